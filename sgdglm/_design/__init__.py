@@ -1,0 +1,1 @@
+"""From a formula and raw columns to blocks of a design matrix."""

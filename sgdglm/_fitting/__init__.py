@@ -1,0 +1,1 @@
+"""From a source, a family and options to plain numbers."""

@@ -1,0 +1,1 @@
+"""What can be learnt from a fit: intervals, tests, predictions and the comparison with the MLE."""

@@ -1,0 +1,1 @@
+"""Choosing a learning rate, a start and a delay from the data."""

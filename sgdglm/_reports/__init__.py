@@ -1,0 +1,1 @@
+"""A fit for people to read: the summary in each format, and plots."""

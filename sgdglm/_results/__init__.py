@@ -1,0 +1,1 @@
+"""The result that users hold."""

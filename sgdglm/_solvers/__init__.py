@@ -1,0 +1,1 @@
+"""Stochastic solvers. They see rows only through a source."""

@@ -1,0 +1,1 @@
+"""Where rows live, and the one view of them that solvers get."""

@@ -1,0 +1,86 @@
+"""The function that fits a model."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec
+
+from sgdglm._errors import unknown
+from sgdglm._results.call import callers_names, run
+from sgdglm._results.fit import Fit
+
+P = ParamSpec("P")
+
+
+def _naming_the_nearest(function: Callable[P, Fit]) -> Callable[P, Fit]:
+    """Answer a misspelt keyword with the one that was meant."""
+    known = inspect.signature(function).parameters
+
+    @wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> Fit:
+        for name in kwargs.keys() - known.keys():
+            raise unknown("option", name, known)
+        return function(*args, **kwargs)
+
+    return checked
+
+
+@_naming_the_nearest
+def sgdglm(
+    formula: str,
+    data: Any,
+    family: Any = "gaussian",
+    *,
+    link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    read_options: Mapping[str, Any] | None = None,
+    method: str = "auto",
+    learning_rate: Any = "auto",
+    passes: int | str = "auto",
+    batch_size: int | str = "auto",
+    replace: bool = False,
+    standardize: bool = True,
+    start: Any = None,
+    cov_type: str = "learning-rate",
+    cluster: Any = None,
+    tol: float | str = "auto",
+    seed: int = 0,
+    progress: bool | str = "auto",
+) -> Fit:
+    """Fit a generalized linear model by stochastic gradient descent.
+
+    Args:
+        formula: The model, as in R: `"y ~ x + factor(g) + offset(log(t))"`. It may call your own
+            functions, so a formula is code.
+        data: A pandas, polars or Dask frame, an Arrow table, a dict of arrays, or the path, folder
+            or glob of CSV or Parquet files.
+        family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson
+            or negative_binomial; a value from `families`; or a statsmodels family.
+        link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The
+            default is R's.
+        weights: R's prior weights: a column's name, or an array.
+        offset: A known part of the linear predictor: a column's name, or an array.
+        subset: The rows to use: a boolean mask, or a pandas query.
+        read_options: For a CSV file, a dict of `sep`, `decimal`, `encoding`, `skip` and `na`.
+        method: natural, implicit, explicit, averaged, adagrad or svrg. `"auto"` is natural; given
+            a scalar rate it is implicit, and given a matrix, explicit.
+        learning_rate: A number, a matrix, `"inverse-power"`, `"trace-regression"`,
+            `"min-variance"` or `"min-variance-matrix"`.
+        passes: Passes over the data: at most this many for natural and svrg, and exactly this
+            many for the others, whose default is one.
+        batch_size: Rows to a step. By default natural's batches grow, and the others' are one row.
+        replace: Draw rows with replacement.
+        standardize: Whether the learning rate is on standardized columns.
+        start: Starting coefficients, as an array or a Series.
+        cov_type: `"learning-rate"`, or a sandwich: HC0, HC1, HC2 or HC3.
+        cluster: The column to cluster the standard errors by.
+        tol: How near to the MLE natural and svrg must come, in standard errors; 0.01 by default.
+        seed: The seed of the rows' random order.
+        progress: Show a progress bar. `"auto"` does so for slow fits, in a terminal or a notebook.
+
+    Raises:
+        SgdglmError: For bad input, an option that the method can't honour, or a divergence.
+    """
+    return Fit(*run(dict(locals()), callers_names()))

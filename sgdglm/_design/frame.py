@@ -1,0 +1,189 @@
+"""Coded rows, and the blocks of design matrix that are gathered from them."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sgdglm._design.basis import Basis
+from sgdglm._design.information import Information
+from sgdglm._design.layout import Layout
+from sgdglm._kernels import slots
+from sgdglm._kernels.gather import address_table, gather
+
+# A block holds about this many values, so that it is still in the cache when it is used again.
+_BLOCK_VALUES = 100_000
+# Fewer rows than this waste the memory's prefetching, and BLAS's speed.
+_FEWEST_ROWS = 512
+# The vectors that a row carries beside its columns: response, weight, η, slope and so on.
+_ROW_EXTRAS = 8
+# A block of very wide rows gives up speed to stay within this many values.
+_MOST_VALUES = 4_000_000
+
+
+def block_rows(width: int) -> int:
+    fewest = max(1, min(_FEWEST_ROWS, _MOST_VALUES // max(width, 1)))
+    return max(fewest, _BLOCK_VALUES // (width + _ROW_EXTRAS))
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Every array has `size` rows, of which `rows` are used (None for all)."""
+
+    size: int
+    numeric: tuple[np.ndarray, ...]
+    codes: np.ndarray
+    rows: np.ndarray | None
+    y: np.ndarray | None
+    weights: np.ndarray | None
+    offset: np.ndarray | None
+    trials: np.ndarray | None
+    cluster: np.ndarray | None
+
+    @property
+    def count(self) -> int:
+        return self.size if self.rows is None else len(self.rows)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        return address_table(self.numeric)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Addresses mean nothing in another process."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def used(self, part: slice = slice(None)) -> np.ndarray:
+        """The positions of the rows that are used, or of a slice of them."""
+        return np.arange(*part.indices(self.size)) if self.rows is None else self.rows[part]
+
+    def blocks(
+        self, layout: Layout, basis: Basis, rows: np.ndarray, expanded: bool = False
+    ) -> Iterator["Block"]:
+        """Blocks of bounded size, shorter if `expanded`. Each reuses the last's memory."""
+        wide = expanded or basis.rotation is not None
+        step = block_rows(layout.size if wide else layout.dense + 2 * layout.slots)
+        count = -(-len(rows) // step)
+        step = -(-len(rows) // max(count, 1))  # evened out
+        space = _Spare.take(step * layout.dense)
+        try:
+            for start in range(0, len(rows), max(step, 1)):
+                yield self.block(layout, basis, rows[start : start + step], space)
+        finally:
+            _Spare.give(space)
+
+    def block(
+        self, layout: Layout, basis: Basis, rows: np.ndarray, space: np.ndarray | None = None
+    ) -> "Block":
+        m, d, k = len(rows), layout.dense, layout.slots
+        dense = (np.empty(d * m) if space is None else space[: d * m]).reshape(d, m)
+        gather(self.table, layout.products, rows, basis.center, basis.scale, dense)
+        columns, values = np.empty((k, m), dtype=np.int32), np.empty((k, m))
+        if k:
+            gather(self.table, layout.slot_products, rows, np.zeros(k), np.ones(k), values)
+            cells = (
+                layout.slot_factors,
+                layout.slot_strides,
+                layout.slot_tables,
+                layout.slot_starts,
+            )
+            slots.look_up(self.codes, *cells, rows, columns)
+        offset = None if self.offset is None else self.offset.take(rows)
+        if layout.pinned is not None:
+            pinned, coefficients = layout.pinned
+            known = self.block(pinned, Basis.identity(pinned.size, pinned.dense), rows)
+            offset = known.eta(coefficients)
+        block = Block(self, rows, layout.size, layout.diagonal, dense, columns, values, offset)
+        if basis.rotation is None:
+            return block
+        rotated = basis.rotation.T @ block.matrix()
+        return Block(self, rows, layout.size, 0, rotated, columns[:0], values[:0], offset)
+
+
+class _Spare:
+    """One buffer a thread, since fresh memory costs a page fault for every 512 values."""
+
+    local = threading.local()
+
+    @classmethod
+    def take(cls, size: int) -> np.ndarray:
+        space = cls.local.__dict__.pop("space", None)
+        return np.empty(size) if space is None or len(space) < size else space
+
+    @classmethod
+    def give(cls, space: np.ndarray) -> None:
+        cls.local.space = space
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Some rows of the design X, by column: dense columns standardized, and factors as slots."""
+
+    frame: Frame
+    rows: np.ndarray
+    size: int
+    diagonal: int
+    dense: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    offset: np.ndarray | None
+
+    def _taken(self, vector: np.ndarray | None) -> np.ndarray:
+        return np.ones(len(self.rows)) if vector is None else vector.take(self.rows)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self._taken(self.frame.y)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self._taken(self.frame.weights)
+
+    @property
+    def trials(self) -> np.ndarray:
+        """As R counts them: cbind's totals, or else the weights."""
+        return self.weights if self.frame.trials is None else self._taken(self.frame.trials)
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        """Xθ."""
+        product = theta[: len(self.dense)] @ self.dense
+        if len(self.columns):
+            slots.add_product(self.columns, self.values, np.append(theta, 0.0), product)
+        return product
+
+    def eta(self, theta: np.ndarray) -> np.ndarray:
+        return self.times(theta) if self.offset is None else self.times(theta) + self.offset
+
+    def transposed(self, r: np.ndarray) -> np.ndarray:
+        """Xᵀr."""
+        if len(self.columns) == 0:
+            return self.dense @ r
+        product = np.zeros(self.size + 1)
+        product[: len(self.dense)] = self.dense @ r
+        slots.add_transposed(self.columns, self.values, r, product)
+        return product[:-1]
+
+    def information(self, weight: np.ndarray, single: bool = False) -> Information:
+        """XᵀWX. With `single`, the dense columns' products are formed in float32."""
+        d, q = len(self.dense), self.size - self.diagonal
+        root = np.empty(self.dense.shape, dtype=np.float32 if single else float)
+        np.multiply(self.dense, np.sqrt(weight), out=root, casting="same_kind")
+        square = root @ root.T
+        if len(self.columns) == 0:
+            return Information(square.astype(float, copy=False), np.empty(0))
+        panel, diagonal = np.zeros((self.size + 1, q + 1)), np.zeros(self.size + 1)
+        slots.add_crossed(self.dense, self.columns, self.values, weight, panel, diagonal)
+        np.fill_diagonal(panel[:q, :q], diagonal[:q])
+        panel[:d, :d] = square
+        return Information(panel[:-1, :q], diagonal[q:-1])
+
+    def matrix(self) -> np.ndarray:
+        """Xᵀ in full, dummies and all. Ask for `expanded` blocks, which are short enough for it."""
+        if len(self.columns) == 0:
+            return self.dense
+        full = np.zeros((self.size + 1, len(self.rows)))
+        full[: len(self.dense)] = self.dense
+        full[self.columns, np.arange(len(self.rows))] = self.values
+        return full[:-1]

@@ -1,0 +1,103 @@
+"""The design's columns in the order that kernels want: dense ones first, then slots of factors."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Column(NamedTuple):
+    """A product of numeric columns, and of indicators that a factor is at a level."""
+
+    position: int  # in the formula's order
+    name: str
+    term: int  # −1 for the intercept
+    numeric: tuple[int, ...]
+    levels: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The largest slot comes last: its share of XᵀWX is diagonal, and is stored as such."""
+
+    columns: tuple[Column, ...]
+    level_counts: tuple[int, ...]
+    products: np.ndarray  # the numeric columns that each dense column multiplies
+    slot_products: np.ndarray
+    slot_factors: np.ndarray
+    slot_strides: np.ndarray
+    slot_tables: np.ndarray  # from a cell of each slot's factors to a column, or −1
+    slot_starts: np.ndarray
+    diagonal: int  # how many columns the last slot has
+    pinned: "tuple[Layout, np.ndarray] | None" = None  # columns with known coefficients
+
+    @classmethod
+    def of(cls, columns: Iterable[Column], level_counts: Sequence[int]) -> "Layout":
+        dense: list[Column] = []
+        grouped: dict[tuple, list[Column]] = {}
+        for column in sorted(columns):
+            key = (tuple(factor for factor, _ in column.levels), column.numeric)
+            (grouped.setdefault(key, []) if column.levels else dense).append(column)
+        slots = sorted(grouped.items(), key=lambda slot: len(slot[1]))
+
+        ordered, strides, tables = list(dense), [], []
+        for (factors, _), members in slots:
+            sizes = [level_counts[factor] for factor in factors]
+            strides.append([math.prod(sizes[:k]) for k in range(len(sizes))])
+            table = np.full(math.prod(sizes), -1, dtype=np.int32)
+            cells = np.array([[level for _, level in column.levels] for column in members])
+            table[cells @ strides[-1]] = len(ordered) + np.arange(len(members))
+            tables.append(table)
+            ordered.extend(members)
+        return cls(
+            columns=tuple(ordered),
+            level_counts=tuple(level_counts),
+            products=_padded([column.numeric for column in dense]),
+            slot_products=_padded([numeric for (_, numeric), _ in slots]),
+            slot_factors=_padded([factors for (factors, _), _ in slots]),
+            slot_strides=_padded(strides),
+            slot_tables=np.concatenate([*tables, np.empty(0, dtype=np.int32)]),
+            slot_starts=np.cumsum([0, *map(len, tables)]),
+            diagonal=len(slots[-1][1]) if slots else 0,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    @property
+    def dense(self) -> int:
+        return len(self.products)
+
+    @property
+    def slots(self) -> int:
+        return len(self.slot_factors)
+
+    @property
+    def intercept(self) -> bool:
+        """Whether there is one. It is then column 0."""
+        return self.size > 0 and self.columns[0].term < 0
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Where each column stands in the formula's order."""
+        return np.array([column.position for column in self.columns], dtype=int)
+
+    def select(self, positions: Iterable[int]) -> "Layout":
+        """The layout of a model with only those columns."""
+        wanted = set(positions)
+        kept = [column for column in self.columns if column.position in wanted]
+        return replace(Layout.of(kept, self.level_counts), pinned=self.pinned)
+
+    def pin(self, position: int, value: float) -> "Layout":
+        """The layout with one coefficient fixed, its column having become part of the offset."""
+        others = self.select(set(self.positions.tolist()) - {position})
+        return replace(others, pinned=(self.select([position]), np.array([value], dtype=float)))
+
+
+def _padded(rows: Sequence[Sequence[int]]) -> np.ndarray:
+    width = max(2, max(map(len, rows), default=0))
+    padded = [[*row, *[-1] * (width - len(row))] for row in rows]
+    return np.array(padded, dtype=np.int64).reshape(-1, width)

@@ -1,0 +1,89 @@
+"""A factor's levels: finding them, merging those of chunks, and putting them in order."""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design import limits
+from sgdglm._design.values import Factor, series
+from sgdglm._errors import SgdglmError, unknown
+
+_PLAIN = (bool, int, float, str)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """`declared` is a Categorical's own order. `name` is set where the limit on levels applies."""
+
+    values: pd.Index
+    declared: pd.Index | None = None
+    reference: Any = None
+    contrast: Any = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name is not None and len(self.values) > limits.LEVELS:
+            raise SgdglmError(
+                f"{self.name!r} has over {limits.LEVELS:,} levels, the limit for a factor. If it "
+                "is "
+                "an ID, leave it out; if it holds numbers, convert it."
+            )
+
+    def present(self, name: str, codes: np.ndarray, limited: bool) -> "Levels":
+        """Only the levels that occur, since an unused one would be a column of zeros."""
+        seen = np.zeros(len(self.values), dtype=bool)
+        seen[codes] = True
+        return replace(self, values=self.values[seen], name=name if limited else None)
+
+    def __add__(self, other: "Levels") -> "Levels":
+        declared = self.declared
+        if declared is not None and other.declared is not None:
+            declared = declared.append(other.declared).unique()
+        return replace(self, values=self.values.append(other.values).unique(), declared=declared)
+
+    def checksum(self) -> int:
+        return zlib.crc32(repr(self.values.tolist()).encode())
+
+    def ordered(self) -> list[Any]:
+        """Text sorts without regard to case or locale. `relevel`'s choice comes first."""
+        levels = self.values.tolist()
+        if self.declared is not None:
+            levels = self.declared[self.declared.isin(self.values)].tolist()
+        elif isinstance(levels[0], str):
+            levels.sort(key=lambda text: (text.casefold(), text.swapcase()))
+        else:
+            levels.sort()
+        if self.reference is not None:
+            levels.insert(0, levels.pop(self.position(self.reference, levels)))
+        return levels
+
+    def position(self, level: Any, levels: list[Any]) -> int:
+        """R users write ref="2" for the level 2."""
+        for k, candidate in enumerate(levels):
+            if level in (candidate, str(candidate), str(candidate).removesuffix(".0")):
+                return k
+        raise unknown(f"level of {self.name}:", level, levels)
+
+
+def encode(value: Any) -> tuple[np.ndarray, Levels]:
+    """Integer codes, −1 where missing, and what they stand for."""
+    factor = value if isinstance(value, Factor) else Factor(series(value))
+    declared = isinstance(factor.values.dtype, pd.CategoricalDtype)
+    if declared:
+        codes, found = factor.values.array.codes, factor.values.array.categories
+    else:
+        codes, found = pd.factorize(factor.values)
+    items = found.tolist()
+    kinds = set(map(type, items))
+    if not kinds <= {int, float} and not (len(kinds) == 1 and kinds <= set(_PLAIN)):
+        # Dates, intervals and mixtures are known by their text, which can be saved.
+        merged, items = pd.factorize(np.array([str(item) for item in items], dtype=object))
+        codes, items = np.append(merged, -1)[codes], items.tolist()
+    values = pd.Index(
+        items, dtype=object if isinstance(next(iter(items), ""), str | bool) else None
+    )
+    levels = Levels(values, values if declared else None, factor.reference, factor.contrast)
+    return np.ascontiguousarray(codes, dtype=np.int32), levels

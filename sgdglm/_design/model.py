@@ -1,0 +1,209 @@
+"""A formula bound to the data's columns and to the caller's names."""
+
+import builtins
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design import limits
+from sgdglm._design.functions import CONSTANTS, FUNCTIONS
+from sgdglm._design.syntax import Node, label, parse
+from sgdglm._design.terms import Term, expand
+from sgdglm._design.transforms import TRANSFORMS
+from sgdglm._errors import SgdglmError, unknown
+
+# Variables with a part to play, and the names of the columns that arrays given for them become.
+RESPONSE, WEIGHTS, OFFSET = "(response)", "(weights)", "(offset)"
+CLUSTER, SUBSET = "(cluster)", "(subset)"
+
+MODULES = {"np": np, "numpy": np, "pd": pd, "math": math}
+_CONTRASTS = ("contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")
+_PYTHON_FUNCTIONS = ("int", "float", "str", "bool", "range", "list")
+
+
+@dataclass(frozen=True)
+class Model:
+    """`context` holds the caller's functions and constants, and `learnt` the transforms' state."""
+
+    formula: str
+    response: Node
+    variables: dict[str, Node]
+    terms: tuple[Term, ...]
+    intercept: bool
+    offsets: tuple[Node, ...] = ()
+    weights: Node | None = None
+    cluster: Node | None = None
+    subset: str | None = None  # a pandas query, or SUBSET for a mask
+    subset_columns: tuple[str, ...] = ()
+    context: dict[str, Any] = field(default_factory=dict)
+    learnt: dict[str, Any] = field(default_factory=dict)
+
+    def expressions(self, predicting: bool = False) -> Iterator[Node]:
+        yield from self.variables.values()
+        yield from self.offsets
+        if not predicting:
+            yield from filter(None, (self.response, self.weights, self.cluster))
+
+    def columns(self, predicting: bool = False) -> list[str]:
+        """The data's columns that a fit, or a prediction, reads."""
+        names = [name for node in self.expressions(predicting) for name in columns_of(node)]
+        return list(dict.fromkeys([*names, *(() if predicting else self.subset_columns)]))
+
+    def factor_columns(self) -> set[str]:
+        """The columns that the formula itself makes factors of."""
+        makers = ("C", "factor", "as.factor", "ordered", "relevel")
+        nodes = [node for tree in self.expressions() for node in tree.walk()]
+        made = [node for node in nodes if node.kind == "function" and node.value in makers]
+        return {name for node in filter(None, [*made, self.cluster]) for name in columns_of(node)}
+
+
+def columns_of(node: Node) -> list[str]:
+    return [part.value for part in node.walk() if part.kind == "column"]
+
+
+def bind(
+    formula: str,
+    columns: Collection[str],
+    namespace: Mapping[str, Any],
+    *,
+    weights: str | None = None,
+    offset: str | None = None,
+    cluster: str | None = None,
+    subset: str | None = None,
+) -> Model:
+    """The keyword arguments name columns, but `subset` may be a query."""
+    if not isinstance(formula, str):
+        raise SgdglmError(f"The formula must be a string such as 'y ~ x'; got {type(formula)}.")
+    left, right = parse(formula)
+    if left is None:
+        raise SgdglmError("The formula needs a response to the left of ~, as in 'y ~ x'.")
+    binder = _Binder(dict.fromkeys(columns), namespace)
+    response = binder.bind(left)._replace(text=label(left))
+    taken = {*columns_of(response), WEIGHTS, OFFSET, CLUSTER, SUBSET}
+    expansion = expand(right, [name for name in columns if name not in taken])
+    if len(expansion.terms) > limits.COEFFICIENTS:
+        raise SgdglmError(
+            f"The formula has {len(expansion.terms):,} terms, past the limit of "
+            f"{limits.COEFFICIENTS:,}."
+        )
+    if (response.text,) in expansion.terms:
+        raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
+    # Binding every variable catches a misspelt one that is only taken away, as in `. - idd`.
+    bound = {name: binder.bind(node) for name, node in expansion.variables.items()}
+    offsets = [bound[label(node)] for node in expansion.offsets]
+    return Model(
+        formula=formula,
+        response=response,
+        variables={name: bound[name] for term in expansion.terms for name in term},
+        terms=tuple(expansion.terms),
+        intercept=expansion.intercept,
+        offsets=(*offsets, *([] if offset is None else [binder.column(offset)])),
+        weights=None if weights is None else binder.column(weights),
+        cluster=None if cluster is None else binder.column(cluster),
+        subset=subset,
+        subset_columns=binder.query_columns(subset),
+        context=binder.context,
+    )
+
+
+@dataclass
+class _Binder:
+    """Decides once what each name means, so that a prediction can't read it differently."""
+
+    columns: Mapping[str, None]
+    namespace: Mapping[str, Any]
+    context: dict[str, Any] = field(default_factory=dict)
+
+    def column(self, name: str) -> Node:
+        if name not in self.columns:
+            raise unknown("column", name, self.columns)
+        return Node("column", name, (), name)
+
+    def query_columns(self, query: str | None) -> tuple[str, ...]:
+        if query is None or query == SUBSET:
+            return () if query is None else (SUBSET,)
+        for name in re.findall(r"@(\w+)", query):
+            if name in self.namespace:
+                self.context[name] = self.namespace[name]
+        words = (word.strip("`") for word in re.findall(r"`[^`]+`|\w+", query))
+        return tuple(word for word in words if word in self.columns)
+
+    def bind(self, node: Node) -> Node:
+        if node.kind == "name":
+            return self.value(node.value)
+        if node.kind == "call" and node.args[0].kind == "name":
+            name, arguments = node.args[0].value, node.args[1:]
+            if name == "Q" and len(arguments) == 1 and arguments[0].kind == "literal":
+                return self.column(arguments[0].value)
+            arguments = tuple(map(self.bind, arguments))
+            if (name in FUNCTIONS or name in TRANSFORMS) and not self.defined_by_caller(name):
+                kind = "function" if name in FUNCTIONS else "transform"
+                return Node(kind, name, arguments, node.text)
+            return node._replace(args=(self.function(name), *arguments))
+        return node._replace(args=tuple(map(self.bind, node.args)))
+
+    def defined_by_caller(self, name: str) -> bool:
+        """The caller's own `scale` hides ours. One imported from math or sklearn does not."""
+        module = getattr(self.namespace.get(name), "__module__", None)
+        return callable(self.namespace.get(name)) and module == self.namespace.get("__name__", "")
+
+    def function(self, name: str) -> Node:
+        if callable(self.namespace.get(name)):
+            return self.outside(name, self.namespace[name])
+        if name in _PYTHON_FUNCTIONS:
+            return self.outside(name, getattr(builtins, name))
+        if found := self.dotted(name):
+            return found
+        raise unknown("function", name, [*FUNCTIONS, *TRANSFORMS])
+
+    def value(self, name: str) -> Node:
+        if name in self.columns:
+            return self.column(name)
+        if name in self.namespace and not callable(self.namespace[name]):
+            return self.outside(name, self.namespace[name])
+        if name in CONSTANTS:
+            return Node("constant", name, (), name)
+        if name in _PYTHON_FUNCTIONS or callable(self.namespace.get(name)):
+            return self.function(name)
+        return self.dotted(name) or self.column(name)
+
+    def outside(self, name: str, value: Any) -> Node:
+        self.context[name] = value
+        return Node("context", name, (), name)
+
+    def dotted(self, name: str) -> Node | None:
+        """x.fillna is a column's attribute, and np.log or contr.sum an object's."""
+        parts = name.split(".")
+        for split in range(len(parts) - 1, 0, -1):
+            if (prefix := ".".join(parts[:split])) in self.columns:
+                node = self.column(prefix)
+                for attribute in parts[split:]:
+                    node = Node("attribute", attribute, (node,), name)
+                return node
+        try:
+            return self.outside(name, look_up(name, self.namespace))
+        except LookupError:
+            return None
+
+
+def look_up(name: str, namespace: Mapping[str, Any]) -> Any:
+    """The object that a name, dotted or not, means to the caller."""
+    root, *attributes = name.split(".")
+    if root in namespace:
+        value = namespace[root]
+    elif root in _CONTRASTS:
+        from formulaic.transforms import TRANSFORMS as formulaic_names
+
+        value = formulaic_names[root]
+    else:
+        value = getattr(builtins, root) if root in _PYTHON_FUNCTIONS else MODULES[root]
+    for attribute in attributes:
+        if not hasattr(value, attribute):
+            raise LookupError(name)
+        value = getattr(value, attribute)
+    return value

@@ -1,0 +1,243 @@
+"""A model's full specification: each variable's coding, and each column of the design."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design import limits
+from sgdglm._design.chunk import Chunk, Survey, read_chunk
+from sgdglm._design.evaluate import Scope
+from sgdglm._design.frame import Frame
+from sgdglm._design.layout import Column, Layout
+from sgdglm._design.levels import Levels
+from sgdglm._design.model import CLUSTER, OFFSET, RESPONSE, WEIGHTS, Model
+from sgdglm._design.terms import Term
+from sgdglm._errors import SgdglmError, listed
+
+# Part of a term: its variables, each with whether it leaves out a reference level.
+_Piece = tuple[tuple[str, bool], ...]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A number, a matrix of numbers, or a factor.
+
+    `labels` name its numeric columns. A factor has some only under a contrast other than
+    treatment, when `coding` gives their values at each level.
+    """
+
+    labels: tuple[str, ...]
+    levels: tuple[Any, ...] | None = None
+    baseline: int = 0
+    coding: tuple[tuple[float, ...], ...] | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`outcomes` are the two labels of a response that has them; the second is the event."""
+
+    model: Model
+    variables: dict[str, Variable]
+    outcomes: tuple[Any, ...] | None = None
+    across_rows: tuple[str, ...] = ()
+
+    @cached_property
+    def factors(self) -> dict[str, pd.Index]:
+        variables = self.variables.items()
+        return {name: pd.Index(v.levels, dtype=object) for name, v in variables if v.levels}
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(_columns(self))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.columns, [len(levels) for levels in self.factors.values()])
+
+    def frame(self, chunk: Chunk, clusters: pd.Index | None = None) -> Frame:
+        """A chunk with its codes translated to this model's levels."""
+        codes = np.empty((len(self.factors), chunk.size), dtype=np.int32)
+        for row, (name, levels) in zip(codes, self.factors.items(), strict=True):
+            row[:] = _recode(chunk, name, levels)
+        numeric: list[np.ndarray] = []
+        for name, variable in self.variables.items():
+            if variable.levels is None:
+                numeric.extend(chunk.numbers[name])
+            elif variable.coding is not None:
+                numeric.extend(
+                    np.array(variable.coding).T[:, codes[list(self.factors).index(name)]]
+                )
+
+        def role(name: str) -> list[np.ndarray]:
+            return [np.require(c, float, ["C", "A", "W"]) for c in chunk.numbers.get(name, ())]
+
+        y, weights, offset = (role(name) or [None] for name in (RESPONSE, WEIGHTS, OFFSET))  # type: ignore[list-item]
+        trials = None
+        if RESPONSE in chunk.codes:
+            y = [_recode(chunk, RESPONSE, pd.Index(self.outcomes, dtype=object)).astype(float)]
+        elif len(y) == 2:
+            trials = y[0] + y[1]
+            y = [np.divide(y[0], trials, out=np.zeros(chunk.size), where=trials > 0)]
+            weights = [trials if weights[0] is None else trials * weights[0]]
+        cluster = None if clusters is None else _recode(chunk, CLUSTER, clusters)
+        return Frame(
+            chunk.size,
+            tuple(numeric),
+            codes,
+            chunk.rows,
+            y[0],
+            weights[0],
+            offset[0],
+            trials,
+            cluster,
+        )
+
+    def frame_to_predict(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> Frame:
+        """New rows, coded as the fitted ones were. Those that lack a value are not in `.rows`."""
+        chunk, survey = read_chunk(Scope(self.model, data, arrays), self.factors)
+        for name, variable in self.variables.items():
+            if variable.levels is None and len(chunk.numbers[name]) != len(variable.labels):
+                raise SgdglmError(
+                    f"{name!r} had {len(variable.labels)} columns in the fit, "
+                    f"but has {len(survey.labels[name] or [name])} here."
+                )
+        return self.frame(chunk)
+
+
+def _recode(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
+    """Codes into `levels`. A row that isn't used may get any code."""
+    found, codes = chunk.levels[name], chunk.codes[name]
+    table = levels.get_indexer(found.astype(levels.dtype)).astype(np.int32)
+    if (table < 0).any():
+        used = np.unique(codes if chunk.rows is None else codes[chunk.rows])
+        if len(unseen := used[table[used] < 0]):
+            raise SgdglmError(
+                f"{name!r} has a level that the fit never saw: {listed(found[unseen].tolist())}. "
+                f"Its levels are {listed(levels)}."
+            )
+    return np.append(np.maximum(table, 0), np.int32(0)).take(codes)
+
+
+def specify(model: Model, survey: Survey) -> Spec:
+    """Settle the coding of each variable, now that all the rows have been seen."""
+    variables = {}
+    for name in model.variables:
+        if name in survey.levels:
+            variables[name] = _factor(name, survey.levels[name])
+        else:
+            labels = survey.labels[name]
+            variables[name] = Variable(
+                (name,) if labels is None else tuple(f"{name}[{k}]" for k in labels)
+            )
+    outcomes = (False, True) if survey.logical_response else None
+    if RESPONSE in survey.levels:
+        outcomes = tuple(survey.levels[RESPONSE].ordered())
+    return Spec(model, variables, outcomes, tuple(sorted(survey.across_rows)))
+
+
+def _factor(name: str, found: Levels) -> Variable:
+    levels, contrast = found.ordered(), found.contrast
+    if contrast is None:
+        return Variable((), tuple(levels))
+    from formulaic.transforms import contrasts
+
+    contrast = contrast() if isinstance(contrast, type) else contrast
+    try:
+        if not isinstance(contrast, contrasts.Contrasts):
+            contrast = contrasts.CustomContrasts(contrast)
+        labels = list(contrast.get_coding_column_names(levels))
+        if isinstance(contrast, contrasts.TreatmentContrasts):
+            return Variable((), tuple(levels), levels.index(*(set(levels) - set(labels))))
+        if len(levels) > limits.BASIS_COLUMNS:
+            raise ValueError(f"its levels are past the limit of {limits.BASIS_COLUMNS:,}")
+        coding = contrast.get_coding_matrix(levels).to_numpy(dtype=float)
+    except (ValueError, TypeError) as error:
+        raise SgdglmError(f"Can't apply the contrast in {name!r}: {error}") from error
+    names = (contrast.get_factor_format(levels).format(name=name, field=k) for k in labels)
+    return Variable(tuple(names), tuple(levels), 0, tuple(map(tuple, coding.tolist())))
+
+
+def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
+    """Where each factor leaves out a level, so that the design has full rank."""
+    pieces = {term: [tuple((name, True) for name in term)] for term in model.terms}
+    crossed = [term for term in model.terms if not set(term).isdisjoint(factors)]
+    if not crossed or (model.intercept and max(map(len, crossed)) == 1):
+        return pieces
+    for term in crossed:
+        if sum(name in factors for name in term) > limits.INTERACTION_ORDER:
+            raise SgdglmError(
+                f"{':'.join(term)!r} crosses more factors than the limit of "
+                f"{limits.INTERACTION_ORDER}."
+            )
+    names = dict.fromkeys(name for term in crossed for name in term)
+    terms = tuple(term for term in model.terms if all(name in names for name in term))
+    return pieces | _full_rank(terms, tuple(factors), model.intercept)
+
+
+@lru_cache(maxsize=32)
+def _full_rank(
+    terms: tuple[Term, ...], factors: tuple[str, ...], intercept: bool
+) -> dict[Term, list[_Piece]]:
+    """Ask formulaic, on two rows of stand-in columns."""
+    from formulaic import Formula
+
+    names = dict.fromkeys(name for term in terms for name in term)
+    stand_in = {name: f"v{k}" for k, name in enumerate(names)}
+    original = {v: name for name, v in stand_in.items()}
+    data = {
+        v: pd.Categorical([0, 1]) if name in factors else [0.0, 1.0] for name, v in stand_in.items()
+    }
+    parts = ["1"] * intercept + [":".join(stand_in[name] for name in term) for term in terms]
+    matrix: Any = Formula(parts).get_model_matrix(pd.DataFrame(data), output="numpy")
+    return {
+        term: [
+            tuple((original[f.factor.expr], f.reduced) for f in s.factors)
+            for s in built.scoped_terms
+        ]
+        for term, built in zip(terms, matrix.model_spec.structure[intercept:], strict=True)
+    }
+
+
+def _columns(spec: Spec) -> Iterator[Column]:
+    starts = itertools.accumulate((len(v.labels) for v in spec.variables.values()), initial=0)
+    first = dict(zip(spec.variables, starts, strict=False))
+    factor_number = {name: k for k, name in enumerate(spec.factors)}
+
+    def choices(name: str, reduced: bool) -> list[tuple[str, tuple[int, ...], tuple]]:
+        """Each column of a variable: its name, and a numeric column or a factor's level."""
+        variable = spec.variables[name]
+        if variable.levels is None or (variable.coding and reduced):
+            return [(label, (first[name] + k,), ()) for k, label in enumerate(variable.labels)]
+        # A factor of one level keeps it, so that it is reported as aliased and doesn't vanish.
+        reduced &= len(variable.levels) > 1
+        return [
+            (f"{name}[{'T.' * reduced}{level}]", (), ((factor_number[name], k),))
+            for k, level in enumerate(variable.levels)
+            if not (reduced and k == variable.baseline)
+        ]
+
+    count = int(spec.model.intercept)
+    if count:
+        yield Column(0, "Intercept", -1, (), ())
+    for t, (term, pieces) in enumerate(_pieces(spec.model, list(spec.factors)).items()):
+        for piece in pieces:
+            options = [choices(*part) for part in piece]
+            if count + math.prod(map(len, options)) > limits.COEFFICIENTS:
+                raise SgdglmError(
+                    f"{':'.join(term)!r} takes the model past the limit of "
+                    f"{limits.COEFFICIENTS:,} coefficients."
+                )
+            for combination in itertools.product(*reversed(options)):  # the first varies fastest
+                labels, numeric, levels = zip(*reversed(combination), strict=True)
+                yield Column(count, ":".join(labels), t, sum(numeric, ()), sum(levels, ()))
+                count += 1

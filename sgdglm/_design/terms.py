@@ -1,0 +1,129 @@
+"""Wilkinson's algebra: from the right side of a formula to its list of terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from sgdglm._design import limits
+from sgdglm._design.syntax import Node, label
+from sgdglm._errors import SgdglmError
+
+Term = tuple[str, ...]
+
+# Keyed by the set of variables, since a:b and b:a are one term.
+_Terms = dict[frozenset[str], Term]
+
+# Most products of terms repeat one another, so more are allowed than the terms that may remain.
+_PRODUCTS = 5 * limits.COEFFICIENTS
+
+
+@dataclass
+class Expansion:
+    """The terms of a formula, main effects first, with the expression of each variable."""
+
+    terms: list[Term] = field(default_factory=list)
+    variables: dict[str, Node] = field(default_factory=dict)
+    intercept: bool = True
+    offsets: list[Node] = field(default_factory=list)
+
+
+def expand(right: Node, dot: Sequence[str]) -> Expansion:
+    """`dot` is what `.` stands for."""
+    result = Expansion()
+
+    def variable(node: Node) -> _Terms:
+        name = label(node)
+        result.variables.setdefault(name, node)
+        return {frozenset([name]): (name,)}
+
+    def terms_of(node: Node, adding: bool) -> _Terms:
+        if node.kind == "literal":
+            if node.value not in (0, 1):
+                raise SgdglmError(f"{node.text} is not a term. Put arithmetic inside I().")
+            result.intercept = adding == (node.value == 1)
+            return {}
+        if node.kind == "name" and node.text == ".":
+            return _union(variable(Node("name", name, (), name)) for name in dot)
+        if node.kind == "group" and node.value == "(":
+            return terms_of(node.args[0], adding)
+        if node.kind == "sum" or (node.kind == "prefix" and node.value != "!"):
+            total: _Terms = {}
+            for sign, part in zip(node.value, node.args, strict=True):
+                for key, term in terms_of(part, adding == (sign == "+")).items():
+                    total.setdefault(key, term) if sign == "+" else total.pop(key, None)
+            return total
+        if node.kind == "infix" and node.value == "^":
+            return _power(terms_of(node.args[0], adding), node)
+        if node.kind == "infix" and node.value in ("*", ":", "/", "%in%"):
+            left, right = (terms_of(side, adding) for side in node.args)
+            if not left or not right:
+                raise SgdglmError(f"{node.text!r} is not a term. Put arithmetic inside I().")
+            return _cross(node.value, left, right)
+        if node.kind in ("infix", "prefix"):
+            random = " Random effects aren't supported." if node.value == "|" else ""
+            raise SgdglmError(f"{node.text!r} is not a term. Write I({node.text}).{random}")
+        return variable(node)
+
+    terms = sorted(terms_of(right, True).values(), key=len)
+    for term in terms:
+        offsets = [result.variables[name] for name in term if _is_offset(result.variables[name])]
+        if offsets and len(term) > 1:
+            raise SgdglmError(f"An offset can't be part of the interaction {':'.join(term)!r}.")
+        result.offsets.extend(offsets)
+        if not offsets:
+            result.terms.append(term)
+    return result
+
+
+def _is_offset(node: Node) -> bool:
+    return node.kind == "call" and node.args[0].value == "offset"
+
+
+def _union(parts: Iterable[_Terms]) -> _Terms:
+    total: _Terms = {}
+    for part in parts:
+        for key, term in part.items():
+            total.setdefault(key, term)
+    return total
+
+
+def _interact(left: _Terms, right: _Terms) -> _Terms:
+    if len(left) * len(right) > _PRODUCTS:
+        raise _too_many()
+    product = _union({a | b: tuple(dict.fromkeys(left[a] + right[b]))} for a in left for b in right)
+    if len(product) > limits.COEFFICIENTS:
+        raise _too_many()
+    return product
+
+
+def _too_many() -> SgdglmError:
+    return SgdglmError(
+        f"The formula's interactions expand past the limit of {limits.COEFFICIENTS:,} terms."
+    )
+
+
+def _cross(operator: str, left: _Terms, right: _Terms) -> _Terms:
+    if operator == ":":
+        return _interact(left, right)
+    if operator == "*":
+        return _union([left, right, _interact(left, right)])
+    if operator == "/":
+        return _union([left, _interact(_joined(left), right)])
+    return _interact(left, _joined(right))
+
+
+def _joined(terms: _Terms) -> _Terms:
+    term = tuple(dict.fromkeys(name for term in terms.values() for name in term))
+    return {frozenset(term): term}
+
+
+def _power(base: _Terms, node: Node) -> _Terms:
+    order = node.args[1].value
+    if node.args[1].kind != "literal" or not isinstance(order, int) or order < 1 or len(base) < 2:
+        # R would quietly read x^2 as x.
+        raise SgdglmError(
+            f"Outside I(), ^ crosses terms, as in (a + b + c)^2. For a power, write I({node.text})."
+        )
+    total = base
+    for _ in range(min(order, len(base)) - 1):
+        total = _union([total, _interact(total, base)])
+    return total

@@ -1,0 +1,277 @@
+"""Functions that learn from the data: scale, poly, splines and the like.
+
+Each learns from a `Sketch` of its argument. Sketches of chunks merge, so a file gives the same
+transform as a frame, and what is learnt is a few plain numbers that predictions use again.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import eigh_tridiagonal
+
+from sgdglm._design import limits
+from sgdglm._design.functions import cut_at
+from sgdglm._design.values import numbers
+from sgdglm._errors import SgdglmError
+
+# Quantiles of data that come in chunks are taken from a seeded sample of this many rows.
+SAMPLE_ROWS = 500_000
+
+# A polynomial's norm relative to the one before, below which the data can't support its degree.
+_DEGENERATE = 1e-20
+
+
+def _recurrence(x: np.ndarray, weights: np.ndarray, degree: int) -> tuple[list, list]:
+    """Stieltjes' procedure: the centres and norms of the polynomials orthogonal on the points."""
+    centers: list[float] = []
+    norms = [float(np.sqrt(weights.sum()))]
+    before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
+    while True:
+        centers.append(float((weights * current * current) @ (x - x[0]) + x[0]))
+        following = (x - centers[-1]) * current - norms[-1] * before
+        square = float(weights @ following**2)
+        if len(centers) > degree or square <= _DEGENERATE * np.ptp(x) ** 2 or np.ptp(x) == 0:
+            return centers, norms
+        norms.append(square**0.5)
+        before, current = current, following / norms[-1]
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A column's range, weighted points that have its first moments, and a sample of it."""
+
+    low: float
+    high: float
+    points: np.ndarray
+    weights: np.ndarray
+    sample: np.ndarray
+    keys: np.ndarray  # random; a merged sample keeps the smallest
+
+    @classmethod
+    def of(cls, x: np.ndarray, degree: int, seed: int | None) -> "Sketch":
+        """Gauss quadrature with degree + 1 points, and all of x if a `seed` asks for a sample."""
+        if len(x) == 0:
+            return cls(np.inf, -np.inf, x, x, x, x)
+        centers, norms = _recurrence(x, np.ones(len(x)), degree)
+        points, vectors = eigh_tridiagonal(np.subtract(centers, centers[0]), norms[1:])
+        sample = x[: 0 if seed is None else None]
+        keys = np.random.default_rng(seed).random(len(sample))
+        return cls(x.min(), x.max(), points + centers[0], len(x) * vectors[0] ** 2, sample, keys)
+
+    def __add__(self, other: "Sketch") -> "Sketch":
+        points, weights, sample, keys = (
+            np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("points", "weights", "sample", "keys")
+        )
+        if len(keys) > SAMPLE_ROWS:
+            kept = np.argpartition(keys, SAMPLE_ROWS)[:SAMPLE_ROWS]
+            sample, keys = sample[kept], keys[kept]
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Sketch(low, high, points, weights, sample, keys)
+
+    @property
+    def count(self) -> int:
+        return round(self.weights.sum())
+
+    @property
+    def mean(self) -> float:
+        return float(self.points[0] + self.weights @ (self.points - self.points[0]) / self.count)
+
+    def spread(self, about: float, ddof: float = 1) -> float:
+        return float(np.sqrt(self.weights @ (self.points - about) ** 2 / (self.count - ddof)))
+
+    def knots(self, count: int, low: float, high: float) -> list[float]:
+        inside = self.sample[(self.sample >= low) & (self.sample <= high)]
+        return np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1]).tolist()
+
+
+class Transform(NamedTuple):
+    """`learn` turns a sketch into plain numbers, and `apply` uses them on a column."""
+
+    learn: Callable[[Sketch], Any]
+    apply: Callable[[np.ndarray, Any], Any] | None  # None where what is learnt is the value
+    degree: int = 1
+    needs_sample: bool = False
+    spans_intercept: bool = False
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if value != int(value) or not least <= value <= limits.BASIS_COLUMNS:
+        raise SgdglmError(
+            f"{name} must be a whole number from {least} to the limit of {limits.BASIS_COLUMNS:,}"
+        )
+    return int(value)
+
+
+def _labelled(basis: np.ndarray, first: int = 1) -> pd.DataFrame:
+    columns = range(first, first + basis.shape[1])
+    return pd.DataFrame(np.asfortranarray(basis), columns=columns, copy=False)
+
+
+def _scale(center: Any = True, scale: Any = True, ddof: float = 1) -> Transform:
+    def learn(sketch: Sketch) -> list[float]:
+        middle = sketch.mean if center is True else float(center)
+        unit = sketch.spread(middle, ddof) if scale is True else float(scale)
+        return [middle, unit if unit > 0 else 1.0]  # a constant column is aliased later
+
+    return Transform(learn, lambda x, state: (x - state[0]) / state[1])
+
+
+def _poly(degree: int = 1, raw: bool = False) -> Transform:
+    degree = _count("degree", degree, 1)
+
+    def learn(sketch: Sketch) -> tuple[list, list]:
+        centers, norms = _recurrence(sketch.points, sketch.weights, degree)
+        if len(norms) <= degree and not raw:
+            raise SgdglmError(f"its degree must be less than the {len(norms)} distinct values")
+        return centers, norms
+
+    def apply(x: np.ndarray, state: tuple[list, list]) -> pd.DataFrame:
+        if raw:
+            return _labelled(x[:, None] ** np.arange(1, degree + 1))
+        centers, norms = state
+        basis = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
+        for k in range(degree):
+            basis.append(((x - centers[k]) * basis[-1] - norms[k] * basis[-2]) / norms[k + 1])
+        return _labelled(np.array(basis[2:]).T)
+
+    return Transform(learn, apply, degree)
+
+
+def _knot_learner(inner: Any, count: int, ends: Sequence[Any]) -> Callable[[Sketch], list[float]]:
+    def learn(sketch: Sketch) -> list[float]:
+        low = float(sketch.low if ends[0] is None else ends[0])
+        high = float(sketch.high if ends[1] is None else ends[1])
+        if inner is not None:
+            knots = sorted(np.atleast_1d(numbers(inner)).tolist())
+        else:
+            knots = sketch.knots(count, low, high) if count else []
+        if not (low < high and all(low < knot < high for knot in knots)):
+            raise SgdglmError(
+                f"its knots {knots} must lie strictly between {low:g} and {high:g}; "
+                "give other knots=, or a smaller df="
+            )
+        return [low, *knots, high]
+
+    return learn
+
+
+def _splines(knots: list[float], degree: int) -> Any:
+    from scipy.interpolate import BSpline  # slow to import, and most models have no spline
+
+    padded = np.pad(knots, degree, mode="edge")
+    return BSpline(padded, np.eye(len(padded) - degree - 1), degree)
+
+
+def _bs(
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+    *,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Transform:
+    """R's arguments, then formulaic's names for them."""
+    degree, first = _count("degree", degree, 1), 0 if intercept or include_intercept else 1
+    count = 0 if df is None else _count("df", df, degree + 1 - first) - degree - 1 + first
+    ends = (lower_bound, upper_bound) if Boundary_knots is None else Boundary_knots
+    return Transform(
+        _knot_learner(knots, count, ends),
+        lambda x, state: _labelled(_splines(state, degree)(x)[:, first:], first),
+        needs_sample=knots is None and count > 0,
+    )
+
+
+def _ns(
+    df: int | None = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None
+) -> Transform:
+    first = 0 if intercept else 1
+    count = 0 if df is None else _count("df", df, 2 - first) - 2 + first
+
+    def apply(x: np.ndarray, state: list[float]) -> pd.DataFrame:
+        """Cubic B-splines, straight beyond the ends, combined to have no curvature there."""
+        splines, ends = _splines(state, 3), [state[0], state[-1]]
+        inside = np.clip(x, ends[0], ends[1])
+        basis, outside = splines(inside), x != inside
+        basis[outside] += (x - inside)[outside, None] * splines(inside[outside], 1)
+        free = np.linalg.qr(splines(ends, 2)[:, first:].T, mode="complete").Q[:, 2:]
+        return _labelled(basis[:, first:] @ free)
+
+    learn = _knot_learner(knots, count, (None, None) if Boundary_knots is None else Boundary_knots)
+    return Transform(learn, apply, needs_sample=knots is None and count > 0)
+
+
+def _regression_spline(name: str, df: int) -> Transform:
+    """formulaic's cr and cc, whose columns sum to one."""
+    from formulaic.transforms import TRANSFORMS
+
+    function: Any = TRANSFORMS[name]
+    df = _count("df", df, 2)
+
+    def learn(sketch: Sketch) -> dict[str, Any]:
+        state: dict[str, Any] = {}
+        function(np.r_[sketch.sample, sketch.low, sketch.high], df=df, _state=state)
+        return {key: np.asarray(value).tolist() for key, value in state.items()}
+
+    def apply(x: np.ndarray, state: dict[str, Any]) -> pd.DataFrame:
+        columns = function(np.nan_to_num(x), df=df, _state=dict(state))
+        return _labelled(np.column_stack(list(columns.values())) + 0 * x[:, None])
+
+    return Transform(learn, apply, needs_sample=True, spans_intercept=True)
+
+
+def _cut(
+    breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True
+) -> Transform:
+    def learn(sketch: Sketch) -> list[float] | None:
+        if np.size(breaks) > 1:
+            return None
+        ends = np.linspace(sketch.low, sketch.high, _count("breaks", breaks, 2) + 1)
+        ends[[0, -1]] += np.array([-1, 1]) * (sketch.high - sketch.low) / 1000  # as R widens it
+        return ends.tolist()
+
+    return Transform(learn, lambda x, at: cut_at(x, at or breaks, labels, right, include_lowest))
+
+
+def _statistic(learn: Callable[[Sketch], Any], needs_sample: bool = False) -> Transform:
+    """A summary of the fitted rows, so that I(x - mean(x)) means the same in a prediction."""
+    return Transform(
+        lambda sketch: np.asarray(learn(sketch)).tolist(),
+        None,
+        needs_sample=needs_sample,
+    )
+
+
+def _quantile(probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True) -> Transform:
+    def learn(sketch: Sketch) -> np.ndarray:
+        at = np.asarray(probs)
+        return np.select(
+            [at == 0, at == 1], [sketch.low, sketch.high], np.quantile(sketch.sample, at)
+        )
+
+    return _statistic(learn, needs_sample=True)
+
+
+TRANSFORMS: dict[str, Callable[..., Transform]] = {
+    "scale": _scale,
+    "center": lambda: _scale(scale=False),
+    "standardize": lambda center=True, rescale=True, ddof=0: _scale(center, rescale, ddof),
+    "poly": _poly,
+    "bs": _bs,
+    "ns": _ns,
+    "cr": lambda df: _regression_spline("cr", df),
+    "cc": lambda df: _regression_spline("cc", df),
+    "cut": _cut,
+    "mean": lambda na_rm=True: _statistic(lambda sketch: sketch.mean),
+    "sd": lambda na_rm=True: _statistic(lambda sketch: sketch.spread(sketch.mean)),
+    "min": lambda na_rm=True: _statistic(lambda sketch: sketch.low),
+    "max": lambda na_rm=True: _statistic(lambda sketch: sketch.high),
+    "median": lambda na_rm=True: _quantile(0.5),
+    "quantile": _quantile,
+}

@@ -1,0 +1,240 @@
+"""A family is a small frozen value: a link, a variance function and a range for the response."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, logit, ndtri, xlogy
+
+from sgdglm._errors import SgdglmError, choose, listed
+from sgdglm._kernels import likelihood as k
+
+
+class Link(NamedTuple):
+    code: int
+    apply: Callable[[Any], Any]
+
+
+LINKS = {
+    "identity": Link(k.IDENTITY, lambda mu: mu),
+    "log": Link(k.LOG, np.log),
+    "logit": Link(k.LOGIT, logit),
+    "probit": Link(k.PROBIT, ndtri),
+    "cloglog": Link(k.CLOGLOG, lambda mu: np.log(-np.log1p(-mu))),
+    "inverse": Link(k.INVERSE, lambda mu: np.divide(1, mu)),
+    "inverse_squared": Link(k.INVERSE_SQUARED, lambda mu: np.divide(1, mu * mu)),
+    "sqrt": Link(k.SQRT, np.sqrt),
+}
+_PROBABILITY_LINKS = ("logit", "probit", "cloglog")
+
+
+class Kind(NamedTuple):
+    variance: int
+    link: str
+    estimates_dispersion: bool
+    statsmodels: str
+
+
+KINDS = {
+    "gaussian": Kind(k.CONSTANT, "identity", True, "Gaussian"),
+    "binomial": Kind(k.BINOMIAL, "logit", False, "Binomial"),
+    "poisson": Kind(k.POISSON, "log", False, "Poisson"),
+    "gamma": Kind(k.GAMMA, "inverse", True, "Gamma"),
+    "inverse_gaussian": Kind(k.INVERSE_GAUSSIAN, "inverse_squared", True, "InverseGaussian"),
+    "quasibinomial": Kind(k.BINOMIAL, "logit", True, "Binomial"),
+    "quasipoisson": Kind(k.POISSON, "log", True, "Poisson"),
+    "negative_binomial": Kind(k.NEGATIVE_BINOMIAL, "log", False, "NegativeBinomial"),
+    "tweedie": Kind(k.TWEEDIE, "log", True, "Tweedie"),
+}
+
+# statsmodels' link classes by name, with the exponent of its power links.
+_STATSMODELS_POWERS = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
+
+# How far from a whole number a count may be, as in R.
+_WHOLE = 1e-3
+
+
+class Terms(NamedTuple):
+    """By row, times the prior weight. The loss is half the deviance, and the slope is in η."""
+
+    loss: np.ndarray
+    slope: np.ndarray
+    weight: np.ndarray
+    pearson: np.ndarray
+
+
+class Means(NamedTuple):
+    mu: np.ndarray
+    slope: np.ndarray
+    variance: np.ndarray
+
+
+@dataclass(frozen=True)
+class Family:
+    """`shape` is the negative binomial's theta (None to estimate it) or the Tweedie power."""
+
+    name: str
+    link: str
+    shape: float | None = None
+
+    def __str__(self) -> str:
+        label = "power" if self.name == "tweedie" else "theta"
+        shape = "" if self.shape is None else f" ({label} = {self.shape:.5g})"
+        return f"{self.name}{shape}, {self.link} link"
+
+    @property
+    def variance(self) -> int:
+        if self.name == "tweedie" and self.shape in (1, 2):  # the deviance's two limits
+            return k.POISSON if self.shape == 1 else k.GAMMA
+        return KINDS[self.name].variance
+
+    @property
+    def codes(self) -> tuple[int, int, float]:
+        """The family as kernels take it."""
+        return LINKS[self.link].code, self.variance, float(self.shape or 1)
+
+    @property
+    def estimates_dispersion(self) -> bool:
+        return KINDS[self.name].estimates_dispersion
+
+    @property
+    def is_binomial(self) -> bool:
+        return self.name in ("binomial", "quasibinomial")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the loss is quadratic, so that the information doesn't depend on θ."""
+        return self.name == "gaussian" and self.link == "identity"
+
+    def eta(self, mu: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return LINKS[self.link].apply(mu)
+
+    def means(self, eta: np.ndarray) -> Means:
+        out = np.empty((3, len(eta)))
+        k.means(*self.codes, np.array(eta, dtype=float), out)
+        return Means(*out)
+
+    def terms(self, eta: np.ndarray, y: np.ndarray, prior: np.ndarray) -> Terms:
+        out = np.empty((4, len(eta)))
+        k.row_terms(*self.codes, eta, y, prior, out)
+        return Terms(*out)
+
+    def outside(self, y: np.ndarray) -> tuple[np.ndarray, str]:
+        """The responses that the family can't produce, and what it needs."""
+        if self.name == "gaussian":
+            return np.zeros(len(y), dtype=bool), "a number"
+        if self.is_binomial:
+            return (y < 0) | (y > 1), "from 0 to 1; for counts, use cbind(successes, failures)"
+        if self.name in ("gamma", "inverse_gaussian") or (
+            self.name == "tweedie" and (self.shape or 0) >= 2
+        ):
+            return y <= 0, "above 0"
+        return y < 0, "at least 0"
+
+    def on_boundary(self, y: np.ndarray) -> np.ndarray:
+        """The responses that only an infinite η fits, which is how separation arises."""
+        if self.name == "gaussian":
+            return (y <= 0) & (self.link == "log")
+        return (y == 0) | ((y == 1) & self.is_binomial)
+
+    def fractional(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """The rows whose count isn't a whole number, where the likelihood needs one."""
+        if self.name not in ("binomial", "poisson"):
+            return np.zeros(len(y), dtype=bool)
+        count = y * trials if self.name == "binomial" else y
+        return np.abs(count - np.rint(count)) > _WHOLE
+
+    def saturated(self, y: np.ndarray, prior: np.ndarray, trials: np.ndarray) -> float:
+        """The part of the log-likelihood that depends on neither μ nor the dispersion."""
+        if self.name == "gaussian":
+            return float(np.log(prior).sum() / 2)
+        if self.name in ("gamma", "inverse_gaussian"):
+            return float(-(1 if self.name == "gamma" else 1.5) * prior @ np.log(y))
+        rows = ~self.on_boundary(y)  # the others have probability 1
+        y, prior, trials = y[rows], prior[rows], trials[rows]
+        if self.name == "binomial":
+            n, s = np.rint(trials), np.rint(trials * y)
+            ways = gammaln(n + 1) - gammaln(s + 1) - gammaln(n - s + 1)
+            return float(prior / trials @ (ways + xlogy(s, y) + xlogy(n - s, 1 - y)))
+        counts, which = np.unique(y, return_inverse=True)
+        if self.name == "poisson":
+            kernel = xlogy(counts, counts) - counts
+        elif self.name == "negative_binomial":
+            theta = self.codes[2]
+            kernel = gammaln(counts + theta) - gammaln(theta) - theta * np.log1p(counts / theta)
+            kernel += xlogy(counts, counts / (counts + theta))
+        else:
+            return np.nan
+        return float(prior @ (kernel - gammaln(counts + 1))[which])
+
+    def log_likelihood(self, deviance: float, saturated: float, n: int, weight: float) -> float:
+        """As R's logLik, for n rows whose prior weights sum to `weight`."""
+        if not self.estimates_dispersion:
+            return saturated - deviance / 2
+        if self.name not in ("gaussian", "gamma", "inverse_gaussian"):
+            return np.nan
+        if deviance <= 0:
+            return np.inf
+        if self.name == "gamma":
+            shape = weight / deviance
+            return float(saturated + weight * (shape * np.log(shape / np.e) - gammaln(shape) - 0.5))
+        size = n if self.name == "gaussian" else weight
+        return float(saturated - size * (np.log(2 * np.pi * deviance / size) + 1) / 2)
+
+
+def make_family(name: str, link: str | None = None, shape: float | None = None) -> Family:
+    name = choose("family", _underscored(name), KINDS)
+    link = KINDS[name].link if link is None else choose("link", _underscored(link), LINKS)
+    family = Family(name, link, None if shape is None else float(shape))
+    if link in _PROBABILITY_LINKS and not family.is_binomial and name != "gaussian":
+        raise SgdglmError(f"The {link} link is for probabilities, not for the {name} family.")
+    if name == "tweedie" and shape is None:
+        raise SgdglmError("The Tweedie family needs a power: use families.tweedie(power=1.5).")
+    return family
+
+
+def _underscored(name: Any) -> Any:
+    """R writes inverse.gaussian and 1/mu^2."""
+    if not isinstance(name, str):
+        return name
+    return name.replace("1/mu^2", "inverse_squared").replace(".", "_").replace(" ", "_")
+
+
+def resolve(family: Any, link: str | None) -> Family:
+    """The family that the user's `family=` and `link=` mean."""
+    if isinstance(family, str):
+        return make_family(family, link)
+    if callable(family):  # statsmodels' Poisson, or our negative_binomial, without the brackets
+        try:
+            family = family()
+        except TypeError as error:
+            raise SgdglmError(f"The family needs its arguments: {error}") from error
+    if not isinstance(family, Family):
+        family = _from_statsmodels(family)
+    if link is None:
+        return family
+    chosen = make_family(family.name, link, family.shape)
+    if family.link not in (chosen.link, KINDS[family.name].link):
+        raise SgdglmError(f"The family has the {family.link} link, but link={link!r} was given.")
+    return replace(family, link=chosen.link)
+
+
+def _from_statsmodels(family: Any) -> Family:
+    names = {kind.statsmodels: name for name, kind in reversed(KINDS.items())}
+    if type(family).__name__ not in names or not hasattr(family, "link"):
+        raise SgdglmError(f"family must be one of {listed(KINDS, None)}; got {family!r}.")
+    name, power = names[type(family).__name__], getattr(family.link, "power", None)
+    link = _STATSMODELS_POWERS.get(power or 0, type(family.link).__name__)
+    if name == "negative_binomial":
+        return make_family(name, link, 1 / family.alpha)
+    return tweedie_family(family.var_power, link) if name == "tweedie" else make_family(name, link)
+
+
+def tweedie_family(power: float, link: str | None) -> Family:
+    if not isinstance(power, int | float | np.number) or not (power == 0 or 1 <= power < np.inf):
+        raise SgdglmError(f"The Tweedie power must be 0, or 1 or more; got {power!r}.")
+    if power == 0:
+        return make_family("gaussian", link or "log")
+    return make_family("tweedie", link, float(power))

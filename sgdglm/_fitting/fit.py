@@ -1,0 +1,245 @@
+"""One fit, start to finish."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design import limits
+from sgdglm._design.basis import Basis
+from sgdglm._design.layout import Layout
+from sgdglm._errors import SgdglmError, listed
+from sgdglm._family import Family
+from sgdglm._fitting import aliasing, diagnosis, separation
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.methods import FITTERS, Outcome, Singular, Task
+from sgdglm._fitting.options import DEFAULT_TOL, Options
+from sgdglm._fitting.response import Response, describe_response, log_likelihood
+from sgdglm._fitting.scaling import Scaling
+from sgdglm._fitting.shape import Shape, estimate_shape
+from sgdglm._fitting.start import default_start, fit_null, starting_at, user_start
+from sgdglm._solvers.natural import natural
+from sgdglm._solvers.problem import Problem, Progress, Solution
+from sgdglm._sources.source import Source
+
+# Up to this many columns, a p×p matrix costs less than choosing a scalar rate does, so every
+# method looks for aliasing and separation with one. Wider designs do so only if F is singular.
+NARROW = 300
+
+# An estimated theta has settled when a round moves it by this share of `tol` standard errors.
+_SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
+
+
+class Solved(NamedTuple):
+    problem: Problem
+    null_deviance: float
+    outcome: Outcome
+    separated: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What doesn't change with the family's shape or the start."""
+
+    screened: aliasing.Screened
+    scaling: Scaling
+    response: Response
+    progress: Progress
+
+    def standard(self, standardize: bool) -> Basis:
+        layout = self.screened.source.layout
+        return (
+            self.scaling.standard(layout)
+            if standardize
+            else Basis.identity(layout.size, layout.dense)
+        )
+
+    def problem(self, family: Family, basis: Basis | None = None) -> tuple[Problem, float]:
+        """The problem from the default start, and the null deviance."""
+        source, well_conditioned, _ = self.screened
+        source = source if basis is None else replace(source, basis=basis)
+        null = fit_null(source, family, self.response)
+        start, at = default_start(source, family, null)
+        reach, extent = self.scaling.sizes(source.layout, source.basis)
+        if source.basis.rotation is not None:
+            reach = np.ones(len(reach))
+        known = (at.loss, null.level, null.mean_eta, reach, extent, well_conditioned, self.progress)
+        return Problem(source, family, start, at, *known), null.deviance
+
+
+def fit(
+    source: Source,
+    family: Family,
+    options: Options,
+    *,
+    response_name: str = "y",
+    warm: np.ndarray | None = None,
+    progress: Progress | None = None,
+) -> Estimate:
+    """Fit the columns of `source.layout`.
+
+    `warm` is a guess at the user's coefficients, by position in the formula. It is used only if it
+    is better than the default start.
+    """
+    layout = source.layout
+    _check_size(layout, options)
+    source = source.laid_out(layout)
+    response = describe_response(source, family, response_name)
+    scaling = Scaling.of(source)
+    if options.forms_matrix or layout.size <= NARROW or source.count <= layout.size:
+        screened = aliasing.screen(source, scaling)
+    else:
+        screened = aliasing.without_constants(source, scaling)
+    prepared = Prepared(screened, scaling, response, progress or Progress())
+    try:
+        return _estimate(prepared, layout, family, options, warm)
+    except Singular:
+        if NARROW < layout.size <= limits.MATRIX_COEFFICIENTS:
+            rescreened = aliasing.screen(source, scaling)
+            if rescreened.source.layout.size < screened.source.layout.size:
+                try:
+                    return _estimate(
+                        replace(prepared, screened=rescreened), layout, family, options, warm
+                    )
+                except Singular:
+                    pass
+        hint = "" if options.standardize else "standardize=True or "
+        raise SgdglmError(
+            f'The information is singular, or nearly so, and method="{options.method}" can\'t step '
+            "along its flattest direction. Columns may be collinear or separated. Use "
+            f'{hint}method="natural".'
+        ) from None
+
+
+def _check_size(layout: Layout, options: Options) -> None:
+    if options.forms_matrix and layout.size > limits.MATRIX_COEFFICIENTS:
+        raise SgdglmError(
+            f"The model has {layout.size:,} coefficients, past the limit of "
+            f"{limits.MATRIX_COEFFICIENTS:,} for a method or rate that holds a p×p matrix. "
+            'Use method="implicit", whose rate is a number.'
+        )
+
+
+def _estimate(
+    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
+) -> Estimate:
+    theta_se = None
+    if family.name == "negative_binomial" and family.shape is None:
+        solved, theta_se = _solve_with_shape(prepared, full, family, options, warm)
+    else:
+        solved = _solve(prepared, full, family, options, warm)
+    problem, null_deviance, outcome, separated = solved
+    solution, uncertainty, run = outcome
+    source, at = problem.source, solution.at
+    exact = problem.is_exact(at)
+    deviance = 0.0 if exact else max(2 * at.loss, 0.0)
+    undefined = family.estimates_dispersion and problem.n <= problem.p
+    estimate = Estimate(
+        family=problem.family,
+        positions=source.layout.positions,
+        basis=source.basis,
+        standard=prepared.standard(options.standardize),
+        theta=solution.theta,
+        uncertainty=uncertainty,
+        separated=separated,
+        witness=prepared.screened.witness if prepared.screened.witness.any() else None,
+        grouped=prepared.response.boundary < problem.n,
+        nobs=problem.n,
+        deviance=float(deviance),
+        null_deviance=float(max(null_deviance, 0.0)),
+        pearson=float(at.pearson),
+        dispersion=np.nan if undefined else 0.0 if exact else float(problem.dispersion(at)),
+        llf=float(log_likelihood(source, problem.family, prepared.response, deviance)),
+        theta_se=theta_se,
+        run=replace(run, sweeps=prepared.progress.sweeps),
+        warnings=[],
+    )
+    return replace(
+        estimate, warnings=diagnosis.warnings(estimate, full, prepared.response, options)
+    )
+
+
+def _solve_with_shape(
+    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
+) -> tuple[Solved, float]:
+    """Alternate between the coefficients and theta, which are orthogonal, as MASS::glm.nb does."""
+    shape = Shape(1.0, np.inf)
+    for _ in range(_MOST_ROUNDS):
+        solved = _solve(prepared, full, replace(family, shape=shape.theta), options, warm)
+        source, theta = solved.problem.source, solved.outcome.solution.theta
+        before, shape = shape.theta, estimate_shape(solved.problem, theta)
+        if abs(shape.theta - before) <= _SETTLED_SHAPE * options.tol * min(shape.se, shape.theta):
+            break
+        if options.converges and options.passes is None:
+            warm = np.zeros(len(prepared.scaling.mean))
+            warm[source.layout.positions] = source.basis.to_user(theta)
+            options = replace(options, start=None)
+    else:
+        raise SgdglmError("theta did not settle. Give it, as in families.negative_binomial(1.5).")
+    return solved, shape.se
+
+
+def _solve(
+    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
+) -> Solved:
+    layout = prepared.screened.source.layout
+    names = [column.name for column in sorted(full.columns)]
+    if layout.size == 0:  # nothing to step along, as in y ~ 0 + offset(x)
+        options = Options(seed=options.seed)
+    is_natural = options.method == "natural"
+    problem, null_deviance = prepared.problem(
+        family, None if is_natural else prepared.standard(options.standardize)
+    )
+    if options.start is not None:
+        problem = starting_at(problem, user_start(options.start, names))
+    elif warm is not None:
+        warmed = replace(starting_at(problem, warm), warm=True)
+        problem = warmed if warmed.at_start.loss < problem.at_start.loss else problem
+    if not np.isfinite(problem.at_start.loss + problem.at_start.weight):
+        raise SgdglmError(
+            f"The start gives some rows a mean that the {family.name} family can't have under the "
+            f"{family.link} link. Give another start=, or check the offset."
+        )
+    if np.ndim(options.learning_rate) == 2:
+        options = replace(options, learning_rate=_rate_matrix(options.learning_rate, names, layout))
+
+    @cache
+    def at_mle() -> tuple[Problem, Solution]:
+        own = prepared.problem(family)[0]
+        return own, natural(own, seed=options.seed, tol=DEFAULT_TOL)
+
+    def optimum() -> np.ndarray:
+        own, solution = at_mle()
+        return problem.source.basis.from_user(own.source.basis.to_user(solution.theta))
+
+    outcome = FITTERS[options.method](Task(problem, options, optimum))
+    separated: list[int] = []
+    if prepared.response.boundary:
+        if outcome.run.converged and options.converges and options.tol <= DEFAULT_TOL:
+            separated = separation.separated(problem, outcome.solution)
+        elif (options.converges or layout.size <= NARROW) and separation.is_moving(
+            problem, outcome.solution.gap
+        ):
+            separated = separation.separated(*at_mle())
+    return Solved(problem, null_deviance, outcome, separated)
+
+
+def _rate_matrix(rate: Any, names: list[str], layout: Layout) -> np.ndarray:
+    """The user's matrix, on the columns that aren't aliased, in the working order."""
+    if isinstance(rate, pd.DataFrame) and set(rate.index) == set(rate.columns) == set(names):
+        rate = rate.loc[names, names]
+    matrix = np.asarray(rate, dtype=float)
+    if matrix.shape != (len(names), len(names)):
+        raise SgdglmError(
+            f"learning_rate must be {len(names)}×{len(names)}, for {listed(names)}; got shape "
+            f"{matrix.shape}."
+        )
+    matrix = matrix[np.ix_(layout.positions, layout.positions)]
+    symmetric = np.isfinite(matrix).all() and np.allclose(
+        matrix, matrix.T, atol=1e-8 * np.abs(matrix).max()
+    )
+    if not symmetric or np.linalg.eigvalsh(matrix)[0] <= 0:
+        raise SgdglmError("A matrix learning_rate must be symmetric and positive definite.")
+    return (matrix + matrix.T) / 2

@@ -1,0 +1,98 @@
+"""Each column's mean, spread and range, and the coordinates that solvers work in."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sgdglm._design.basis import Basis
+from sgdglm._design.frame import Block
+from sgdglm._design.layout import Layout
+from sgdglm._errors import SgdglmError
+from sgdglm._kernels import gather, slots
+from sgdglm._sources.source import Source
+
+# R's glm drops a column when the columns before it leave less than this share of its length.
+R_TOLERANCE = 1e-11
+
+
+class _Moments(NamedTuple):
+    rows: int
+    mean: np.ndarray
+    squares: np.ndarray  # about the mean
+    low: np.ndarray
+    high: np.ndarray
+    nonzero: np.ndarray
+
+    def merge(self, other: "_Moments") -> "_Moments":
+        count, step = self.rows + other.rows, other.mean - self.mean
+        return _Moments(
+            count,
+            self.mean + step * (other.rows / count),
+            self.squares + other.squares + step * step * (self.rows * other.rows / count),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.nonzero + other.nonzero,
+        )
+
+
+def _block_moments(block: Block) -> _Moments:
+    d, m = block.dense.shape
+    out = np.zeros((5, block.size + 1))
+    gather.moments(block.dense, out)
+    out[4, :d] = m
+    if len(block.columns):
+        slots.moments(block.columns, block.values, out)
+        out[0, d:] /= m
+        out[1, d:] -= m * out[0, d:] ** 2
+    return _Moments(m, *out[:, :-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """By position in the formula. `jump` is a typical non-zero, for dummies and their like."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+    width: np.ndarray
+    jump: np.ndarray  # zero for other columns
+    constant: np.ndarray
+
+    @classmethod
+    def of(cls, source: Source) -> "Scaling":
+        layout, n = source.layout, source.count
+        found = source.reduce(_block_moments, combine=_Moments.merge)
+        with np.errstate(all="ignore"):
+            width, variance = found.high - found.low, np.maximum(found.squares, 0) / n
+            if not np.isfinite(width + variance).all():
+                name = layout.columns[int(np.argmin(np.isfinite(width + variance)))].name
+                raise SgdglmError(f"{name!r} is too large to square: rescale it.")
+            most = (found.mean - found.low) * (
+                found.high - found.mean
+            )  # reached by two values only
+            jump = np.where(variance >= 0.999 * most, width, 0.0)
+            typical = np.sqrt((variance + found.mean**2) * n / np.maximum(found.nonzero, 1))
+            jump[layout.dense :] = typical[layout.dense :]
+        constant = width <= R_TOLERANCE * np.abs(found.mean)
+        spread = np.where(constant, 0.0, np.where(variance > 0, np.sqrt(variance), width))
+        table = np.zeros((5, layout.positions.max(initial=0) + 1))
+        table[:, layout.positions] = found.mean, spread, width, jump, constant
+        return cls(table[0], table[1], table[2], table[3], table[4] == 1)
+
+    def standard(self, layout: Layout) -> Basis:
+        """Unit variance and zero mean; without an intercept, a mean square of one."""
+        mean, spread = self.mean[layout.positions], self.spread[layout.positions]
+        if not layout.intercept:
+            return Basis(0 * mean, np.hypot(mean, spread), layout.dense)
+        return Basis(np.r_[0.0, mean[1:]], np.r_[1.0, spread[1:]], layout.dense)
+
+    def sparse(self, layout: Layout) -> Basis:
+        """As `standard`, but factors are left alone. A matrix rate makes up for that."""
+        standard, dense = self.standard(layout), np.arange(layout.size) < layout.dense
+        return Basis(standard.center * dense, np.where(dense, standard.scale, 1.0), layout.dense)
+
+    def sizes(self, layout: Layout, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
+        """Each working column's typical non-zero, and its range."""
+        at = layout.positions
+        typical = np.where(self.jump[at] > 0, self.jump[at], self.standard(layout).scale)
+        return typical / basis.scale, np.maximum(self.width[at], typical) / basis.scale

@@ -1,0 +1,56 @@
+"""Separation: a direction in which the likelihood rises for ever, so that no estimate is finite.
+
+The rows that such a direction moves end up fitted perfectly. The direction is then what the other
+rows leave undetermined, and every column with a part in it is separated.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from sgdglm._design.frame import Block
+from sgdglm._design.information import Information
+from sgdglm._family import Family
+from sgdglm._fitting.aliasing import null_space
+from sgdglm._solvers.problem import Problem, Solution
+
+# Along such a direction Newton's step moves η by about 1 (0.2 for probit), and never stops.
+_STILL_MOVING = 0.05
+# A coefficient whose standard error spans this much of η is not determined in any useful sense.
+_UNDETERMINED = 10.0
+# Those rows' losses add up to about the squared distance. This many times it takes them all in.
+_PERFECT = 20
+# A column's part in a direction, relative to the largest, below which it is rounding.
+_PART = 1e-6
+
+
+def _block_others(family: Family, theta: np.ndarray, perfect: float, block: Block) -> Information:
+    loss = family.terms(block.eta(theta), block.y, block.weights).loss
+    return block.information(1.0 - (family.on_boundary(block.y) & (loss < perfect)))
+
+
+def is_moving(problem: Problem, gap: np.ndarray) -> bool:
+    return bool((np.abs(gap) * problem.extent).max(initial=0) > _STILL_MOVING)
+
+
+def separated(problem: Problem, solution: Solution) -> list[int]:
+    """The positions of the separated columns, from a fit that converged."""
+    source, family = problem.source, problem.family
+    typical_weight = problem.dispersion(solution.at) if family.estimates_dispersion else 1.0
+    variance = solution.inverse_information.diagonal() * max(typical_weight, 0)
+    vague = (variance * problem.extent**2).max(initial=0) > _UNDETERMINED**2
+    if family.link in ("identity", "sqrt") or not (vague or is_moving(problem, solution.gap)):
+        return []
+    decrement = abs(solution.at.gradient @ solution.gap)
+    perfect = _PERFECT * max(
+        decrement, 1e-10 * typical_weight, solution.at.loss * problem.is_exact(solution.at)
+    )
+    basis = source.basis
+    gram = source.reduce(partial(_block_others, family, basis.to_block(solution.theta), perfect))
+    vectors = null_space(gram.matrix(), np.arange(problem.p)).vectors
+    if vectors.shape[1] == 0:
+        return []
+    # On the user's own columns, each part weighed by how far that column can move η.
+    sizes = problem.extent * basis.scale
+    parts = np.abs(basis.to_user(basis.of_block(vectors))) * sizes[:, None]
+    return sorted(source.layout.positions[(parts > _PART * parts.max(axis=0)).any(axis=1)].tolist())

@@ -1,0 +1,143 @@
+"""Where a fit starts, and the null model."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.frame import Block
+from sgdglm._errors import SgdglmError, listed, unknown
+from sgdglm._family import Family
+from sgdglm._fitting.response import Response
+from sgdglm._solvers.natural import natural
+from sgdglm._solvers.problem import Problem, Progress
+from sgdglm._sources.source import Source, add_fields
+from sgdglm._sources.sums import Detail, Sums, sums
+
+# The null deviance is reported to many digits, and one column is cheap to fit.
+_NULL_TOL = 1e-5
+# Links whose η = 0 is no natural place to start: it is outside the domain, or arbitrary.
+_FROM_THE_MEAN = ("inverse", "inverse_squared", "sqrt", "identity", "log")
+# A start must keep each η at least this share of the mean's distance from the domain's edge.
+_INSET = 0.05
+
+
+class Null(NamedTuple):
+    """The model with only the intercept, if there is one, and the offset."""
+
+    intercept: float
+    at: Sums
+    deviance: float
+    mean_eta: float
+    level: float
+
+
+def _mean(family: Family, response: Response, n: int) -> float:
+    """The response's mean, moved half a row inwards if the link can't take it."""
+    mean = response.total / response.weight
+    if np.isfinite(family.eta(mean)) and (
+        family.name == "gaussian" or response.boundary < n or 0 < mean < 1
+    ):
+        return mean
+    if family.is_binomial:
+        return (mean * n + 0.5) / (n + 1)
+    return response.absolute / response.weight or 0.5 / n
+
+
+def fit_null(source: Source, family: Family, response: Response) -> Null:
+    mean, layout = _mean(family, response, source.count), source.layout
+    eta = float(family.eta(mean))
+    level = response.weight * mean**2 / family.means(np.array([eta])).variance[0]
+    null = source.laid_out(layout.select([0] * layout.intercept))
+    intercept = eta - response.offset / response.weight
+    if family.link == "log" and 0 < response.exposure < np.inf:
+        intercept = eta - np.log(response.exposure / response.weight)
+    theta = np.full(null.layout.size, intercept)
+    at = sums(null, family, theta, Detail.LOSS)
+    if layout.intercept and response.offsets:
+        if not np.isfinite(at.loss):
+            theta = near_the_mean(null, family, eta)
+            at = sums(null, family, theta, Detail.LOSS)
+        ones = np.ones(1)
+        problem = Problem(
+            null, family, theta, at, at.loss, level, eta, ones, ones, False, Progress()
+        )
+        solution = natural(problem, seed=0, tol=_NULL_TOL)
+        theta, at = solution.theta, solution.at
+    constant = (
+        layout.intercept
+        and mean != response.total / response.weight
+        and response.boundary == source.count
+    )
+    return Null(theta.sum(), at, 0.0 if constant else 2 * at.loss, eta, level)
+
+
+def default_start(source: Source, family: Family, null: Null) -> tuple[np.ndarray, Sums]:
+    """The intercept-only fit. With no intercept: zero, or failing that, η near the mean's."""
+    beta = np.zeros(source.layout.size)
+    beta[: source.layout.intercept] = null.intercept
+    valid = np.isfinite(null.at.loss + null.at.weight)
+    if (
+        source.layout.intercept
+        or len(beta) == 0
+        or (valid and (family.is_linear or family.link not in _FROM_THE_MEAN))
+    ):
+        return source.basis.from_user(beta), null.at
+    theta = near_the_mean(source, family, null.mean_eta)
+    at = sums(source, family, theta, Detail.LOSS)
+    return (beta, null.at) if valid and null.at.loss < at.loss else (theta, at)
+
+
+def _block_excess(theta: np.ndarray, low: float, high: float, block: Block) -> tuple[Any, Any]:
+    eta = block.eta(theta)
+    excess = eta - np.clip(eta, low, high)
+    return excess @ excess / 2, block.transposed(excess)
+
+
+def near_the_mean(source: Source, family: Family, eta: float) -> np.ndarray:
+    """A θ inside the link's domain: least squares towards the mean's η, then towards the domain."""
+    from scipy.optimize import minimize  # slow to import, and few models come here
+
+    basis, unit = source.basis, abs(eta) or 1.0
+
+    def excess(point: np.ndarray, low: float, high: float) -> tuple[float, np.ndarray]:
+        function = partial(_block_excess, basis.to_block(unit * point), low, high)
+        value, gradient = source.reduce(function, combine=add_fields)
+        return value / unit**2, basis.from_block(gradient) / unit
+
+    edges = family.eta(np.array([0.0, 1.0 if family.is_binomial else np.inf]))
+    inset = np.sort(edges * (1 - _INSET) + _INSET * eta)
+    point = np.zeros(source.layout.size)
+    for bounds in ((eta, eta), tuple(inset)):
+        point = minimize(excess, point, args=bounds, jac=True, method="L-BFGS-B").x
+        if np.isfinite(sums(source, family, unit * point, Detail.LOSS).loss):
+            return unit * point
+    raise SgdglmError(
+        f"No coefficients were found that keep every row's mean valid under the {family.link} "
+        "link. "
+        'Add an intercept, use link="log", or give start=.'
+    )
+
+
+def user_start(start: Any, names: list[str]) -> np.ndarray:
+    """The user's start in the formula's order. NaN, as for an aliased column, counts as zero."""
+    if isinstance(start, pd.Series | dict):
+        start = pd.Series(start)
+        for name in start.index.difference(names):
+            raise unknown("column in start:", name, names)
+        if absent := [name for name in names if name not in start.index]:
+            raise SgdglmError(f"start has no value for {listed(absent)}.")
+        start = start[names]
+    values = np.asarray(start)
+    if values.shape != (len(names),) or values.dtype.kind not in "fiu" or np.isinf(values).any():
+        raise SgdglmError(f"start must be {len(names)} finite numbers, for {listed(names)}.")
+    return np.nan_to_num(values.astype(float))
+
+
+def starting_at(problem: Problem, beta: np.ndarray) -> Problem:
+    """The problem with another start, given on the user's columns in the formula's order."""
+    source = problem.source
+    theta = source.basis.from_user(beta[source.layout.positions])
+    return replace(problem, start=theta, at_start=problem.sums(theta, Detail.LOSS))

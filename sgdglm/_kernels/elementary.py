@@ -1,0 +1,45 @@
+"""exp and log in plain arithmetic. A loop that calls the C library's cannot be vectorized."""
+
+import math
+
+import numpy as np
+
+from sgdglm._kernels.jit import inlined
+
+# exp stays a normal double within this range.
+EXP_LIMIT = 700.0
+
+# ln 2 in two parts; the first has few enough bits that an integer times it is exact.
+_LN2_HIGH = float(np.float32(math.log(2)))
+_LN2_LOW = -1.904654299957768e-09
+_LOG2_E = 1 / math.log(2)
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
+
+
+@inlined
+def _horner(c: tuple[float, ...], x: float) -> float:
+    total = 0.0
+    for k in range(len(c)):
+        total = total * x + c[k]
+    return total
+
+
+@inlined
+def exp(x: float) -> float:
+    """2ᵏ·eʳ with |r| ≤ ln 2 / 2. The argument is clamped to ±EXP_LIMIT."""
+    x = min(max(x, -EXP_LIMIT), EXP_LIMIT)
+    k = np.floor(x * _LOG2_E + 0.5)
+    r = x - k * _LN2_HIGH - k * _LN2_LOW
+    return _horner(_EXP_SERIES, r) * np.int64((np.int32(k) + 1023) << 52).view(np.float64)
+
+
+@inlined
+def log(x: float) -> float:
+    """k·ln 2 + 2·atanh((m − 1)/(m + 1)) for x = 2ᵏ·m. It is finite, and meaningless, at x ≤ 0."""
+    bits = np.float64(x).view(np.int64)
+    k = (bits - _SQRT_HALF_BITS) >> 52
+    m = np.int64(bits - (k << 52)).view(np.float64)
+    s = (m - 1) / (m + 1)
+    return np.int32(k) * (_LN2_HIGH + _LN2_LOW) + 2 * s * _horner(_ATANH_SERIES, s * s)

@@ -1,0 +1,74 @@
+"""The ends of the information's spectrum, and the size of a row, without a p×p matrix."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from sgdglm._design.basis import Basis
+from sgdglm._design.frame import Block
+from sgdglm._family import Family
+from sgdglm._solvers.problem import Problem
+
+# The least Ritz value is accepted once its residual is this share of it. Its own error is about
+# the square of that. An eigenvalue that lies apart takes a few products to show itself.
+_RESIDUAL, _FEWEST_PRODUCTS, _MOST_PRODUCTS = 0.08, 8, 300
+# A least eigenvalue below this share of the greatest suggests that columns are aliased.
+_SINGULAR = 1e-9
+# Rows that the size of a typical one is taken from.
+_SAMPLE_ROWS = 2000
+
+
+class Spectrum(NamedTuple):
+    """Estimates from inside, so `smallest` errs high. It is a bound only, unless `settled`."""
+
+    smallest: float
+    largest: float
+    settled: bool
+
+    @property
+    def singular(self) -> bool:
+        return not self.smallest > _SINGULAR * self.largest
+
+
+def spectrum(problem: Problem, theta: np.ndarray) -> Spectrum:
+    """Inverse power iteration without the inverse: Lanczos on products with F.
+
+    Each product is a sweep over the data, so this stops at the first one that suffices, which
+    scipy's eigsh can't. Every vector is orthogonalized against all before it, twice.
+    """
+    vector = np.random.default_rng(0).standard_normal(problem.p)
+    most = min(problem.p, _MOST_PRODUCTS)
+    vectors, diagonal, beside = np.empty((most, problem.p)), [], []  # type: ignore[var-annotated]
+    for k in range(most):
+        vectors[k] = vector / np.linalg.norm(vector)
+        vector = problem.fisher_product(theta, vectors[k])
+        diagonal.append(vectors[k] @ vector)
+        if not np.isfinite(diagonal[-1]):
+            return Spectrum(np.nan, np.nan, False)
+        for _ in range(2):
+            vector -= (vectors[: k + 1] @ vector) @ vectors[: k + 1]
+        values, ritz = eigh_tridiagonal(diagonal, beside)
+        beside.append(np.linalg.norm(vector))
+        found = Spectrum(max(values[0], 0.0), values[-1], True)
+        spanned = k + 1 == problem.p or beside[-1] <= _SINGULAR * values[-1]
+        accurate = beside[-1] * abs(ritz[-1, 0]) <= _RESIDUAL * values[0]
+        if spanned or found.singular or (accurate and k + 1 >= _FEWEST_PRODUCTS):
+            return found
+    return found._replace(settled=False)
+
+
+def _block_curvatures(
+    family: Family, basis: Basis, theta: np.ndarray, matrix: np.ndarray | None, block: Block
+) -> np.ndarray:
+    weight = family.terms(block.eta(basis.to_block(theta)), block.y, block.weights).weight
+    z = basis.from_block(block.matrix())
+    return weight * np.einsum("ji,ji->i", z, z if matrix is None else matrix @ z)
+
+
+def curvatures(problem: Problem, theta: np.ndarray, matrix: np.ndarray | None = None) -> np.ndarray:
+    """w·zᵀΓz on a sample of rows. The mean is tr(ΓF); a step above 2 over one overshoots."""
+    source = problem.source
+    function = partial(_block_curvatures, problem.family, source.basis, theta, matrix)
+    return source.reduce(function, source.sample(_SAMPLE_ROWS), combine=np.append, expanded=True)

@@ -1,0 +1,251 @@
+"""What a summary says, apart from how it is typeset."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from sgdglm._errors import counted
+from sgdglm._fitting.estimate import NORMAL, STUDENT
+from sgdglm._inference import coefficients
+from sgdglm._inference.fitted import Fitted
+from sgdglm._inference.mle import Mle, comparison
+from sgdglm._reports import numbers
+
+# Counts are overdispersed when Pearson's statistic is this many times its degrees of freedom, and
+# chance would do that less often than this.
+_OVERDISPERSED, _BY_CHANCE = 1.2, 1e-3
+# Intervals this many times as wide as the MLE's deserve a note.
+_WIDER = 1.25
+_LONGEST_FORMULA, _MOST_REFERENCES = 600, 30
+
+Facts = list[tuple[str, str]]
+
+
+class Row(NamedTuple):
+    """`mark` is why the row has no figures, or none to trust."""
+
+    name: str
+    cells: list[str]
+    mark: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """All text, none of it escaped. `groups` are headings over runs of the table's columns."""
+
+    title: str
+    above: Facts
+    groups: list[tuple[str, int]]
+    headings: list[str]
+    rows: list[Row]
+    below: Facts
+
+
+def report(fitted: Fitted, mle: Mle | str | None, exponentiate: bool, alpha: float) -> Report:
+    """`mle` is the comparison, or a sentence on why there is none."""
+    estimate = fitted.estimate
+    table = coefficients.table(fitted, alpha)
+    compared = comparison(fitted, mle, alpha) if isinstance(mle, Mle) and not mle.failure else None
+    letter = "z" if estimate.uncertainty.distribution == NORMAL else "t"
+    name = _RATIOS.get(estimate.family.link, "exp(Est.)") if exponentiate else "Estimate"
+    headings = [name, "Std. err.", letter, "p", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
+    groups = [(f"SGD ({estimate.run.method})", len(headings))]
+    if compared is not None:
+        table = table.join(compared[["mle_estimate", "mle_se"]])
+        headings, groups = [*headings, name, "Std. err."], [*groups, ("MLE (statsmodels)", 2)]
+    if exponentiate:
+        table = _exponentiated(table)
+    rows = [
+        _row(str(name), values, k in estimate.separated)
+        for k, (name, *values) in enumerate(table.itertuples())
+    ]
+
+    below = [
+        ("Intervals", _intervals(fitted, alpha, exponentiate)),
+        *_fit_facts(fitted),
+        *_run_facts(fitted),
+    ]
+    if compared is not None:
+        below.append(("MLE", _agreement(compared)))
+    elif mle is not None:
+        below.append(("MLE", mle if isinstance(mle, str) else str(mle.failure)))
+    below += [("Note", note) for note in _notes(fitted, compared)]
+    below += [("Warning", warning) for warning in estimate.warnings]
+    return Report(
+        f"Generalized linear model: {estimate.family}",
+        _model_facts(fitted),
+        groups,
+        headings,
+        rows,
+        below,
+    )
+
+
+_RATIOS = {"logit": "Odds ratio", "log": "Ratio", "cloglog": "Hazard ratio"}
+
+
+def _exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    with np.errstate(over="ignore", invalid="ignore"):
+        ratios = np.exp(table.filter(["estimate", "lower", "upper", "mle_estimate"]))
+        errors = {
+            se: table[se] * ratios[se[:-2] + "estimate"] for se in ("se", "mle_se") if se in table
+        }
+    return table.assign(**ratios, **errors)
+
+
+def _row(name: str, values: list[float], separated: bool) -> Row:
+    estimate, se, statistic, p, *rest = values
+    if separated or np.isnan(estimate):
+        return Row(name, [""] * len(values), "separated" if separated else "aliased")
+    write = numbers.row_format(estimate, np.nanmin([se, *rest[3:], np.inf]))
+    tests = [numbers.statistic(statistic), numbers.p_value(p)]
+    return Row(name, [write(estimate), write(se), *tests, *map(write, rest)], "")
+
+
+def _model_facts(fitted: Fitted) -> Facts:
+    spec, model = fitted.spec, fitted.spec.model
+    formula = " ".join(model.formula.split())
+    facts = [
+        (
+            "Formula",
+            formula if len(formula) <= _LONGEST_FORMULA else f"{formula[:_LONGEST_FORMULA]} ...",
+        )
+    ]
+    if fitted.family.is_binomial:
+        response = model.response
+        if spec.outcomes is not None:
+            facts.append(
+                ("Event", f"{response.text} is {spec.outcomes[1]!r} (against {spec.outcomes[0]!r})")
+            )
+        elif response.value == "cbind" and response.args:
+            facts.append(("Event", f"the successes, {response.args[0].text}"))
+        else:
+            facts.append(
+                (
+                    "Event",
+                    f"{response.text} is {'their proportion' if fitted.estimate.grouped else 1}",
+                )
+            )
+    given = {"Weights": [model.weights], "Offset": model.offsets}
+    for label, nodes in given.items():
+        if texts := [
+            "an array" if node.text == f"({label.lower()})" else node.text for node in nodes if node
+        ]:
+            facts.append((label, " + ".join(texts)))
+    dropped = f"; dropped {' and '.join(fitted.dropped)}" if fitted.dropped else ""
+    facts.append(("Rows", f"{fitted.estimate.nobs:,} used{dropped}"))
+
+    factors = list(spec.factors)
+    coded = {level for column in spec.columns if len(column.levels) == 1 for level in column.levels}
+    references = [
+        f"{name} = {variable.levels[variable.baseline]}"
+        for name, variable in spec.variables.items()
+        if variable.levels
+        and not variable.coding
+        and (factors.index(name), variable.baseline) not in coded
+    ]
+    if references:
+        more = (
+            f", and {len(references) - _MOST_REFERENCES:,} more"
+            if references[_MOST_REFERENCES:]
+            else ""
+        )
+        facts.append(("Reference", ", ".join(references[:_MOST_REFERENCES]) + more))
+    return facts
+
+
+def _intervals(fitted: Fitted, alpha: float, exponentiate: bool) -> str:
+    uncertainty = fitted.estimate.uncertainty
+    if not coefficients.has_intervals(uncertainty):
+        return f"None. {uncertainty.reason}"
+    df = f", t on {uncertainty.df:,} df" if uncertainty.distribution == STUDENT else ""
+    scale = " Exponentiated, with delta-method errors." if exponentiate else ""
+    return f"{100 * (1 - alpha):g}%{df}. {uncertainty.reason}{scale}"
+
+
+def _fit_facts(fitted: Fitted) -> Facts:
+    e, figure = fitted.estimate, numbers.figure
+    null_df = e.nobs - fitted.spec.model.intercept
+    fit = [f"AIC {figure(2 * (e.parameters - e.llf))}"] if not np.isnan(e.llf) else ["no AIC"]
+    fit.append(f"Pearson chi2/df {e.pearson / e.df_resid:.4g}" if e.df_resid else "no residual df")
+    fit.append(
+        f"dispersion {figure(e.dispersion)}"
+        if e.family.estimates_dispersion
+        else "dispersion fixed at 1"
+    )
+    if e.theta_se is not None:
+        fit.append(f"theta {e.family.shape:.4g} (estimated, std. err. {e.theta_se:.3g})")
+    deviances = (
+        f"{figure(e.deviance)} on {e.df_resid:,} df; null deviance {figure(e.null_deviance)} on "
+        f"{null_df:,} df"
+    )
+    return [("Deviance", deviances), ("Fit", "; ".join(fit))]
+
+
+def _run_facts(fitted: Fitted) -> Facts:
+    run, options = fitted.estimate.run, fitted.options
+    how = f"{run.method}, {counted(run.passes, 'pass')}"
+    how += " with replacement" * options.replace
+    how += f" in batches of {options.batch_size:,}" if options.batch_size else ""
+    how += f", seed {options.seed}; {'converged' if run.converged else 'did not converge'}, "
+    how += f"{run.distance:.2g} standard errors from the MLE"
+    rate = "a matrix" if np.ndim(run.rate) else f"{run.rate:.4g}"
+    columns = "the standardized columns" if options.standardize else "the columns as given"
+    delay = f", from step {run.delay:,.0f}" if run.delay >= 1 else ""
+    apart = [counted(run.warm_ups, "warm-up pass")] if run.warm_ups else []
+    apart.append(counted(run.sweeps, "sweep"))
+    facts = [("Method", how), ("Learning rate", f"{rate} ({run.rate_origin}) on {columns}{delay}")]
+    return [*facts, ("Apart", f"{' and '.join(apart)}, for the start, the rate and the distance")]
+
+
+def _agreement(compared: pd.DataFrame) -> str:
+    difference, widths = compared["difference_in_se"].abs().max(), compared["width_ratio"]
+    if np.isnan(difference):
+        return "no coefficient has a standard error to compare by"
+    text = f"estimates differ by at most {difference:.2g} standard errors"
+    if widths.notna().any():
+        low, high = f"{widths.min():.2f}", f"{widths.max():.2f}"
+        text += f"; intervals are {low if low == high else f'{low} to {high}'} times as wide"
+    return text
+
+
+def _notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
+    e, notes = fitted.estimate, []
+    counts = e.family.name == "poisson" or (e.family.name == "binomial" and e.grouped)
+    ratio = e.pearson / max(e.df_resid, 1)
+    robust = fitted.options.clustered or fitted.options.cov_type != "learning-rate"
+    if (
+        counts
+        and not robust
+        and ratio > _OVERDISPERSED
+        and chdtrc(e.df_resid, e.pearson) < _BY_CHANCE
+    ):
+        other = ' or "negative_binomial"' if e.family.name == "poisson" else ""
+        notes.append(
+            f"The counts are overdispersed: their variance is {ratio:.3g} times the model's, so "
+            "the "
+            f'standard errors are too small. Use family="quasi{e.family.name}"{other}.'
+        )
+    if e.run.widening is not None:
+        low, high = e.run.widening
+        if compared is not None and compared["width_ratio"].notna().any():
+            low, high = compared["width_ratio"].min(), compared["width_ratio"].max()
+        if high > _WIDER:
+            notes.append(
+                "A scalar rate makes every interval as wide as the worst-determined direction "
+                "needs: "
+                f"here {low:.3g} to {high:.3g} times the MLE's, so wider than need be. For the "
+                "MLE's "
+                'width, use method="natural".'
+            )
+    if e.run.full_batch:
+        notes.append("The last steps were full-batch, because the data are tiny or a pass failed.")
+    if fitted.sampled:
+        notes.append(
+            f"The knots or quantiles of {', '.join(fitted.sampled)} come from a seeded sample of "
+            "the rows."
+        )
+    return notes

@@ -1,0 +1,44 @@
+"""The progress bar."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sgdglm._errors import SgdglmError
+from sgdglm._solvers.problem import Progress
+
+# With progress="auto", a fit quicker than this many seconds shows nothing.
+_QUIET_SECONDS = 2.0
+
+
+def _someone_is_watching() -> bool:
+    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+@contextmanager
+def showing(progress: Any) -> Iterator[Progress]:
+    if progress not in ("auto", True, False):
+        raise SgdglmError(f'progress must be "auto", True or False; got {progress!r}.')
+    if not (_someone_is_watching() if progress == "auto" else progress):
+        yield Progress()
+        return
+    due = time.monotonic() + (_QUIET_SECONDS if progress == "auto" else 0)
+    bar: Any = None
+
+    def report(doing: str) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() >= due:
+            from tqdm.auto import tqdm
+
+            bar = tqdm(desc=doing, bar_format="sgdglm: {desc}, step {n} [{elapsed}]", leave=False)
+        if bar is not None:
+            bar.set_description_str(doing, refresh=False)
+            bar.update()
+
+    try:
+        yield Progress(report)
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,151 @@
+"""A source: rows of a design that can be summed over, or read in random order."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from sgdglm._design.basis import Basis
+from sgdglm._design.frame import Block, Frame, block_rows
+from sgdglm._design.layout import Layout
+from sgdglm._kernels.gather import deal_rows
+from sgdglm._kernels.threads import in_parallel, shares
+
+T = TypeVar("T")
+
+# Shuffled rows are gathered about this many values at a time, unless the store asks for more.
+_PIECE_VALUES = 2_000_000
+
+
+class Batch(NamedTuple):
+    """The rows from fraction `start` to `stop` of the random order that `seed` gives.
+
+    A store may deal short runs of neighbouring rows together, unless `singly`.
+    """
+
+    seed: int
+    start: float
+    stop: float
+    singly: bool = False
+
+
+Task = Callable[[Frame, np.ndarray], Any]
+
+
+class Store(Protocol):
+    """Coded rows, wherever they are. Frames come in the data's order."""
+
+    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
+        """Combine task(frame, sorted positions) over a batch or all rows; None if it has none."""
+
+    def shuffled(
+        self, rng: np.random.Generator, replace: bool, size: int
+    ) -> Iterator[tuple[Frame, np.ndarray]]:
+        """One pass in random order, as positions in frames, about `size` or more at a time."""
+
+    def close(self) -> None: ...
+
+
+class Rows(NamedTuple):
+    """Shuffled rows, stored by row. `columns` and `values` are the slots of the factors."""
+
+    dense: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+
+
+def folded(results: Iterable[T | None], combine: Callable[[T, T], T]) -> T | None:
+    total = None
+    for result in results:
+        if result is not None:
+            total = result if total is None else combine(total, result)
+    return total
+
+
+def _over_blocks(
+    layout: Layout,
+    basis: Basis,
+    function: Callable[[Block], T],
+    combine: Callable[[T, T], T],
+    expanded: bool,
+    frame: Frame,
+    rows: np.ndarray,
+) -> T | None:
+    def share(part: slice) -> T | None:
+        with np.errstate(all="ignore"):  # outside the link's domain, the loss says so
+            return folded(map(function, frame.blocks(layout, basis, rows[part], expanded)), combine)
+
+    least = block_rows(layout.dense + 2 * layout.slots) // 2 + 1
+    return folded(in_parallel(share, shares(len(rows), least)), combine)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The `count` rows of a store, as the columns of `layout` in the coordinates of `basis`."""
+
+    store: Store
+    count: int
+    layout: Layout
+    basis: Basis
+
+    def laid_out(self, layout: Layout) -> "Source":
+        """Other columns of the same rows, not standardized."""
+        return replace(self, layout=layout, basis=Basis.identity(layout.size, layout.dense))
+
+    def reduce(
+        self,
+        function: Callable[[Block], Any],
+        batch: Batch | None = None,
+        *,
+        combine: Callable[[Any, Any], Any] = operator.add,
+        expanded: bool = False,
+    ) -> Any:
+        """Combine function(block) over a batch, or over all rows in their order.
+
+        The function may run on another thread or machine, and must not keep the block's arrays.
+        It may call `block.matrix()` only if `expanded`.
+        """
+        task = partial(_over_blocks, self.layout, self.basis, function, combine, expanded)
+        return self.store.fold(task, combine, batch)
+
+    def sample(self, rows: int) -> Batch | None:
+        """A fixed random batch of about that many rows."""
+        return None if 2 * rows > self.count else Batch(0, 0.0, rows / self.count)
+
+    def blocks(self, rng: np.random.Generator, replace: bool = False) -> Iterator[Rows]:
+        """One pass over the rows in random order. Each piece reuses the memory of the last."""
+        layout, space = self.layout, np.empty(0)
+        size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 3)
+        for frame, positions in self.store.shuffled(rng, replace, size):
+            m = len(positions)
+            if len(space) < m * layout.dense:
+                space = np.empty(m * layout.dense)
+            dense = space[: m * layout.dense].reshape(m, layout.dense)
+            slots = np.empty((m, layout.slots), dtype=np.int32), np.empty((m, layout.slots))
+            piece = Rows(dense, *slots, np.empty(m), np.empty(m), np.zeros(m))
+            order = np.argsort(positions)  # memory is read in its own order, and dealt out
+            fill = partial(self._fill, piece, frame, positions)
+            in_parallel(fill, [order[part] for part in shares(m, block_rows(layout.dense))])
+            yield piece
+
+    def _fill(self, piece: Rows, frame: Frame, positions: np.ndarray, places: np.ndarray) -> None:
+        for block in frame.blocks(self.layout, self.basis, positions[places]):
+            to, places = places[: len(block.rows)], places[len(block.rows) :]
+            deal_rows(block.dense, to, piece.dense)
+            piece.y[to], piece.weights[to] = block.y, block.weights
+            if len(block.columns):
+                piece.columns[to], piece.values[to] = block.columns.T, block.values.T
+            if block.offset is not None:
+                piece.offset[to] = block.offset
+
+
+def add_fields(first: Any, second: Any) -> Any:
+    """Combine two tuples of sums, field by field."""
+    sums = [None if a is None else a + b for a, b in zip(first, second, strict=True)]
+    return type(first)(*sums) if hasattr(first, "_fields") else tuple(sums)
