@@ -1,8 +1,8 @@
 """R-style generalized linear models, fitted by stochastic gradient descent."""
 
 from sgdglm import datasets, families, theory
-from sgdglm._api import sgdglm
+from sgdglm._api import load, sgdglm
 from sgdglm._errors import SgdglmError, SgdglmWarning
 
 __version__ = "0.1.0"
-__all__ = ["SgdglmError", "SgdglmWarning", "datasets", "families", "sgdglm", "theory"]
+__all__ = ["SgdglmError", "SgdglmWarning", "datasets", "families", "load", "sgdglm", "theory"]

@@ -1,11 +1,13 @@
-"""The function that fits a model."""
+"""The functions at the top level."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec
 
 from sgdglm._errors import unknown
+from sgdglm._results import storage
 from sgdglm._results.call import callers_names, run
 from sgdglm._results.fit import Fit
 
@@ -84,3 +86,16 @@ def sgdglm(
         SgdglmError: For bad input, an option that the method can't honour, or a divergence.
     """
     return Fit(*run(dict(locals()), callers_names()))
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `save` wrote.
+
+    Your own functions in its formula are looked up by name where you call this. A formula is code,
+    so load only files that you trust.
+
+    Raises:
+        SgdglmError: If the file is damaged or of a later version, or a function is missing.
+    """
+    fitted, compared = storage.load(path, callers_names())
+    return Fit(fitted, None, compared)

@@ -59,20 +59,37 @@ def table(fitted: Fitted, alpha: float = 0.05) -> pd.DataFrame:
     size = len(fitted.spec.names)
     beta, se = (
         estimate.spread(estimate.basis.to_user(estimate.theta), size),
-        estimate.spread(np.sqrt(variances), size),
+        estimate.spread(np.sqrt(np.maximum(variances, 0)), size),
     )
     usable = se.copy()
     usable[estimate.separated] = np.nan
+    return tested(uncertainty, beta, usable, alpha, fitted.spec.names).assign(se=se)
+
+
+def tested(
+    uncertainty: Uncertainty, beta: np.ndarray, se: np.ndarray, alpha: float, names: list[str]
+) -> pd.DataFrame:
+    """Estimates and their errors, with the tests and intervals that follow."""
     with np.errstate(all="ignore"):
-        statistic = beta / usable
-    half = critical_value(uncertainty, alpha) * usable
+        statistic = beta / se
+    half = critical_value(uncertainty, alpha) * se
     columns = {"estimate": beta, "se": se, "statistic": statistic}
     columns |= {
         "pvalue": p_value(uncertainty, statistic),
         "lower": beta - half,
         "upper": beta + half,
     }
-    return pd.DataFrame(columns, index=fitted.spec.names)
+    return pd.DataFrame(columns, index=names)
+
+
+def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    """Ratios, with delta-method errors. The tests stay those of the coefficients."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        ratios = np.exp(table.filter(["estimate", "lower", "upper", "mle_estimate"]))
+        errors = {
+            se: table[se] * ratios[se[:-2] + "estimate"] for se in ("se", "mle_se") if se in table
+        }
+    return table.assign(**ratios, **errors)
 
 
 def wald_intervals(fitted: Fitted, alpha: float) -> pd.DataFrame:

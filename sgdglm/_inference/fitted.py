@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.chunk import read_chunk
+from sgdglm._design.chunk import Chunk, read_chunk
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.frame import Frame
 from sgdglm._design.layout import Layout
@@ -20,6 +20,7 @@ from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.fit import fit
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.response import check_response_kind
+from sgdglm._inference.robust import is_robust, with_sandwich
 from sgdglm._solvers.problem import Progress
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.source import Source
@@ -38,6 +39,9 @@ class Fitted:
     sampled: tuple[str, ...]  # transforms that learnt from a sample
     checksum: int  # of all that was read
     rows_checksum: int  # of the rows used, their response and their weights
+    total: int  # rows read, used or not
+    incomplete: tuple[str, ...]  # columns whose missing values cost rows
+    read_options: Mapping[str, Any] | None = None
 
     @property
     def layout(self) -> Layout:
@@ -73,19 +77,23 @@ class Handle:
 
     def frames(self, fitted: Fitted) -> Iterator[tuple[pd.Index, Frame]]:
         """The fitted rows in the data's order, a chunk at a time, with their labels."""
+        for scope, chunk in self.chunks(fitted):
+            index = scope.data.index
+            yield index if chunk.rows is None else index[chunk.rows], fitted.spec.frame(chunk)
+
+    def chunks(self, fitted: Fitted) -> Iterator[tuple[Scope, Chunk]]:
+        """The raw columns and the model's variables, for each chunk that has a fitted row."""
         table, model, total = self.table(), fitted.spec.model, None
         try:
             table.prepare(model)
             for data in table.chunks(model.columns()):
-                chunk, survey = read_chunk(Scope(model, data, table.arrays))
+                scope = Scope(model, data, table.arrays)
+                chunk, survey = read_chunk(scope)
                 total = survey if total is None else total + survey
                 if table.in_memory:
                     _check_unchanged(fitted, total.checksum)
                 if chunk.count:
-                    yield (
-                        data.index if chunk.rows is None else data.index[chunk.rows],
-                        fitted.spec.frame(chunk),
-                    )
+                    yield scope, chunk
         finally:
             table.close()
         _check_unchanged(fitted, total.checksum if total else None)
@@ -100,25 +108,37 @@ def _check_unchanged(fitted: Fitted, checksum: int | None) -> None:
 
 
 def fit_model(
-    table: Table, model: Model, family: Family, options: Options, progress: Progress
+    table: Table,
+    model: Model,
+    family: Family,
+    options: Options,
+    progress: Progress,
+    guess: pd.Series | None = None,
 ) -> Fitted:
-    """Read the rows, fit, and give the fit's warnings."""
+    """Read the rows, fit, and give the fit's warnings. `guess` is a warm start, by name."""
     progress.report("reading")
     with opened(table, model, options.seed) as rows:
-        survey = rows.survey
+        survey, name = rows.survey, model.response.text
         check_response_kind(rows.spec, survey, rows.source, family)
+        warm = None if guess is None else np.nan_to_num(guess.reindex(rows.spec.names).to_numpy())
         estimate = fit(
-            rows.source, family, options, response_name=model.response.text, progress=progress
+            rows.source, family, options, response_name=name, warm=warm, progress=progress
         )
+        fitted = Fitted(
+            spec=rows.spec,
+            family=family,
+            options=options,
+            estimate=estimate,
+            dropped=dropped(survey),
+            sampled=rows.sampled,
+            checksum=survey.checksum,
+            rows_checksum=survey.rows_checksum,
+            total=survey.total,
+            incomplete=tuple(survey.missing),
+        )
+        if is_robust(options):
+            progress.report("robust errors")
+            estimate = with_sandwich(estimate, fitted.working(rows.source), options, rows)
     for message in estimate.warnings:
         warn(message)
-    return Fitted(
-        rows.spec,
-        family,
-        options,
-        estimate,
-        dropped(survey),
-        rows.sampled,
-        survey.checksum,
-        survey.rows_checksum,
-    )
+    return replace(fitted, estimate=estimate)

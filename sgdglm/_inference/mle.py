@@ -15,6 +15,7 @@ from sgdglm._family import KINDS, Family
 from sgdglm._fitting.estimate import NORMAL, STUDENT, Uncertainty
 from sgdglm._inference import coefficients
 from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._inference.robust import is_robust, with_sandwich
 from sgdglm._sources.source import Source, add_fields
 from sgdglm._sources.sums import Detail, as_matrix, sums
 
@@ -120,11 +121,12 @@ def fit_mle(fitted: Fitted, handle: Handle) -> Mle:
             )
         df = estimate.df_resid if family.estimates_dispersion else None
         uncertainty = Uncertainty(covariance, "", NORMAL if df is None else STUDENT, df)
-    found = coefficients.table(
-        replace(fitted, estimate=replace(estimate, theta=theta, uncertainty=uncertainty))
-    )
+        theirs = replace(estimate, theta=theta, uncertainty=uncertainty)
+        if is_robust(fitted.options):
+            theirs = with_sandwich(theirs, source, fitted.options, rows)
+    found = coefficients.table(replace(fitted, estimate=theirs))
     found.iloc[estimate.separated] = np.nan
-    return Mle(found["estimate"].to_numpy(), found["se"].to_numpy(), uncertainty.df)
+    return Mle(found["estimate"].to_numpy(), found["se"].to_numpy(), theirs.uncertainty.df)
 
 
 def comparison(fitted: Fitted, mle: Mle, alpha: float = 0.05) -> pd.DataFrame:

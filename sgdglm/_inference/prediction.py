@@ -2,45 +2,67 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sgdglm._design.basis import Basis
+from sgdglm._design.evaluate import Scope, blaming
 from sgdglm._design.frame import Block, Frame
-from sgdglm._design.model import OFFSET, columns_of
+from sgdglm._design.model import OFFSET, WEIGHTS, columns_of
 from sgdglm._design.spec import Spec
 from sgdglm._design.syntax import Node
-from sgdglm._errors import SgdglmError, counted, listed, warn
+from sgdglm._design.values import numbers
+from sgdglm._errors import SgdglmError, choose, counted, listed, unknown, warn
+from sgdglm._family import Family
+from sgdglm._inference import predictive
+from sgdglm._inference.coefficients import working_covariance
+from sgdglm._inference.distributions import check_alpha, critical_value
 from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._inference.quadratic import quadratic_form
 from sgdglm._sources.inputs import as_table
 
 # A new row is outside the span of the fitted ones when the witness of aliasing gives it this much.
 _OUTSIDE_SPAN = 1e-5
+_TINY = np.finfo(float).smallest_subnormal
 
 RowFunction = Callable[[Block], np.ndarray]
 
 
-def by_row(
-    fitted: Fitted, frame: Frame, function: RowFunction, expanded: bool = False
-) -> np.ndarray:
+class Request(NamedTuple):
+    scale: str
+    interval: str | None
+    alpha: float
+
+
+def request(fitted: Fitted, scale: Any, interval: Any, alpha: Any, weights: Any) -> Request:
+    """The user's options, checked before any row is read."""
+    scale = choose("type", scale, ["response", "link"])
+    if interval is not None:
+        interval = choose("interval", interval, ["confidence", "prediction"])
+        working_covariance(fitted.estimate)
+    if interval == "prediction":
+        predictive.distribution_of(fitted.estimate.family)
+        if scale == "link":
+            raise SgdglmError('A prediction interval is for a response, so type="link" has none.')
+    elif weights is not None:
+        raise SgdglmError('weights= matters only with interval="prediction".')
+    return Request(scale, interval, check_alpha(alpha))
+
+
+def by_row(fitted: Fitted, frame: Frame, function: RowFunction) -> np.ndarray:
     """function(block) on the rows that a frame uses. Its last axis is the rows."""
-    blocks = frame.blocks(fitted.layout, fitted.estimate.basis, frame.used(), expanded)
-    return np.concatenate([function(block) for block in blocks], axis=-1)
+    blocks = frame.blocks(fitted.layout, fitted.estimate.basis, frame.used())
+    with np.errstate(all="ignore"):
+        return np.concatenate([function(block) for block in blocks], axis=-1)
 
 
-def on_fitted_rows(
-    fitted: Fitted, handle: Handle, function: RowFunction, expanded: bool = False
-) -> pd.DataFrame:
+def on_fitted_rows(fitted: Fitted, handle: Handle, function: RowFunction) -> pd.DataFrame:
     """A column for each row of function(block), on the labels of the rows that the fit used."""
     frames = handle.frames(fitted)
-    return pd.concat(
-        [
-            pd.DataFrame(by_row(fitted, frame, function, expanded).T, index)
-            for index, frame in frames
-        ]
-    )
+    return pd.concat([pd.DataFrame(by_row(fitted, f, function).T, index) for index, f in frames])
 
 
 def linear_predictor(fitted: Fitted) -> RowFunction:
@@ -48,27 +70,137 @@ def linear_predictor(fitted: Fitted) -> RowFunction:
     return lambda block: block.eta(theta)
 
 
+def _predictor(fitted: Fitted, asked: Request) -> RowFunction:
+    """The prediction; or, with an interval, the prediction, its error and the two limits."""
+    estimate, family, eta_of = fitted.estimate, fitted.estimate.family, linear_predictor(fitted)
+    if asked.interval is None:
+        return eta_of if asked.scale == "link" else lambda block: family.means(eta_of(block)).mu
+    variance_of = quadratic_form(estimate.basis, working_covariance(estimate))
+    q = critical_value(estimate.uncertainty, asked.alpha)
+
+    def with_interval(block: Block) -> np.ndarray:
+        eta, se = eta_of(block), np.sqrt(np.maximum(variance_of(block), 0))
+        if asked.scale == "link":
+            return np.array([eta, se, eta - q * se, eta + q * se])
+        mu, slope, variance = family.means(eta)
+        error = np.abs(slope) * se
+        if asked.interval == "confidence":
+            limits = np.sort([_mean_at(family, eta, eta + z * se) for z in (-q, q)], axis=0)
+        else:
+            known = (family, estimate.dispersion, mu, error, block.trials)
+            limits = np.array([predictive.quantile(*known, z) for z in (-q, q)])
+            limits[:, np.isnan(variance + block.trials)] = np.nan
+        return np.array([mu, error, *limits])
+
+    return with_interval
+
+
+def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """The mean at a limit of eta's interval, which stops at the edge of the link's domain."""
+    if family.link in ("inverse", "inverse_squared", "sqrt"):
+        limit = np.where(limit * eta > 0, limit, np.sign(eta) * _TINY)
+    mu = family.means(limit).mu
+    if family.name == "gaussian":
+        return mu
+    return np.clip(mu, 0, 1 if family.is_binomial else np.inf)
+
+
+def _labelled(
+    fitted: Fitted, asked: Request, function: RowFunction, index: pd.Index, frame: Frame
+) -> Any:
+    """`index` labels either all of the frame's rows, or those that it uses."""
+    values = np.full((1 if asked.interval is None else 4, len(index)), np.nan)
+    if frame.count:
+        places = frame.used() if len(index) == frame.size else slice(None)
+        values[:, places] = by_row(fitted, frame, function)
+    if asked.interval is None:
+        return pd.Series(values[0], index)
+    return pd.DataFrame(values.T, index, ["fit", "se", "lower", "upper"])
+
+
+def predictions(fitted: Fitted, asked: Request, frames: Iterator[tuple[pd.Index, Frame]]) -> Any:
+    """An iterator of a Series, or with an interval a DataFrame, for each frame."""
+    function = _predictor(fitted, asked)
+    return (_labelled(fitted, asked, function, index, frame) for index, frame in frames)
+
+
+def joined(fitted: Fitted, asked: Request, frames: Iterator[tuple[pd.Index, Frame]]) -> Any:
+    if parts := list(predictions(fitted, asked, frames)):
+        return pd.concat(parts)
+    empty = pd.DataFrame(columns=["fit", "se", "lower", "upper"], dtype=float)
+    return empty if asked.interval else pd.Series(dtype=float)
+
+
 def new_frames(
-    fitted: Fitted, newdata: Any, offset: Any, read_options: Mapping[str, Any] | None = None
+    fitted: Fitted,
+    asked: Request,
+    newdata: Any,
+    offset: Any,
+    weights: Any,
+    read_options: Mapping[str, Any] | None,
 ) -> Iterator[tuple[pd.Index, Frame]]:
     """New rows, a chunk at a time. Those that lack a value are not among a frame's `rows`."""
     spec = with_offset(fitted, offset)
-    table = as_table(
-        newdata, {} if offset is None or isinstance(offset, str) else {OFFSET: offset}, read_options
-    )
+    arrays = {} if offset is None or isinstance(offset, str) else {OFFSET: offset}
+    if not (weights is None or isinstance(weights, str | Real)):
+        arrays[WEIGHTS], weights = weights, WEIGHTS
+    arrays = {k: np.asarray(v) if isinstance(v, list | tuple) else v for k, v in arrays.items()}
+    table, reading = as_table(newdata, arrays, read_options), spec.model
+    if asked.interval == "prediction" and weights is None:
+        weights = _own_weights(fitted, table.columns)
+    if isinstance(weights, str):
+        if weights not in table.columns:
+            raise unknown("column", weights, table.columns)
+        # A prediction reads the offsets' columns as numbers, and so it will this one.
+        reading = replace(reading, offsets=(*reading.offsets, Node("column", weights, (), weights)))
     if spec.across_rows:
         warn(
             f"{listed(spec.across_rows)} depends on other rows, so it is worked out afresh on the "
             "new data."
         )
-    try:
-        table.prepare(spec.model, predicting=True)
-        for data in table.chunks(spec.model.columns(predicting=True)):
-            frame = spec.frame_to_predict(data, table.arrays)
-            _check_span(fitted, frame)
-            yield data.index, frame
-    finally:
-        table.close()
+
+    def frames() -> Iterator[tuple[pd.Index, Frame]]:
+        try:
+            table.prepare(reading, predicting=True)
+            for data in table.chunks(reading.columns(predicting=True)):
+                frame = spec.frame_to_predict(data, table.arrays)
+                _check_span(fitted, frame)
+                if weights is not None:
+                    scope = Scope(reading, data, table.arrays)
+                    frame = replace(frame, weights=_weights(scope, weights))
+                yield data.index, frame
+        finally:
+            table.close()
+
+    return frames()
+
+
+def _own_weights(fitted: Fitted, columns: list[str]) -> str | None:
+    """The column that weighted the fit. A new response's spread depends on its weight."""
+    model = fitted.spec.model
+    has_trials = fitted.family.is_binomial and model.response.value == "cbind"
+    if not has_trials and model.weights is None:
+        return None
+    if not has_trials and model.weights is not None and model.weights.value in columns:
+        return str(model.weights.value)
+    what = "number of trials" if fitted.family.is_binomial else "prior weight"
+    raise SgdglmError(
+        f"A prediction interval needs each new row's {what}. Give weights=, as a number, a "
+        "column's name or an array."
+    )
+
+
+def _weights(scope: Scope, weights: Any) -> np.ndarray:
+    if isinstance(weights, str):
+        with blaming(Node("column", weights, (), weights)):
+            weights = numbers(scope.column(weights))
+    values = np.full(len(scope.data), weights, dtype=float)
+    if len(bad := values[(values <= 0) | np.isinf(values)]):
+        raise SgdglmError(
+            f"weights must be positive and finite, but are not in {counted(len(bad), 'row')}, "
+            f"such as {bad[0]:g}."
+        )
+    return values
 
 
 def with_offset(fitted: Fitted, offset: Any) -> Spec:
@@ -100,12 +232,3 @@ def _check_span(fitted: Fitted, frame: Frame) -> None:
             f"The prediction for {counted(count, 'row')} depends on an aliased coefficient, which "
             "the data could not estimate. It is taken as zero."
         )
-
-
-def predicted(fitted: Fitted, index: pd.Index, frame: Frame, scale: str) -> pd.Series:
-    eta = np.full(len(index), np.nan)
-    if frame.count:
-        eta[frame.used() if len(index) == frame.size else slice(None)] = by_row(
-            fitted, frame, linear_predictor(fitted)
-        )
-    return pd.Series(eta if scale == "link" else fitted.estimate.family.means(eta).mu, index)

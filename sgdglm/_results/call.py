@@ -1,13 +1,16 @@
 """From the arguments of a call to a finished fit. `sgdglm()` and `update()` both come here."""
 
+import os
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sgdglm._design.model import CLUSTER, OFFSET, SUBSET, WEIGHTS, bind
-from sgdglm._errors import caller
+from sgdglm._errors import SgdglmError, caller
 from sgdglm._family import resolve
 from sgdglm._fitting.options import check_options
 from sgdglm._inference.fitted import Fitted, Handle, fit_model
@@ -15,8 +18,8 @@ from sgdglm._results.progress import showing
 
 # The arguments that name a column or give its values, and what a column of given values is called.
 BY_ROW = {"weights": WEIGHTS, "offset": OFFSET, "cluster": CLUSTER, "subset": SUBSET}
-_SOLVER_OPTIONS = ("method", "learning_rate", "passes", "batch_size", "replace", "standardize")
-_SOLVER_OPTIONS += ("start", "cov_type", "tol", "seed")  # type: ignore[assignment]
+SOLVER_OPTIONS = ["method", "learning_rate", "passes", "batch_size", "replace", "standardize"]
+SOLVER_OPTIONS += ["start", "cov_type", "tol", "seed"]
 
 
 def callers_names() -> Mapping[str, Any]:
@@ -25,10 +28,12 @@ def callers_names() -> Mapping[str, Any]:
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 
-def run(arguments: Mapping[str, Any], namespace: Mapping[str, Any]) -> tuple[Fitted, Handle]:
-    """`arguments` are all of `sgdglm()`'s, by name."""
+def run(
+    arguments: Mapping[str, Any], namespace: Mapping[str, Any], guess: pd.Series | None = None
+) -> tuple[Fitted, Handle]:
+    """`arguments` are all of `sgdglm()`'s, by name. `guess` is a warm start."""
     family = resolve(arguments["family"], arguments["link"])
-    solver = {name: arguments[name] for name in _SOLVER_OPTIONS}
+    solver = {name: arguments[name] for name in SOLVER_OPTIONS}
     options = check_options(clustered=arguments["cluster"] is not None, **solver)
     columns, arrays = {}, {}
     for role, stand_in in BY_ROW.items():
@@ -40,4 +45,21 @@ def run(arguments: Mapping[str, Any], namespace: Mapping[str, Any]) -> tuple[Fit
     with showing(arguments["progress"]) as progress:
         table = handle.table()
         model = bind(arguments["formula"], table.columns, namespace, **columns)
-        return fit_model(table, model, family, options, progress), handle
+        # A fixed number of passes would end somewhere else from another start.
+        guess = guess if options.converges and options.passes is None else None
+        fitted = fit_model(table, model, family, options, progress, guess)
+    return replace(fitted, read_options=handle.read_options), handle
+
+
+def handle_on(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> Handle:
+    """A handle on rows that the user gives again, as `data=`."""
+    is_path = isinstance(data, str | os.PathLike | list | tuple)
+    handle = Handle(data, arrays, fitted.read_options if is_path else None)
+    needed = fitted.spec.model.columns()
+    for role, stand_in in BY_ROW.items():
+        if stand_in in needed and stand_in not in handle.table().columns:
+            raise SgdglmError(
+                f"The fit's {role}= was an array, which a saved fit does not keep. Add it to the "
+                f"data as a column named {stand_in!r}."
+            )
+    return handle

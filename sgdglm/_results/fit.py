@@ -1,5 +1,7 @@
 """The result of a fit. It is thin: the work is done by functions in the layers below."""
 
+import os
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +15,11 @@ from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.fitted import Fitted, Handle
 from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary
+from sgdglm._results import context, storage
+from sgdglm._results.call import handle_on
+
+_GLANCE = ["nobs", "df_resid", "deviance", "null_deviance", "dispersion", "llf", "aic", "bic"]
+_GLANCE += ["theta", "method", "passes", "converged", "distance_to_mle"]
 
 
 class Fit:
@@ -28,9 +35,16 @@ class Fit:
         formula = self._fitted.spec.model.formula
         return f"<sgdglm fit of {formula[:200]!r}: {self._estimate.family}, {self.nobs:,} rows>"
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return (*context.detached(self._fitted), self._compared)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        fitted, names, compared = state
+        Fit.__init__(self, context.attached(fitted, names), None, compared)
+
     def _rows(self, data: Any = None) -> Handle:
         if data is not None:
-            return Handle(data, self._handle.arrays if self._handle else {})
+            return handle_on(self._fitted, data, self._handle.arrays if self._handle else {})
         if self._handle is None:
             raise SgdglmError(
                 "This needs the fitted rows, which a saved fit does not keep. Pass them as data=."
@@ -195,12 +209,79 @@ class Fit:
         return Summary(report(self._fitted, beside, flag("exponentiate", exponentiate), alpha))
 
     def predict(
-        self, newdata: Any = None, *, type: str = "response", offset: Any = None
-    ) -> pd.Series:
-        """Predictions on newdata's index, or on the rows used."""
-        scale = choose("type", type, ["response", "link"])
+        self,
+        newdata: Any = None,
+        *,
+        type: str = "response",
+        interval: str | None = None,
+        alpha: float = 0.05,
+        offset: Any = None,
+        weights: Any = None,
+        read_options: Mapping[str, Any] | None = None,
+        data: Any = None,
+    ) -> Any:
+        """Predictions on newdata's index, or on the rows used; NaN where a value is missing.
+
+        Args:
+            newdata: Anything that `sgdglm()` takes as data.
+            type: `"response"` for the mean, or `"link"` for the linear predictor.
+            interval: `"confidence"` for the mean, or `"prediction"` for a new response.
+            alpha: One minus the interval's level.
+            offset: In place of the fit's `offset=`: a column's name, or an array.
+            weights: For a prediction interval, the new rows' prior weights or binomial trials: a
+                number, a column's name or an array. By default, the fit's own column.
+            read_options: For a CSV file, as in `sgdglm()`.
+            data: The fitted rows, for a saved fit without `newdata`.
+
+        Returns:
+            A Series; with an interval, a DataFrame of `fit`, `se`, `lower` and `upper`, in which
+            `se` is the standard error of `fit`.
+        """
+        fitted = self._fitted
+        asked = prediction.request(fitted, type, interval, alpha, weights)
         if newdata is None:
-            frames = self._rows().frames(self._fitted)
+            if any(value is not None for value in (offset, weights, read_options)):
+                raise SgdglmError("offset=, weights= and read_options= are for newdata.")
+            frames = self._rows(data).frames(fitted)
+        elif data is not None:
+            raise SgdglmError("Give newdata or data=, not both.")
         else:
-            frames = prediction.new_frames(self._fitted, newdata, offset)
-        return pd.concat([prediction.predicted(self._fitted, *chunk, scale) for chunk in frames])
+            frames = prediction.new_frames(fitted, asked, newdata, offset, weights, read_options)
+        return prediction.joined(fitted, asked, frames)
+
+    def predict_chunks(
+        self,
+        source: Any,
+        *,
+        type: str = "response",
+        interval: str | None = None,
+        alpha: float = 0.05,
+        offset: Any = None,
+        weights: Any = None,
+        read_options: Mapping[str, Any] | None = None,
+    ) -> Iterator[Any]:
+        """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
+        asked = prediction.request(self._fitted, type, interval, alpha, weights)
+        frames = prediction.new_frames(self._fitted, asked, source, offset, weights, read_options)
+        return prediction.predictions(self._fitted, asked, frames)
+
+    def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
+        """A row a coefficient: `term`, `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.
+
+        Args:
+            alpha: One minus the intervals' level.
+            exponentiate: Give odds ratios or rate ratios, with delta-method errors.
+        """
+        table = coefficients.table(self._fitted, alpha)
+        if flag("exponentiate", exponentiate):
+            table = coefficients.exponentiated(table)
+        return table.reset_index(names="term")
+
+    def glance(self) -> pd.DataFrame:
+        """One row of the fit's figures, under the names of its attributes."""
+        figures = {name: getattr(self, name) for name in _GLANCE}
+        return pd.DataFrame([figures]).astype({"theta": float})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, without its rows, as one JSON file that `load` reads."""
+        storage.save(path, self._fitted, self._compared)

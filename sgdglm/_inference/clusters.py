@@ -1,0 +1,100 @@
+"""The sum over clusters of each one's gradient times its transpose, in bounded memory.
+
+A cluster's gradient is dense in the numeric columns, and has only the levels that its rows have.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sgdglm._design.frame import Block
+from sgdglm._family import Family
+from sgdglm._sources.source import Source
+
+# The gradients held at once have about this many values. More clusters take more sweeps.
+_MOST_VALUES = 10_000_000
+# Past this share of non-zeros, a dense product is quicker than a sparse one.
+_DENSE_SHARE = 0.1
+
+
+class Totals(NamedTuple):
+    """A column of `values` for each key. Keys are below `bound`."""
+
+    keys: np.ndarray
+    values: np.ndarray
+    bound: int
+
+
+# Totals not yet merged: of the dense columns by cluster, and of the slots by cluster and column.
+Parts = tuple[list[Totals], list[Totals]]
+
+
+def _by_key(keys: np.ndarray, values: np.ndarray, bound: int) -> Totals:
+    few = bound <= len(keys)  # then counting into every key is quicker than sorting
+    found, which = (np.arange(bound), keys) if few else np.unique(keys, return_inverse=True)
+    totals = np.empty((len(values), len(found)))
+    for total, row in zip(totals, values, strict=True):
+        total[:] = np.bincount(which, row, len(found))
+    return Totals(found, totals, bound)
+
+
+def _merged(parts: list[Totals]) -> Totals:
+    keys, values, bounds = zip(*parts, strict=True)
+    return _by_key(np.concatenate(keys), np.concatenate(values, axis=1), bounds[0])
+
+
+def _gathered(parts: list[Totals]) -> list[Totals]:
+    """Merge only once the rest outweigh the first, so that merging costs linear time in all."""
+    waiting = sum(len(part.keys) for part in parts[1:])
+    return [_merged(parts)] if waiting >= len(parts[0].keys) else parts
+
+
+def _combine(first: Parts, second: Parts) -> Parts:
+    return _gathered(first[0] + second[0]), _gathered(first[1] + second[1])
+
+
+def _block_gradients(family: Family, theta: np.ndarray, clusters: range, block: Block) -> Parts:
+    assert block.frame.cluster is not None
+    cluster = block.frame.cluster[block.rows].astype(np.int64) - clusters.start
+    inside = (cluster >= 0) & (cluster < len(clusters))
+    rows = slice(None) if inside.all() else inside
+    cluster, width = cluster[rows], block.size + 1  # a slot's column −1 takes the spare place
+    slope = family.terms(block.eta(theta), block.y, block.weights).slope[rows]
+    cells = (cluster * width + 1 + block.columns[:, rows]).ravel()
+    return (
+        [_by_key(cluster, block.dense[:, rows] * slope, len(clusters))],
+        [_by_key(cells, (block.values[:, rows] * slope).reshape(1, -1), len(clusters) * width)],
+    )
+
+
+def _outer(parts: Parts, count: int, size: int) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    by_cluster, by_cell = map(_merged, parts)
+    d = len(by_cluster.values)
+    dense = np.zeros((count, d))
+    dense[by_cluster.keys] = by_cluster.values.T
+    slots = csr_array((by_cell.values[0], np.divmod(by_cell.keys, size + 1)), (count, size + 1))
+    slots = slots[:, d + 1 :]
+    crossed = slots.T @ dense
+    if slots.nnz > _DENSE_SHARE * count * (size - d):
+        full = slots.toarray()
+        square = full.T @ full
+    else:
+        square = (slots.T @ slots).toarray()
+    return np.block([[dense.T @ dense, crossed.T], [crossed, square]])
+
+
+def cluster_outer(source: Source, family: Family, theta: np.ndarray, count: int) -> np.ndarray:
+    """In the source's coordinates, for `count` clusters."""
+    layout, basis = source.layout, source.basis
+    width = layout.size
+    if basis.rotation is None:
+        width = min(width, layout.dense + 2 * layout.slots * -(-source.count // count))
+    step, total = max(1, _MOST_VALUES // width), np.zeros((layout.size, layout.size))
+    for start in range(0, count, step):
+        clusters = range(start, min(start + step, count))
+        function = partial(_block_gradients, family, basis.to_block(theta), clusters)
+        total += _outer(source.reduce(function, combine=_combine), len(clusters), layout.size)
+    return basis.from_block(basis.from_block(total).T)
