@@ -19,6 +19,7 @@ from sgdglm._design.transforms import Sketch
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.source import Source, Store
+from sgdglm._sources.text_columns import noting_text
 
 Coder = Callable[[Chunk], Frame]
 
@@ -69,7 +70,7 @@ def opened(table: Table, model: Model, seed: int = 0) -> Iterator[Opened]:
             model, sampled = _learn(table, model)
             survey, make_store = table.read(model, seed)
             _check(survey, table)
-            spec = specify(model, survey)
+            spec = specify(noting_text(model, survey), survey)
             clusters = survey.levels[CLUSTER].values if CLUSTER in survey.levels else None
             layout = spec.layout
             store = make_store(partial(spec.frame, clusters=clusters))
@@ -123,6 +124,5 @@ def _check(survey: Survey, table: Table) -> None:
     if survey.across_rows and not table.in_memory:
         raise SgdglmError(
             f"{listed(sorted(survey.across_rows))} depends on other rows than its own, so it can't "
-            "be "
-            "worked out chunk by chunk. Use mean(x), sd(x) or scale(x), or add it as a column."
+            "be worked out chunk by chunk. Use mean(x), sd(x) or scale(x), or add it as a column."
         )

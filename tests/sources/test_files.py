@@ -13,8 +13,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from sgdglm import SgdglmError, datasets
-from sgdglm._sources import arrow_chunks, csv_cells
-from sgdglm._sources.files import FileTable
+from sgdglm._sources.files import arrow_chunks, csv_cells
+from sgdglm._sources.files.stream import FileStream
 
 CLEAN = "y,x,city,ok\n1,2.5,Köln,True\n0,,New York,False\n3,-1.125,Oslo,True\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -42,7 +42,7 @@ def small_chunks(monkeypatch):
 
 
 def read(path, text=(), **options):
-    table = FileTable(path, options)
+    table = FileStream(path, options)
     chunks = list(table.chunks(table.columns, text))
     table.close()
     assert all(chunk.dtypes.equals(chunks[0].dtypes) for chunk in chunks)
@@ -182,7 +182,7 @@ def test_the_last_row_counts(save, small_chunks, early, late, dtype, expected):
 
 def test_csv_is_parsed_once(save, small_chunks):
     path = save(column(*range(1000)))
-    table = FileTable(path, None)
+    table = FileStream(path, None)
     table.prepare(["i", "x"])
     path.unlink()
     pairs = list(zip(table.chunks(["x"]), table.chunks(["i"]), strict=True))
@@ -216,7 +216,7 @@ def test_a_full_disk(save, monkeypatch):
 )
 def test_bad_options(save, options, message):
     with pytest.raises(SgdglmError, match=message):
-        FileTable(save(CLEAN), options)
+        FileStream(save(CLEAN), options)
 
 
 def test_bad_files(save, tmp_path):
@@ -232,7 +232,7 @@ def test_bad_files(save, tmp_path):
     with pytest.raises(SgdglmError, match="is for CSV"):
         read(save({"x": [1]}, "b.parquet"), sep=";")
     with pytest.raises(SgdglmError, match="Did you mean 'city'"):
-        FileTable(save(CLEAN), None).prepare(["cty"])
+        FileStream(save(CLEAN), None).prepare(["cty"])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -249,7 +249,7 @@ def test_folders_globs_and_partitions(save, tmp_path, suffix):
     expected = {"x": [3, 4], "y": [1, 2.5], "year": [2020, 2021], "city": ["Oslo", "New York"]}
     for path in (tmp_path, tmp_path / "**" / f"*.{suffix}", tmp_path / "year=*"):
         assert read(path).to_dict("list") == expected
-    assert pd.concat(FileTable(tmp_path, None).chunks(["year"]))["year"].tolist() == [2020, 2021]
+    assert pd.concat(FileStream(tmp_path, None).chunks(["year"]))["year"].tolist() == [2020, 2021]
     part("year=2022/city=Oslo/p", x=3, w=1)
     with pytest.raises(SgdglmError, match=r"different columns.*'w', 'y'"):
         read(tmp_path)
@@ -275,7 +275,7 @@ def test_parquet_types(tmp_path, small_chunks, row_group_size, statistics):
     frame.to_parquet(path, row_group_size=row_group_size, write_statistics=statistics, index=True)
     kinds = {"n": "int64", "gap": "float64", "price": "float64", "day": "datetime64[ms]"}
     assert_frame_equal(read(path), frame.astype(kinds), check_exact=True)
-    assert sum(map(len, FileTable(path, None).chunks([]))) == 300
+    assert sum(map(len, FileStream(path, None).chunks([]))) == 300
 
 
 def test_parquet_files_agree_on_types(save, tmp_path):
@@ -293,10 +293,10 @@ def test_parquet_files_agree_on_types(save, tmp_path):
 
 
 def test_parquet_chunks_are_bounded(save, tmp_path, small_chunks):
-    big = FileTable(save({"x": np.zeros(5000), "s": ["a" * 100] * 5000}, "big.parquet"), None)
+    big = FileStream(save({"x": np.zeros(5000), "s": ["a" * 100] * 5000}, "big.parquet"), None)
     assert max(len(chunk) for chunk in big.chunks(["x"])) * 8 < 2 * 4096
     assert max(len(chunk) for chunk in big.chunks(["s"])) * 100 < 2 * 4096
     for i in range(5):
         save({"x": [i]}, f"tiny/{i}.parquet")
-    [chunk] = FileTable(tmp_path / "tiny", None).chunks(["x"])
+    [chunk] = FileStream(tmp_path / "tiny", None).chunks(["x"])
     assert chunk["x"].tolist() == [0, 1, 2, 3, 4]

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, require, unknown
-from sgdglm._sources.paths import find_parts
+from sgdglm._sources.files.paths import find_parts
 
 
-class FileTable:
+class FileStream:
     """A table in a file, a folder or a glob. Making one reads only the headers."""
 
     def __init__(
@@ -18,9 +18,9 @@ class FileTable:
     ) -> None:
         require("pyarrow", "files")
         # These import pyarrow, which is optional.
-        from sgdglm._sources.csv_dialect import checked_options
-        from sgdglm._sources.csv_reader import CsvReader
-        from sgdglm._sources.parquet import ParquetReader
+        from sgdglm._sources.files.csv_dialect import checked_options
+        from sgdglm._sources.files.csv_reader import CsvReader
+        from sgdglm._sources.files.parquet import ParquetReader
 
         parts = find_parts(path)
         self._reader: CsvReader | ParquetReader
@@ -34,12 +34,15 @@ class FileTable:
         self.columns: list[str] = self._reader.columns
         self._ready: list[str] | None = None
         self._text: set[str] = set()
+        self._verbatim: set[str] = set()
 
-    def prepare(self, columns: Sequence[str], text: Collection[str] = ()) -> None:
+    def prepare(
+        self, columns: Sequence[str], text: Collection[str] = (), verbatim: Collection[str] = ()
+    ) -> None:
         """Settle the type of each column from the whole table.
 
-        A column in `text` is used as a factor, so it may mix numbers and words. CSV is parsed here,
-        and again only if a later call names a new column.
+        A column in `text` is used as a factor, so it may mix numbers and words. One in `verbatim`
+        is text whatever it looks like. CSV is parsed here, and again only for a new column.
         """
         known = set(self.columns)
         for name in columns:
@@ -47,9 +50,10 @@ class FileTable:
                 raise unknown("column", name, self.columns)
         if self._ready is None or not set(columns) <= set(self._ready):
             wanted = list(dict.fromkeys([*(self._ready or ()), *columns]))
-            self._reader.prepare(wanted, self._text.union(text))
+            self._reader.prepare(wanted, self._text.union(text), self._verbatim.union(verbatim))
             self._ready = wanted
             self._text.update(text)
+            self._verbatim.update(verbatim)
 
     def chunks(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[pd.DataFrame]:
         """Frames of bounded size in file order, indexed by row number; at least one.

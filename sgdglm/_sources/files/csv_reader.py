@@ -6,16 +6,16 @@ import pandas as pd
 import pyarrow as pa
 
 from sgdglm._errors import SgdglmError
-from sgdglm._sources.arrow_chunks import gathered, to_frame, to_pandas
-from sgdglm._sources.csv_cells import read_cells
-from sgdglm._sources.csv_dialect import Options, find_dialect
-from sgdglm._sources.csv_types import Column
-from sgdglm._sources.paths import Part, check_columns
-from sgdglm._sources.spool import Spool
+from sgdglm._sources.files.arrow_chunks import gathered, to_frame, to_pandas
+from sgdglm._sources.files.csv_cells import read_cells
+from sgdglm._sources.files.csv_dialect import Options, find_dialect
+from sgdglm._sources.files.csv_types import Column
+from sgdglm._sources.files.paths import Part, check_columns
+from sgdglm._sources.files.spool import Spool
 
 
 class CsvReader:
-    """The CSV side of a `FileTable`."""
+    """The CSV side of a `FileStream`."""
 
     def __init__(self, parts: list[Part], options: Options) -> None:
         self._files = [(part, find_dialect(part.path, options)) for part in parts]
@@ -26,13 +26,16 @@ class CsvReader:
         self._spool: Spool | None = None
         self._stored: dict[str, tuple[int, pa.DataType, bool]] = {}
 
-    def prepare(self, names: list[str], text: Collection[str]) -> None:
+    def prepare(self, names: list[str], text: Collection[str], verbatim: Collection[str]) -> None:
         """Parse these columns and settle their types."""
         for part, dialect in self._files:
             for name in names:
                 if dialect.names.count(name) > 1:
                     raise SgdglmError(f"{part.path} has several columns named {name!r}.")
-        columns = [Column(n, n in text, self._options.decimal, self._options.na) for n in names]
+        columns = [
+            Column(n, n in text, self._options.decimal, self._options.na, n in verbatim)
+            for n in names
+        ]
         spool = self._parse(columns)
         try:
             mark = self._likely_mark()

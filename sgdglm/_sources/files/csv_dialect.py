@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sgdglm._errors import SgdglmError, unknown
-from sgdglm._sources.csv_types import decimal_marks
+from sgdglm._sources.files.csv_types import decimal_marks
 
 _SEPARATORS = ",;\t| "
 # Enough for the table to outnumber any titles above it.

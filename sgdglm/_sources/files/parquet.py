@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sgdglm._errors import SgdglmError
-from sgdglm._sources import arrow_chunks
-from sgdglm._sources.arrow_chunks import gathered, to_frame, to_pandas
-from sgdglm._sources.csv_types import Column
-from sgdglm._sources.paths import Part, check_columns
+from sgdglm._sources.files import arrow_chunks
+from sgdglm._sources.files.arrow_chunks import gathered, to_frame, to_pandas
+from sgdglm._sources.files.csv_types import Column
+from sgdglm._sources.files.paths import Part, check_columns
 
 # Without a buffer for each column, Arrow loads a whole row group however few rows are asked for.
 _BUFFER_BYTES = 64 << 10
@@ -32,7 +32,7 @@ class _Target:
 
 
 class ParquetReader:
-    """The Parquet side of a `FileTable`."""
+    """The Parquet side of a `FileStream`."""
 
     def __init__(self, parts: list[Part]) -> None:
         self._parts = parts
@@ -56,7 +56,7 @@ class ParquetReader:
         self._targets: dict[str, _Target] = {}
         self._key_values: dict[str, pa.Array] = {}
 
-    def prepare(self, names: list[str], text: Collection[str]) -> None:
+    def prepare(self, names: list[str], text: Collection[str], verbatim: Collection[str]) -> None:
         """Settle the types. Only categoricals, and files with no statistics, are read for it."""
         new = [name for name in names if name not in self._targets]
         types = {name: self._common_type(name) for name in new if name not in self._keys}
@@ -65,7 +65,7 @@ class ParquetReader:
         )
         for name in new:
             if name in self._keys:
-                self._targets[name] = self._key_target(name)
+                self._targets[name] = self._key_target(name, name in verbatim)
             elif target := self._categorical_target(name, types[name]):
                 self._targets[name] = target
             elif name in gaps and pa.types.is_integer(types[name]):
@@ -156,8 +156,8 @@ class ParquetReader:
             return _Target(to, levels=levels, ordered=coded[0].ordered)
         return _Target(to, levels=levels.sort(), ordered=self._categorical[name])
 
-    def _key_target(self, name: str) -> _Target:
-        column = Column(name, factor=True)
+    def _key_target(self, name: str, verbatim: bool) -> _Target:
+        column = Column(name, factor=True, verbatim=verbatim)
         cells = pa.array([part.keys[name] for part in self._parts])
         column.read(cells)
         to = column.settle(".")

@@ -98,6 +98,7 @@ class Column:
     factor: bool
     decimal: str | None = None
     na: Collection[str] = ()
+    verbatim: bool = False  # it is text, whatever it looks like
     missing: bool = False
     stale: bool = False
     _examples: dict[str, str] = field(default_factory=dict)
@@ -145,7 +146,7 @@ class Column:
             )
         if inexact:
             reading = "text"
-        elif reading == "text" and not self.factor:
+        elif reading == "text" and not (self.factor or self.verbatim):
             self._check_text()
         elif reading in (".", ",") and not self.decimal and reading not in forms:
             doubts = sorted(forms & {".?", ",?"})
@@ -192,6 +193,8 @@ class Column:
     def _reading(self) -> str:
         """How to read all the forms seen so far: as a type, or by a decimal mark."""
         forms = set(self._examples)
+        if self.verbatim:
+            return "text"
         if forms == {"boolean"}:
             return "boolean"
         marks = (forms | {self.decimal}) & {".", ","}

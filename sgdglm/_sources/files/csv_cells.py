@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sgdglm._errors import SgdglmError, counted
-from sgdglm._sources.csv_dialect import Dialect, read_lines
+from sgdglm._sources.files.csv_dialect import Dialect, read_lines
 
 # Arrow reads some tens of blocks ahead, so this sets the memory that parsing takes.
 _BLOCK_BYTES = 1 << 20

@@ -1,0 +1,168 @@
+"""A Dask frame as a table. Its rows stay on the workers, and only sums travel.
+
+Every task is a pure function of a partition and the seed, so Dask can redo a lost worker's share.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.chunk import Survey, read_chunk
+from sgdglm._design.evaluate import Scope
+from sgdglm._design.frame import Frame
+from sgdglm._design.model import Model
+from sgdglm._errors import SgdglmError, unknown
+from sgdglm._kernels.threads import serial_blas
+from sgdglm._sources.memory import text_labelled
+from sgdglm._sources.parts import shuffle, span
+from sgdglm._sources.source import Batch, Store, Task, folded
+from sgdglm._sources.table import Coder
+
+# How many sums one task adds up. Fewer would mean more tasks, and more would crowd one worker.
+_FAN_IN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A partition's used rows, shuffled: a Chunk and its survey at first, and then a Frame."""
+
+    rows: Any
+    phase: float
+    nbytes: int
+    survey: Survey | None = None
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this to send tasks to the rows, and to spill rows to disk."""
+        return self.nbytes
+
+
+def _read(model: Model, seed: int, data: pd.DataFrame, number: int) -> _Part | None:
+    if len(data) == 0:  # its columns may have any type
+        return None
+    with serial_blas():
+        chunk, survey = read_chunk(Scope(model, text_labelled(data)))
+    chunk, phase = shuffle(chunk, seed, number)
+    arrays = [*chunk.codes.values(), *(c for columns in chunk.numbers.values() for c in columns)]
+    return _Part(chunk, phase, sum(array.nbytes for array in arrays), survey)
+
+
+def _survey(part: _Part | None) -> Survey | None:
+    return None if part is None else part.survey
+
+
+def _code(coder: Coder, part: _Part) -> _Part:
+    return _Part(coder(part.rows), part.phase, part.nbytes)
+
+
+def _apply(function: Callable[[Scope, int], Any], model: Model, data: Any, number: int) -> Any:
+    return function(Scope(model, text_labelled(data)), number) if len(data) else None
+
+
+def _visit(task: Task, batch: Batch | None, part: _Part) -> Any:
+    start, stop = span(part.rows.size, part.phase, batch)
+    with serial_blas():
+        return task(part.rows, np.arange(start, stop)) if stop > start else None
+
+
+def _combine(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
+    return folded(results, combine)
+
+
+def _task(function: Callable[..., Any], *fixed: Any) -> Any:
+    """Inside a partial, our values are safe from being taken apart in search of Dask objects."""
+    return dask.delayed(partial(function, *fixed), pure=False)
+
+
+def _total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """Add up on the workers, in a tree whose shape doesn't depend on who finishes first."""
+    add = _task(_combine, combine)
+    while len(results) > 1:
+        results = [add(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
+    return results[0].compute()
+
+
+class DaskStore:
+    def __init__(self, parts: list[Any], coder: Coder) -> None:
+        code = _task(_code, coder)
+        self._parts = dask.persist(*map(code, parts))
+        parts.clear()  # the workers may forget the uncoded rows
+
+    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
+        return _total(list(map(_task(_visit, task, batch), self._parts)), combine)
+
+    def shuffled(
+        self, rng: np.random.Generator, replace: bool, size: int
+    ) -> Iterator[tuple[Frame, np.ndarray]]:
+        raise SgdglmError(
+            "This method goes row by row, but a Dask frame's rows stay on its workers. Use "
+            'method="natural", or give the path of the files in place of the frame.'
+        )
+
+    def close(self) -> None:
+        self._parts = ()
+
+
+class DaskTable:
+    in_memory = False
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+        self._labels = {str(label): label for label in data.columns}
+        self.columns = list(self._labels)
+        self.arrays: Mapping[str, Any] = {}
+        self._parts: list[Any] = []
+
+    def _partitions(self, columns: Sequence[str]) -> list[Any]:
+        for name in columns:
+            if name not in self._labels:
+                raise unknown("column", name, self.columns)
+        names = dict.fromkeys(columns or self.columns[:1])  # some column must give the length
+        return self._data[[self._labels[name] for name in names]].to_delayed()
+
+    def prepare(self, model: Model, predicting: bool = False) -> None:
+        pass
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """This does bring rows to the caller, a partition at a time."""
+        found = False
+        for partition in self._partitions(columns):
+            if len(data := text_labelled(partition.compute())):
+                found = True
+                yield data
+        if not found:
+            yield data
+
+    def fold(
+        self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
+    ) -> Any:
+        apply = _task(_apply, function, model)
+        results = [apply(data, k) for k, data in enumerate(self._partitions(columns))]
+        return _total(results, operator.add)
+
+    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
+        read, partitions = _task(_read, model, seed), self._partitions(model.columns())
+        self._parts = list(dask.persist(*(read(data, k) for k, data in enumerate(partitions))))
+        surveys = dask.compute(*map(_task(_survey), self._parts))
+        self._parts = [p for p, s in zip(self._parts, surveys, strict=True) if s and s.used]
+        return _merged([s for s in surveys if s]), partial(DaskStore, self._parts)
+
+    def close(self) -> None:
+        self._parts.clear()
+
+
+def _merged(surveys: list[Survey]) -> Survey:
+    """Partitions that each sorted their own categories get the order that the whole would have."""
+    total = reduce(operator.add, surveys) if surveys else Survey()
+    levels = dict(total.levels)
+    for name, found in total.levels.items():
+        own = [survey.levels[name].declared for survey in surveys if survey.used]
+        each_sorted = all(order is not None and order.is_monotonic_increasing for order in own)
+        if found.declared is not None and each_sorted:
+            levels[name] = replace(found, declared=found.declared.sort_values())
+    return replace(total, levels=levels)

@@ -1,0 +1,156 @@
+"""A file's rows on disk: shuffled part by part, then coded, then served as batches."""
+
+import pickle
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sgdglm._design.chunk import Chunk
+from sgdglm._design.frame import Frame
+from sgdglm._kernels.threads import in_parallel, shares
+from sgdglm._sources.files.shelf import Record, Shelf
+from sgdglm._sources.memory import MemoryStore
+from sgdglm._sources.parts import shuffle, span
+from sgdglm._sources.source import Batch, Task, folded
+from sgdglm._sources.table import Coder
+
+# Rows are shuffled together in buckets of this size. Each visits every part, so fewer are quicker.
+BUCKET_BYTES = 128 << 20
+# With fewer parts than this for each thread, the threads share each part's rows instead.
+_PARTS_A_THREAD = 4
+
+
+class Shelved(NamedTuple):
+    """A chunk's used rows, with codes of its own."""
+
+    size: int
+    phase: float
+    record: Record
+    widths: dict[str, int]  # of the numeric variables
+
+
+class _Part(NamedTuple):
+    """`picks` finds each array of a frame among the two records' arrays."""
+
+    size: int
+    records: tuple[Record, Record]
+    picks: list[int | None]
+
+
+def shelve(shelf: Shelf, chunk: Chunk, seed: int, number: int) -> Shelved:
+    chunk, phase = shuffle(chunk, seed, number)
+    # The labels of clusters can be as many as the rows, so they too wait on disk.
+    labels = np.frombuffer(pickle.dumps(chunk.levels), np.uint8)
+    numbers = [column for columns in chunk.numbers.values() for column in columns]
+    record = shelf.add([labels, *numbers, *(chunk.codes[name] for name in chunk.levels)])
+    widths = {name: len(columns) for name, columns in chunk.numbers.items()}
+    return Shelved(chunk.size, phase, record, widths)
+
+
+def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _Part:
+    """Add the arrays that coding makes, so that it is done once and not in every batch."""
+    stored = shelf.view(shelved.record)
+    levels, rest = pickle.loads(stored[0].data), iter(stored[1:])
+    numbers = {name: tuple(islice(rest, width)) for name, width in shelved.widths.items()}
+    chunk = Chunk(shelved.size, numbers, dict(zip(levels, rest, strict=True)), levels, None)
+    arrays = _arrays(coder(chunk))
+    old = set(map(id, stored))
+    new = {id(array): array for array in arrays if array is not None and id(array) not in old}
+    position = {key: k for k, key in enumerate([*map(id, stored), *new])}
+    records = shelved.record, shelf.add(new.values())
+    return _Part(shelved.size, records, [position.get(id(array)) for array in arrays])
+
+
+def _arrays(frame: Frame) -> list[Any]:
+    vectors = [frame.y, frame.weights, frame.offset, frame.trials]
+    return [frame.codes, frame.cluster, *vectors, *frame.numeric]
+
+
+def _frame(size: int, arrays: Sequence[Any]) -> Frame:
+    codes, cluster, y, weights, offset, trials, *numeric = arrays
+    return Frame(size, tuple(numeric), codes, None, y, weights, offset, trials, cluster)
+
+
+@contextmanager
+def _unmapping() -> Iterator[None]:
+    """A notebook keeps the last traceback, and a mapping held by that would keep the whole file."""
+    try:
+        yield
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
+
+
+class FileStore:
+    """A batch is the same fraction of every part: a stratified sample, read in sequence."""
+
+    def __init__(self, shelf: Shelf, shelved: Sequence[Shelved], coder: Coder) -> None:
+        self._shelf = shelf
+        with _unmapping():
+            self._parts = [_coded(shelf, each, coder) for each in shelved]
+        self._sizes = np.array([each.size for each in shelved])
+        self._phases = np.array([each.phase for each in shelved])
+
+    def _view(self, part: _Part) -> list[Any]:
+        arrays = [array for record in part.records for array in self._shelf.view(record)]
+        return [None if k is None else arrays[k] for k in part.picks]
+
+    def _runs(self, batch: Batch | None) -> list[tuple[int, int, int]]:
+        """The number of each part that has rows in the batch, and where they start and stop."""
+        starts, stops = span(self._sizes, self._phases, batch)
+        return [(k, starts[k], stops[k]) for k in np.flatnonzero(stops > starts).tolist()]
+
+    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
+        runs, abandoned = self._runs(batch), threading.Event()
+
+        def visit(k: int, start: int, stop: int) -> Any:
+            part = self._parts[k]
+            return task(_frame(part.size, self._view(part)), np.arange(start, stop))
+
+        def share(own: slice) -> Any:
+            try:
+                with _unmapping():
+                    return folded((visit(*r) for r in runs[own] if not abandoned.is_set()), combine)
+            except BaseException:
+                abandoned.set()  # so that Ctrl-C doesn't wait for the other threads' whole share
+                raise
+
+        return folded(in_parallel(share, shares(len(runs), _PARTS_A_THREAD)), combine)
+
+    def shuffled(
+        self, rng: np.random.Generator, replace: bool, size: int
+    ) -> Iterator[tuple[Frame, np.ndarray]]:
+        """With `replace`, rows are drawn from one bucket at a time."""
+        count = -(-8 * len(self._parts[0].picks) * int(self._sizes.sum()) // BUCKET_BYTES)
+        turns = rng.integers(self._sizes)  # so that each pass has other buckets
+        for start, stop in pairwise(np.linspace(0, 1, count + 1)):
+            if runs := self._runs(Batch(0, start, stop)):
+                with _unmapping():
+                    bucket = self._bucket(runs, turns)
+                yield from MemoryStore(bucket).shuffled(rng, replace, size)
+
+    def _bucket(self, runs: list[tuple[int, int, int]], turns: np.ndarray) -> Frame:
+        """A copy of those rows, each part having been rotated by its turn."""
+        ends = np.cumsum([0, *(stop - start for _, start, stop in runs)]).tolist()
+        bucket = [_room_for(array, ends[-1]) for array in self._view(self._parts[0])]
+        for (k, start, stop), (first, last) in zip(runs, pairwise(ends), strict=True):
+            rows = (np.arange(start, stop) + turns[k]) % self._sizes[k]
+            for target, array in zip(bucket, self._view(self._parts[k]), strict=True):
+                if array is not None:
+                    target[..., first:last] = array.take(rows, axis=-1)
+        return _frame(ends[-1], bucket)
+
+    def close(self) -> None:
+        self._shelf.close()
+
+
+def _room_for(array: np.ndarray | None, rows: int) -> Any:
+    """Codes stay int32. Numbers become floats, since one part's may be whole and another's not."""
+    if array is None:
+        return None
+    return np.empty((*array.shape[:-1], rows), np.int32 if array.dtype == np.int32 else float)

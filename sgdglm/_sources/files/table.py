@@ -1,0 +1,67 @@
+"""CSV and Parquet files as a table."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from sgdglm._design.chunk import Survey, read_chunk
+from sgdglm._design.evaluate import Scope
+from sgdglm._design.model import Model
+from sgdglm._sources.files.shelf import Shelf
+from sgdglm._sources.files.store import FileStore, Shelved, shelve
+from sgdglm._sources.files.stream import FileStream
+from sgdglm._sources.source import Store, folded
+from sgdglm._sources.table import Coder
+from sgdglm._sources.text_columns import text_columns
+
+
+class FileTable:
+    """Only one chunk at a time is in memory. A fit keeps its rows in a temporary file."""
+
+    in_memory = False
+
+    def __init__(
+        self, path: str | os.PathLike[str], read_options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.stream = FileStream(path, read_options)
+        self.columns = self.stream.columns
+        self.arrays: Mapping[str, Any] = {}
+        self._shelf: Shelf | None = None
+
+    def prepare(self, model: Model, predicting: bool = False) -> None:
+        verbatim = text_columns(model) if predicting else ()
+        self.stream.prepare(model.columns(predicting), model.factor_columns(), verbatim)
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        return self.stream.chunks(columns)
+
+    def fold(
+        self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
+    ) -> Any:
+        chunks = enumerate(self.chunks(columns))
+        return folded((function(Scope(model, data), k) for k, data in chunks), operator.add)
+
+    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
+        shelf = self._shelf = Shelf()
+        total: Survey | None = None
+        written: list[Future[Shelved]] = []
+        with ThreadPoolExecutor(1, thread_name_prefix="sgdglm") as writer:
+            for number, data in enumerate(self.chunks(model.columns())):
+                chunk, survey = read_chunk(Scope(model, data))
+                total = survey if total is None else total + survey
+                if written:  # one chunk is written while the next is read, and no more
+                    written[-1].result()
+                if chunk.count:
+                    written.append(writer.submit(shelve, shelf, chunk, seed, number))
+        self.stream.close()  # a CSV's parsed text has done its work
+        return total or Survey(), partial(FileStore, shelf, [each.result() for each in written])
+
+    def close(self) -> None:
+        self.stream.close()
+        if self._shelf is not None:
+            self._shelf.close()
