@@ -48,7 +48,7 @@ KINDS = {
     "tweedie": Kind(k.TWEEDIE, "log", True, "Tweedie"),
 }
 
-# statsmodels' link classes by name, with the exponent of its power links.
+# statsmodels' power links, by their exponent. Its other links have our names.
 _STATSMODELS_POWERS = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
 
 # How far from a whole number a count may be, as in R.
@@ -127,17 +127,20 @@ class Family:
             return np.zeros(len(y), dtype=bool), "a number"
         if self.is_binomial:
             return (y < 0) | (y > 1), "from 0 to 1; for counts, use cbind(successes, failures)"
-        if self.name in ("gamma", "inverse_gaussian") or (
-            self.name == "tweedie" and (self.shape or 0) >= 2
-        ):
+        power = (self.shape or 0) if self.name == "tweedie" else 0
+        if self.name in ("gamma", "inverse_gaussian") or power >= 2:
             return y <= 0, "above 0"
         return y < 0, "at least 0"
 
     def on_boundary(self, y: np.ndarray) -> np.ndarray:
-        """The responses that only an infinite η fits, which is how separation arises."""
+        """The responses at an end of the mean's range."""
         if self.name == "gaussian":
             return (y <= 0) & (self.link == "log")
         return (y == 0) | ((y == 1) & self.is_binomial)
+
+    def needs_infinite_eta(self, y: np.ndarray) -> np.ndarray:
+        """The responses that only an infinite η fits, which is how separation arises."""
+        return self.on_boundary(y) & ~np.isfinite(self.eta(y))
 
     def fractional(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
         """The rows whose count isn't a whole number, where the likelihood needs one."""

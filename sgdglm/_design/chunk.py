@@ -1,22 +1,22 @@
 """A model's variables on one run of rows, and a survey of them that merges across runs."""
 
-import operator
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.evaluate import Scope, calls_python
+from sgdglm._design.evaluate import Scope
 from sgdglm._design.levels import Levels, encode
-from sgdglm._design.model import CLUSTER, OFFSET, RESPONSE, SUBSET, WEIGHTS, columns_of
+from sgdglm._design.model import CLUSTER, OFFSET, RESPONSE, WEIGHTS
+from sgdglm._design.rows import has_weight, in_subset, incomplete_rows, refuse_infinite
 from sgdglm._design.syntax import Node
-from sgdglm._design.values import kind_of, missing, numbers, series
-from sgdglm._errors import SgdglmError, counted
+from sgdglm._design.values import kind_of, numbers, series
+from sgdglm._errors import SgdglmError
 from sgdglm._kernels.gather import READABLE, address_table, scan
 from sgdglm._kernels.threads import in_parallel, shares
 
@@ -48,7 +48,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Survey:
-    """What the rows turned out to hold. `dropped` is by cause, and a row may have several."""
+    """What the rows turned out to hold. `missing` is by column, and a row may be in several."""
 
     total: int = 0
     used: int = 0
@@ -68,10 +68,9 @@ class Survey:
         main = self if self.used else other
         levels = main.levels
         if self.used and other.used:
-            if differing := [
-                n for n in self.labels.keys() | other.labels if _differs(n, self, other)
-            ]:
-                raise SgdglmError(f"{differing[0]!r} has another type in one part of the data.")
+            for name in self.labels | other.labels:
+                if self.labels.get(name, ()) != other.labels.get(name, ()):
+                    raise SgdglmError(f"{name!r} has another type in one part of the data.")
             levels = {name: self.levels[name] + other.levels[name] for name in self.levels}
         counts = ("total", "used", "outside_subset", "incomplete", "zero_weight", "missing")
         return replace(
@@ -84,12 +83,19 @@ class Survey:
         )
 
 
-def _differs(name: str, first: Survey, second: Survey) -> bool:
-    return first.labels.get(name, ()) != second.labels.get(name, ())
-
-
 def _checksum(values: Any) -> int:
     return zlib.crc32(np.ascontiguousarray(values, dtype=np.int64).data)
+
+
+class _Variables(NamedTuple):
+    """A model's variables, by name. Each is in `arrays` or in `codes`."""
+
+    nodes: dict[str, Node]
+    values: dict[str, Any]
+    arrays: dict[str, tuple[np.ndarray, ...]]
+    labels: dict[str, tuple[str, ...] | None]
+    codes: dict[str, np.ndarray]
+    levels: dict[str, Levels]
 
 
 def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Chunk, Survey]:
@@ -97,90 +103,63 @@ def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Ch
 
     For a prediction, give the fit's `factors`: only the right side of the formula is then read.
     """
-    model, size, predicting = scope.model, len(scope.data), factors is not None
-    nodes = dict(model.variables) | {f"{OFFSET}{k}": node for k, node in enumerate(model.offsets)}
-    if not predicting:
+    size, predicting = len(scope.data), factors is not None
+    found = _evaluate(scope, factors)
+    irregular, checksums = _scan(found.arrays, size)
+
+    wanted = np.ones(size, dtype=bool) if predicting else in_subset(scope)
+    gaps = {name: gap & wanted for name, gap in _gaps(found, irregular)}
+    incomplete, causes = incomplete_rows(scope, found.nodes, gaps, found.codes)
+    kept = complete = wanted & ~incomplete
+    for name in irregular:
+        refuse_infinite(found.nodes[name], found.arrays[name], complete)
+    if WEIGHTS in found.arrays:
+        kept = has_weight(found.nodes[WEIGHTS], found.arrays[WEIGHTS], kept)
+    if len(found.arrays.get(RESPONSE, ())) == 2:
+        kept = has_weight(found.nodes[RESPONSE], found.arrays[RESPONSE], kept)
+
+    chunk = _chunk(found, len(scope.model.offsets), kept)
+    if predicting:
+        return chunk, Survey(size, chunk.count, labels=found.labels)
+    return chunk, replace(
+        _survey(scope, found, chunk, kept, checksums),
+        outside_subset=size - int(np.count_nonzero(wanted)),
+        incomplete=int(np.count_nonzero(incomplete)),
+        zero_weight=int(np.count_nonzero(complete)) - chunk.count,
+        missing=causes,
+    )
+
+
+def _evaluate(scope: Scope, factors: Collection[str] | None) -> _Variables:
+    model = scope.model
+    nodes = model.variables | {f"{OFFSET}{k}": node for k, node in enumerate(model.offsets)}
+    if factors is None:
         roles = {RESPONSE: model.response, WEIGHTS: model.weights, CLUSTER: model.cluster}
         nodes |= {name: node for name, node in roles.items() if node is not None}
-    values = {name: scope.variable(node) for name, node in nodes.items()}
-
-    arrays, labels, categorical = {}, {}, {}
-    for name, value in values.items():
-        if name == CLUSTER or name in (factors or ()) or _is_factor(nodes[name], value):
-            categorical[name] = value
+    must_be_coded = {CLUSTER, *(factors or ())}
+    may_be_coded = {RESPONSE, *model.variables} if factors is None else set()
+    found = _Variables(nodes, {}, {}, {}, {}, {})
+    for name, node in nodes.items():
+        value = found.values[name] = scope.variable(node)
+        is_vector = name not in model.variables and name != RESPONSE
+        if is_vector and getattr(value, "ndim", 1) == 2 and value.shape[1] != 1:
+            raise SgdglmError(f"{node.text!r} must be one column, but has {value.shape[1]}.")
+        if name not in must_be_coded and not _is_factor(node, value):
+            found.arrays[name], found.labels[name] = _columns(value)
+        elif name in must_be_coded or name in may_be_coded:
+            found.codes[name], found.levels[name] = encode(value)
         else:
-            arrays[name], labels[name] = _columns(value)
-    for name in categorical:
-        if name not in (*(model.variables if factors is None else factors), RESPONSE, CLUSTER):
-            example = series(values[name]).dropna().iloc[:1].tolist()
-            raise SgdglmError(
-                f"{nodes[name].text!r} must hold numbers, but has values like {example}."
-            )
-    coded = {name: encode(value) for name, value in categorical.items()}
-    finite, checksums = _scan(arrays, size)
-
-    wanted = None if predicting else _subset(scope)
-    gaps = {name: codes < 0 for name, (codes, _) in coded.items() if codes.min(initial=0) < 0}
-    gaps |= {name: _either(np.isnan, arrays[name]) for name in arrays if not finite[name]}
-    incomplete, causes = _missing_rows(scope, nodes, gaps, wanted, categorical)
-    keep = ~incomplete if wanted is None else wanted & ~incomplete
-    for name in arrays:
-        if not finite[name] and (count := int((_either(np.isinf, arrays[name]) & keep).sum())):
-            raise SgdglmError(f"{nodes[name].text!r} is infinite in {counted(count, 'row')}.")
-    complete = int(keep.sum())
-    if not predicting:
-        keep &= _has_weight(arrays, nodes, keep)
-    used = int(keep.sum())
-    rows = None if used == size else np.flatnonzero(keep)
-
-    if offsets := [arrays.pop(f"{OFFSET}{k}") for k in range(len(model.offsets))]:
-        arrays[OFFSET] = (sum(np.asarray(offset[0], dtype=float) for offset in offsets),)  # type: ignore[assignment]
-    chunk = Chunk(
-        size,
-        arrays,
-        {name: codes for name, (codes, _) in coded.items()},
-        {name: levels.values for name, (_, levels) in coded.items()},
-        rows,
-    )
-    if predicting:
-        return chunk, Survey(size, used, labels=labels)
-    for name, (codes, levels) in coded.items():
-        checksums[name] = _checksum([zlib.crc32(codes.data), levels.checksum()])
-    which = zlib.crc32(np.packbits(keep).data)
-    return chunk, Survey(
-        total=size,
-        used=used,
-        outside_subset=0 if wanted is None else size - int(wanted.sum()),
-        incomplete=int(incomplete.sum()),
-        zero_weight=complete - used,
-        missing=causes,
-        labels=labels,
-        levels={
-            name: levels.present(
-                nodes[name].text, codes if rows is None else codes[rows], name != CLUSTER
-            )
-            for name, (codes, levels) in coded.items()
-        },
-        logical_response=np.ndim(values[RESPONSE]) == 1 and kind_of(values[RESPONSE]) == "logical",
-        across_rows=frozenset(
-            node.text for name, node in nodes.items() if scope.looks_across_rows(node, values[name])
-        ),
-        checksum=_checksum([which, *checksums.values()]),
-        rows_checksum=_checksum([which, checksums[RESPONSE], checksums.get(WEIGHTS, 0)]),
-    )
-
-
-def _either(test: np.ufunc, columns: tuple[np.ndarray, ...]) -> np.ndarray:
-    return reduce(operator.or_, map(test, columns))
+            example = series(value).dropna().iloc[:1].tolist()
+            raise SgdglmError(f"{node.text!r} must hold numbers, but has values like {example}.")
+    return found
 
 
 def _is_factor(node: Node, value: Any) -> bool:
     kind = "number" if getattr(value, "ndim", 1) == 2 else kind_of(value)
     if kind == "date":
         raise SgdglmError(
-            f"{node.text!r} holds dates or times. Use as.numeric({node.text}) for days, a part "
-            "such "
-            f"as {node.text}.dt.year, or factor({node.text})."
+            f"{node.text!r} holds dates or times. Use as.numeric({node.text}) for days, "
+            f"a part such as {node.text}.dt.year, or factor({node.text})."
         )
     if kind == "mixed":
         examples = list({type(item): item for item in series(value).dropna()[::-1]}.values())
@@ -196,82 +175,65 @@ def _columns(value: Any) -> tuple[tuple[np.ndarray, ...], tuple[str, ...] | None
     if getattr(value, "ndim", 1) == 2:
         labels = getattr(value, "columns", range(value.shape[1]))
         return tuple(np.asfortranarray(numbers(value)).T), tuple(map(str, labels))
-    return (
-        np.asarray(value) if getattr(value, "dtype", None) in READABLE else numbers(value),
-    ), None
+    column = np.asarray(value) if getattr(value, "dtype", None) in READABLE else numbers(value)
+    return (column,), None
 
 
 def _scan(
     arrays: Mapping[str, tuple[np.ndarray, ...]], size: int
-) -> tuple[dict[str, bool], dict[str, int]]:
+) -> tuple[list[str], dict[str, int]]:
+    """In one read: the variables that have a NaN or an infinity, and each one's checksum."""
     table = address_table([column for columns in arrays.values() for column in columns])
     finite, sums = np.empty(len(table), dtype=bool), np.empty(len(table), dtype=np.int64)
     parts = shares(len(table), 1 + _THREAD_VALUES // max(size, 1))
     in_parallel(lambda part: scan(table[part], size, finite[part], sums[part]), parts)
-    clean, checksums = dict.fromkeys(arrays, True), dict.fromkeys(arrays, 0)
-    owners = (name for name, columns in arrays.items() for _ in columns)
-    for name, is_finite, total in zip(owners, finite.tolist(), sums.tolist(), strict=True):
-        clean[name] &= is_finite
+    owners = [name for name, columns in arrays.items() for _ in columns]
+    checksums = dict.fromkeys(arrays, 0)
+    for name, total in zip(owners, sums.tolist(), strict=True):
         checksums[name] ^= total
-    return clean, checksums
+    return list(dict.fromkeys(owners[k] for k in np.flatnonzero(~finite))), checksums
 
 
-def _subset(scope: Scope) -> np.ndarray | None:
-    query = scope.model.subset
-    if query is None:
-        return None
-    try:
-        names = scope.model.context
-        mask = scope.column(SUBSET) if query == SUBSET else scope.data.eval(query, local_dict=names)
-    except Exception as error:
-        raise SgdglmError(f"Can't work out subset={query!r}: {error}") from error
-    if np.ndim(mask) != 1 or kind_of(mask) != "logical":
-        raise SgdglmError("subset must be a boolean mask, or a query that gives one.")
-    return numbers(mask) == 1
+def _gaps(found: _Variables, irregular: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """The rows in which a variable is missing, for the variables that may have any."""
+    for name, codes in found.codes.items():
+        if codes.min(initial=0) < 0:
+            yield name, codes < 0
+    for name in irregular:
+        yield name, reduce(np.logical_or, map(np.isnan, found.arrays[name]))
 
 
-def _missing_rows(
-    scope: Scope,
-    nodes: Mapping[str, Node],
-    gaps: Mapping[str, np.ndarray],
-    wanted: np.ndarray | None,
-    factors: Collection[str],
-) -> tuple[np.ndarray, Counter[str]]:
-    """The wanted rows that lack a value, and how many of them each column accounts for."""
-    by_cause: dict[str, np.ndarray] = {}
-    for name, gap in gaps.items():
-        node = nodes[name]
-        unexplained = gap = gap if wanted is None else gap & wanted
-        for column in columns_of(node):
-            absent = gap & missing(scope.column(column))
-            by_cause[column] = absent | by_cause.get(column, False)
-            unexplained = unexplained & ~absent
-        if unexplained.any():
-            on_purpose = any(part.kind == "context" or part.text == "NA" for part in node.walk())
-            if not (name in factors or on_purpose or calls_python(node)):
-                raise SgdglmError(
-                    f"{node.text!r} is not a number in {counted(int(unexplained.sum()), 'row')} "
-                    "where its columns have values, as log(-1) and 0/0 are not."
-                )
-            by_cause[node.text] = unexplained
-    incomplete = reduce(operator.or_, by_cause.values(), np.zeros(len(scope.data), dtype=bool))
-    return incomplete, +Counter({cause: int(rows.sum()) for cause, rows in by_cause.items()})
+def _chunk(found: _Variables, offsets: int, kept: np.ndarray) -> Chunk:
+    arrays = dict(found.arrays)
+    if offsets:
+        parts = (arrays.pop(f"{OFFSET}{k}")[0].astype(float, copy=False) for k in range(offsets))
+        arrays[OFFSET] = (reduce(np.add, parts),)
+    levels = {name: levels.values for name, levels in found.levels.items()}
+    rows = None if kept.all() else np.flatnonzero(kept)
+    return Chunk(len(kept), arrays, found.codes, levels, rows)
 
 
-def _has_weight(
-    arrays: Mapping[str, tuple[np.ndarray, ...]], nodes: Mapping[str, Node], keep: np.ndarray
-) -> Any:
-    """Rows of zero weight, or of no trials, don't count."""
-    counts = {WEIGHTS: arrays.get(WEIGHTS, ()), RESPONSE: arrays.get(RESPONSE, ())}
-    positive: Any = True
-    for name, columns in counts.items():
-        if len(columns) < (2 if name == RESPONSE else 1):
-            continue
-        for column in columns:
-            if len(negative := column[(column < 0) & keep]):
-                raise SgdglmError(
-                    f"{nodes[name].text!r} must not be negative, but is in "
-                    f"{counted(len(negative), 'row')}, such as {negative[0]:g}."
-                )
-        positive &= _either(lambda column: column > 0, columns)  # type: ignore[arg-type]
-    return positive
+def _survey(
+    scope: Scope, found: _Variables, chunk: Chunk, kept: np.ndarray, checksums: dict[str, int]
+) -> Survey:
+    """What the rows that are used hold. `checksums` are those of the numeric variables."""
+    present, checksums = {}, dict(checksums)
+    for name, codes in found.codes.items():
+        levels, used = found.levels[name], codes if chunk.rows is None else codes[chunk.rows]
+        present[name] = levels.present(found.nodes[name].text, used, limited=name != CLUSTER)
+        checksums[name] = _checksum([zlib.crc32(codes.data), levels.checksum()])
+    which, response = zlib.crc32(np.packbits(kept).data), found.values[RESPONSE]
+    return Survey(
+        total=chunk.size,
+        used=chunk.count,
+        labels=found.labels,
+        levels=present,
+        logical_response=np.ndim(response) == 1 and kind_of(response) == "logical",
+        across_rows=frozenset(
+            node.text
+            for name, node in found.nodes.items()
+            if scope.looks_across_rows(node, found.values[name])
+        ),
+        checksum=_checksum([which, *checksums.values()]),
+        rows_checksum=_checksum([which, checksums[RESPONSE], checksums.get(WEIGHTS, 0)]),
+    )

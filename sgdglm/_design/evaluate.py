@@ -49,6 +49,9 @@ class Scope:
 
     def column(self, name: str) -> pd.Series:
         if name in self.arrays:
+            if np.ndim(self.arrays[name]) != 1:
+                shape = np.shape(self.arrays[name])
+                raise SgdglmError(f"{name.strip('()')} must be one column; got shape {shape}.")
             return series(self.arrays[name])
         if name not in self.data.columns:
             raise unknown("column", name, self.data.columns)
@@ -79,13 +82,7 @@ class Scope:
         if kind == "context":
             return self.outside(node.value)
         if kind == "transform":
-            transform, state = self.transform(node), self.model.learnt[node.text]
-            if transform.apply is None:
-                return state
-            value = transform.apply(self.subject(node), state)
-            return (
-                value.iloc[:, 1:] if transform.spans_intercept and self.model.intercept else value
-            )
+            return self.transformed(node)
         if kind == "function":
             positional, named = self.arguments(args)
             return FUNCTIONS[node.value](*positional, **named)
@@ -128,6 +125,13 @@ class Scope:
             raise SgdglmError("it takes one column")
         positional, named = self.arguments(options)
         return TRANSFORMS[node.value](*positional, **named)
+
+    def transformed(self, node: Node) -> Any:
+        transform, state = self.transform(node), self.model.learnt[node.text]
+        if transform.apply is None:
+            return state
+        value = transform.apply(self.subject(node), state)
+        return value.iloc[:, 1:] if transform.spans_intercept and self.model.intercept else value
 
     def reads_rows(self, node: Node) -> bool:
         return node.kind == "column" or (
@@ -186,6 +190,8 @@ class Scope:
 
 def _subject(node: Node) -> Node:
     """The argument that a transform works on."""
+    if not node.args:
+        raise SgdglmError("it takes one column")
     return next((a for a in node.args if a.kind == "keyword" and a.value == "x"), node.args[0])
 
 
@@ -196,11 +202,8 @@ def _for_python(value: Any, vector: bool = False) -> Any:
     if isinstance(value, pd.arrays.BooleanArray):
         value = value.to_numpy(dtype=bool, na_value=False)
     if isinstance(value, pd.Series) and value.dtype.kind in "fiu":
-        return (
-            value.astype("i8")
-            if value.dtype.kind != "f" and not value.hasnans
-            else pd.Series(numbers(value))
-        )
-    return (
-        pd.Series(value) if vector and isinstance(value, np.ndarray) and value.ndim == 1 else value
-    )
+        whole = value.dtype.kind != "f" and not value.hasnans
+        return value.astype("i8") if whole else pd.Series(numbers(value))
+    if vector and isinstance(value, np.ndarray) and value.ndim == 1:
+        return pd.Series(value)
+    return value

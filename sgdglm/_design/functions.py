@@ -22,6 +22,10 @@ from sgdglm._design.values import (
 )
 from sgdglm._errors import SgdglmError
 
+_DIGITS = range(3, 18)  # R labels breaks with three digits, or as many more as tell them apart
+_EPOCH = pd.Timestamp(0, tz="UTC")
+_LONGEST_SEQUENCE = 1_000_000  # so that a slip such as 1:1e10 doesn't fill the memory
+
 
 def _arithmetic(function: Callable[..., Any], *operands: Any) -> Any:
     if any(kind_of(x) == "date" for x in operands if isinstance(x, pd.Series)):
@@ -109,22 +113,24 @@ def cut_at(x: Any, breaks: Any, labels: Any, right: bool, include_lowest: bool) 
     if labels is False:
         return keep_whole(np.where(codes < 0, np.nan, codes + 1))
     if labels is None:
-        spellings = (
-            [f"{b:.{digits}g}".replace("inf", "Inf") for b in breaks] for digits in _DIGITS
-        )
-        ends = next((ends for ends in spellings if len(set(ends)) == len(ends)), None)
-        if ends is None:
-            raise SgdglmError("its breaks repeat")
-        labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
-        if include_lowest:
-            end = 0 if right else -1
-            labels[end] = f"[{labels[end][1:-1]}]"
+        labels = _interval_labels(breaks, right, include_lowest)
     if len(labels) != len(breaks) - 1:
         raise SgdglmError(f"it has {len(breaks) - 1} intervals but {len(labels)} labels")
     return Factor(pd.Series(pd.Categorical.from_codes(codes, list(labels))))
 
 
-_DIGITS = range(3, 18)  # R labels breaks with three digits, or as many more as tell them apart
+def _interval_labels(breaks: np.ndarray, right: bool, include_lowest: bool) -> list[str]:
+    for digits in _DIGITS:
+        ends = [f"{end:.{digits}g}".replace("inf", "Inf") for end in breaks]
+        if len(set(ends)) == len(ends):
+            break
+    else:
+        raise SgdglmError("its breaks repeat")
+    labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
+    if include_lowest:
+        end = 0 if right else -1
+        labels[end] = f"[{labels[end][1:-1]}]"
+    return labels
 
 
 def _as_numeric(x: Any) -> np.ndarray:
@@ -135,9 +141,6 @@ def _as_numeric(x: Any) -> np.ndarray:
         span = dates if dates.dtype.kind == "m" else pd.to_datetime(dates, utc=True) - _EPOCH
         return numbers(span / pd.Timedelta(days=1))
     return numbers(pd.to_numeric(series(x)))
-
-
-_EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 def _combine(*parts: Any) -> list[Any]:
@@ -152,7 +155,9 @@ def _sequence(start: Any, to: Any, by: Any = None) -> np.ndarray:
     return start + by * np.arange(count)
 
 
-_LONGEST_SEQUENCE = 1_000_000
+def _round(x: Any, digits: int = 0) -> np.ndarray:
+    rounded = np.round(numbers(x), digits)
+    return rounded if digits > 0 else keep_whole(rounded)
 
 
 def _numeric(function: Callable[[np.ndarray], Any]) -> Callable[[Any], Any]:
@@ -185,8 +190,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ":": _sequence,
 }
 
-_ELEMENTARY = ("sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "abs", "sign", "sin")
-_ELEMENTARY += ("cos", "tan", "sinh", "cosh", "tanh")  # type: ignore[assignment]
+_POWERS = ("sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p")
+_ELEMENTARY = (*_POWERS, "abs", "sign", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _numeric(getattr(np, name)) for name in _ELEMENTARY},
@@ -197,7 +202,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "qlogis": _numeric(lambda x: np.log(x) - np.log1p(-x)),
     "floor": _rounding(np.floor),
     "ceiling": _rounding(np.ceil),
-    "round": lambda x, digits=0: np.round(numbers(x), digits),
+    "trunc": _rounding(np.trunc),
+    "round": _round,
     "pmin": lambda *xs: reduce(partial(_arithmetic, np.minimum), xs),
     "pmax": lambda *xs: reduce(partial(_arithmetic, np.maximum), xs),
     "I": lambda x: x,
@@ -214,6 +220,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "factor": _factor,
     "as.factor": _factor,
     "ordered": _factor,
+    "droplevels": _factor,  # unused levels are always dropped
     "C": _contrasted,
     "relevel": _relevel,
 }

@@ -27,9 +27,8 @@ class Levels:
     def __post_init__(self) -> None:
         if self.name is not None and len(self.values) > limits.LEVELS:
             raise SgdglmError(
-                f"{self.name!r} has over {limits.LEVELS:,} levels, the limit for a factor. If it "
-                "is "
-                "an ID, leave it out; if it holds numbers, convert it."
+                f"{self.name!r} has over {limits.LEVELS:,} levels, the limit for a factor. "
+                "If it is an ID, leave it out; if it holds numbers, convert it."
             )
 
     def present(self, name: str, codes: np.ndarray, limited: bool) -> "Levels":
@@ -57,15 +56,28 @@ class Levels:
         else:
             levels.sort()
         if self.reference is not None:
-            levels.insert(0, levels.pop(self.position(self.reference, levels)))
+            levels.insert(0, levels.pop(self._reference_position(levels)))
         return levels
 
-    def position(self, level: Any, levels: list[Any]) -> int:
-        """R users write ref="2" for the level 2."""
-        for k, candidate in enumerate(levels):
-            if level in (candidate, str(candidate), str(candidate).removesuffix(".0")):
-                return k
-        raise unknown(f"level of {self.name}:", level, levels)
+    def _reference_position(self, levels: list[Any]) -> int:
+        """R users write ref="2" for the level 2, since to R a number is a position."""
+        ref = self.reference
+        named = [k for k, level in enumerate(levels) if ref in _spellings(level)]
+        if type(ref) is int and 1 <= ref <= len(levels):
+            if named and named[0] != ref - 1:
+                raise SgdglmError(
+                    f"In {self.name}, {ref} could be the level {ref} or, as in R, the level in "
+                    f"position {ref}. Write ref='{ref}' or ref='{levels[ref - 1]}'."
+                )
+            return ref - 1
+        if not named:
+            raise unknown(f"level of {self.name}:", ref, levels)
+        return named[0]
+
+
+def _spellings(level: Any) -> tuple[Any, ...]:
+    text = str(level)
+    return level, text, text.upper() if isinstance(level, bool) else text.removesuffix(".0")
 
 
 def encode(value: Any) -> tuple[np.ndarray, Levels]:

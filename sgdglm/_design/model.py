@@ -137,7 +137,7 @@ class _Binder:
         if node.kind == "name":
             return self.value(node.value)
         if node.kind == "call" and node.args[0].kind == "name":
-            name, arguments = node.args[0].value, node.args[1:]
+            name, arguments = node.args[0].value.rpartition("::")[2], node.args[1:]
             if name == "Q" and len(arguments) == 1 and arguments[0].kind == "literal":
                 return self.column(arguments[0].value)
             arguments = tuple(map(self.bind, arguments))

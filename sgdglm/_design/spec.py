@@ -74,33 +74,28 @@ class Spec:
             if variable.levels is None:
                 numeric.extend(chunk.numbers[name])
             elif variable.coding is not None:
-                numeric.extend(
-                    np.array(variable.coding).T[:, codes[list(self.factors).index(name)]]
-                )
+                row = codes[list(self.factors).index(name)]
+                numeric.extend(np.array(variable.coding).T[:, row])
 
-        def role(name: str) -> list[np.ndarray]:
-            return [np.require(c, float, ["C", "A", "W"]) for c in chunk.numbers.get(name, ())]
-
-        y, weights, offset = (role(name) or [None] for name in (RESPONSE, WEIGHTS, OFFSET))  # type: ignore[list-item]
-        trials = None
-        if RESPONSE in chunk.codes:
-            y = [_recode(chunk, RESPONSE, pd.Index(self.outcomes, dtype=object)).astype(float)]
-        elif len(y) == 2:
-            trials = y[0] + y[1]
-            y = [np.divide(y[0], trials, out=np.zeros(chunk.size), where=trials > 0)]
-            weights = [trials if weights[0] is None else trials * weights[0]]
+        y, weights, trials = self._response(chunk)
+        offset = _role(chunk, OFFSET)
         cluster = None if clusters is None else _recode(chunk, CLUSTER, clusters)
         return Frame(
-            chunk.size,
-            tuple(numeric),
-            codes,
-            chunk.rows,
-            y[0],
-            weights[0],
-            offset[0],
-            trials,
-            cluster,
+            chunk.size, tuple(numeric), codes, chunk.rows, y, weights, offset, trials, cluster
         )
+
+    def _response(self, chunk: Chunk) -> tuple[np.ndarray | None, ...]:
+        """The response as numbers, the prior weights, and the trials of a cbind()."""
+        weights = _role(chunk, WEIGHTS)
+        if RESPONSE in chunk.codes:
+            outcomes = pd.Index(self.outcomes, dtype=object)
+            return _recode(chunk, RESPONSE, outcomes).astype(float), weights, None
+        if len(chunk.numbers.get(RESPONSE, ())) != 2:
+            return _role(chunk, RESPONSE), weights, None
+        successes, failures = chunk.numbers[RESPONSE]
+        trials = successes + failures
+        y = np.divide(successes, trials, out=np.zeros(chunk.size), where=trials > 0)
+        return y, trials if weights is None else trials * weights, trials
 
     def frame_to_predict(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> Frame:
         """New rows, coded as the fitted ones were. Those that lack a value are not in `.rows`."""
@@ -112,6 +107,13 @@ class Spec:
                     f"but has {len(survey.labels[name] or [name])} here."
                 )
         return self.frame(chunk)
+
+
+def _role(chunk: Chunk, name: str) -> np.ndarray | None:
+    """The response, weights or offset, as kernels take them."""
+    if name not in chunk.numbers:
+        return None
+    return np.require(chunk.numbers[name][0], float, ["C", "A", "W"])
 
 
 def _recode(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:

@@ -49,7 +49,10 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
             total: _Terms = {}
             for sign, part in zip(node.value, node.args, strict=True):
                 for key, term in terms_of(part, adding == (sign == "+")).items():
-                    total.setdefault(key, term) if sign == "+" else total.pop(key, None)
+                    if sign == "+":
+                        total.setdefault(key, term)
+                    else:
+                        total.pop(key, None)
             return total
         if node.kind == "infix" and node.value == "^":
             return _power(terms_of(node.args[0], adding), node)
@@ -75,7 +78,7 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
 
 
 def _is_offset(node: Node) -> bool:
-    return node.kind == "call" and node.args[0].value == "offset"
+    return node.kind == "call" and node.args[0].value in ("offset", "stats::offset")
 
 
 def _union(parts: Iterable[_Terms]) -> _Terms:

@@ -23,6 +23,8 @@ SAMPLE_ROWS = 500_000
 # A polynomial's norm relative to the one before, below which the data can't support its degree.
 _DEGENERATE = 1e-20
 
+_KNOT_SHIFT = 1 / 8  # R's
+
 
 def _recurrence(x: np.ndarray, weights: np.ndarray, degree: int) -> tuple[list, list]:
     """Stieltjes' procedure: the centres and norms of the polynomials orthogonal on the points."""
@@ -141,6 +143,15 @@ def _poly(degree: int = 1, raw: bool = False) -> Transform:
     return Transform(learn, apply, degree)
 
 
+def _moved_inside(knots: list[float], low: float, high: float) -> list[float]:
+    """Ties can put a quantile on a boundary. As in R, it moves a little towards the next knot."""
+    for edge, nearest in ((low, min), (high, max)):
+        if others := [knot for knot in knots if knot != edge]:
+            moved = edge + (nearest(others) - edge) * _KNOT_SHIFT
+            knots = [moved if knot == edge else knot for knot in knots]
+    return knots
+
+
 def _knot_learner(inner: Any, count: int, ends: Sequence[Any]) -> Callable[[Sketch], list[float]]:
     def learn(sketch: Sketch) -> list[float]:
         low = float(sketch.low if ends[0] is None else ends[0])
@@ -148,7 +159,7 @@ def _knot_learner(inner: Any, count: int, ends: Sequence[Any]) -> Callable[[Sket
         if inner is not None:
             knots = sorted(np.atleast_1d(numbers(inner)).tolist())
         else:
-            knots = sketch.knots(count, low, high) if count else []
+            knots = _moved_inside(sketch.knots(count, low, high), low, high) if count else []
         if not (low < high and all(low < knot < high for knot in knots)):
             raise SgdglmError(
                 f"its knots {knots} must lie strictly between {low:g} and {high:g}; "
@@ -241,14 +252,10 @@ def _cut(
 
 def _statistic(learn: Callable[[Sketch], Any], needs_sample: bool = False) -> Transform:
     """A summary of the fitted rows, so that I(x - mean(x)) means the same in a prediction."""
-    return Transform(
-        lambda sketch: np.asarray(learn(sketch)).tolist(),
-        None,
-        needs_sample=needs_sample,
-    )
+    return Transform(lambda sketch: np.asarray(learn(sketch)).tolist(), None, 1, needs_sample)
 
 
-def _quantile(probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True) -> Transform:
+def _quantile(probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True) -> Transform:
     def learn(sketch: Sketch) -> np.ndarray:
         at = np.asarray(probs)
         return np.select(
@@ -268,10 +275,11 @@ TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "cr": lambda df: _regression_spline("cr", df),
     "cc": lambda df: _regression_spline("cc", df),
     "cut": _cut,
-    "mean": lambda na_rm=True: _statistic(lambda sketch: sketch.mean),
-    "sd": lambda na_rm=True: _statistic(lambda sketch: sketch.spread(sketch.mean)),
-    "min": lambda na_rm=True: _statistic(lambda sketch: sketch.low),
-    "max": lambda na_rm=True: _statistic(lambda sketch: sketch.high),
-    "median": lambda na_rm=True: _quantile(0.5),
+    "mean": lambda *, na_rm=True: _statistic(lambda sketch: sketch.mean),
+    "sd": lambda *, na_rm=True: _statistic(lambda sketch: sketch.spread(sketch.mean)),
+    "var": lambda *, na_rm=True: _statistic(lambda sketch: sketch.spread(sketch.mean) ** 2),
+    "min": lambda *, na_rm=True: _statistic(lambda sketch: sketch.low),
+    "max": lambda *, na_rm=True: _statistic(lambda sketch: sketch.high),
+    "median": lambda *, na_rm=True: _quantile(0.5),
     "quantile": _quantile,
 }

@@ -11,6 +11,7 @@ from sgdglm._design.model import RESPONSE
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._family import Family
+from sgdglm._fitting.scaling import LARGEST
 from sgdglm._sources.source import Source, add_fields
 
 
@@ -55,6 +56,8 @@ def describe_response(source: Source, family: Family, name: str) -> Response:
             f"{counted(response.outside, 'row')}, such as {response.examples[0]:g}. "
             f"It must be {family.outside(np.empty(0))[1]}."
         )
+    if not response.absolute < LARGEST * max(response.weight, 1):
+        raise SgdglmError(f"The response {name!r} is too large to square: rescale it.")
     return response
 
 
@@ -100,7 +103,6 @@ def check_response_kind(spec: Spec, survey: Survey, source: Source, family: Fami
         rarest = len(labels) - 1 - int(np.argmin(counts[::-1]))
         raise SgdglmError(
             f"The response {name!r} has {len(labels):,} labels ({listed(labels)}), but must have "
-            "two. "
-            f"The rarest is {labels[rarest]!r}, in {counted(int(counts[rarest]), 'row')}. "
+            f"two. The rarest is {labels[rarest]!r}, in {counted(int(counts[rarest]), 'row')}. "
             f"To model one against the rest, write I({name} == {labels[1]!r})."
         )

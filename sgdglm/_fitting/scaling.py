@@ -14,6 +14,10 @@ from sgdglm._sources.source import Source
 
 # R's glm drops a column when the columns before it leave less than this share of its length.
 R_TOLERANCE = 1e-11
+# Past this, or below its inverse, sums of squares and variances leave the range of a double.
+LARGEST = 1e140
+# Only a column of two values has the largest variance that its mean and range allow.
+_TWO_VALUED = 0.999
 
 
 class _Moments(NamedTuple):
@@ -67,10 +71,11 @@ class Scaling:
             if not np.isfinite(width + variance).all():
                 name = layout.columns[int(np.argmin(np.isfinite(width + variance)))].name
                 raise SgdglmError(f"{name!r} is too large to square: rescale it.")
-            most = (found.mean - found.low) * (
-                found.high - found.mean
-            )  # reached by two values only
-            jump = np.where(variance >= 0.999 * most, width, 0.0)
+            if (tiny := (width > 0) & (width < 1 / LARGEST)).any():
+                name = layout.columns[int(np.argmax(tiny))].name
+                raise SgdglmError(f"{name!r} is too small to square: rescale it.")
+            most = (found.mean - found.low) * (found.high - found.mean)
+            jump = np.where(variance >= _TWO_VALUED * most, width, 0.0)
             typical = np.sqrt((variance + found.mean**2) * n / np.maximum(found.nonzero, 1))
             jump[layout.dense :] = typical[layout.dense :]
         constant = width <= R_TOLERANCE * np.abs(found.mean)

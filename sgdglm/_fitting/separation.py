@@ -20,13 +20,17 @@ _STILL_MOVING = 0.05
 _UNDETERMINED = 10.0
 # Those rows' losses add up to about the squared distance. This many times it takes them all in.
 _PERFECT = 20
+# Bounds on that sum, over the dispersion. A fit that stopped short must not count ordinary rows.
+_LEAST_LOSS, _MOST_LOSS = 1e-10, 1e-4
+# With this share of the start's loss left, every row is fitted perfectly.
+_NO_LOSS = 1e-12
 # A column's part in a direction, relative to the largest, below which it is rounding.
 _PART = 1e-6
 
 
 def _block_others(family: Family, theta: np.ndarray, perfect: float, block: Block) -> Information:
     loss = family.terms(block.eta(theta), block.y, block.weights).loss
-    return block.information(1.0 - (family.on_boundary(block.y) & (loss < perfect)))
+    return block.information(1.0 - (family.needs_infinite_eta(block.y) & (loss < perfect)))
 
 
 def is_moving(problem: Problem, gap: np.ndarray) -> bool:
@@ -34,17 +38,17 @@ def is_moving(problem: Problem, gap: np.ndarray) -> bool:
 
 
 def separated(problem: Problem, solution: Solution) -> list[int]:
-    """The positions of the separated columns, from a fit that converged."""
+    """The positions of the separated columns."""
     source, family = problem.source, problem.family
     typical_weight = problem.dispersion(solution.at) if family.estimates_dispersion else 1.0
     variance = solution.inverse_information.diagonal() * max(typical_weight, 0)
     vague = (variance * problem.extent**2).max(initial=0) > _UNDETERMINED**2
     if family.link in ("identity", "sqrt") or not (vague or is_moving(problem, solution.gap)):
         return []
-    decrement = abs(solution.at.gradient @ solution.gap)
-    perfect = _PERFECT * max(
-        decrement, 1e-10 * typical_weight, solution.at.loss * problem.is_exact(solution.at)
-    )
+    decrement = min(abs(solution.at.gradient @ solution.gap), _MOST_LOSS * typical_weight)
+    exact = problem.is_exact(solution.at) or solution.at.loss < _NO_LOSS * problem.baseline
+    perfect = _PERFECT * max(decrement, _LEAST_LOSS * typical_weight)
+    perfect = np.inf if exact else perfect
     basis = source.basis
     gram = source.reduce(partial(_block_others, family, basis.to_block(solution.theta), perfect))
     vectors = null_space(gram.matrix(), np.arange(problem.p)).vectors

@@ -66,12 +66,9 @@ def fit_null(source: Source, family: Family, response: Response) -> Null:
         )
         solution = natural(problem, seed=0, tol=_NULL_TOL)
         theta, at = solution.theta, solution.at
-    constant = (
-        layout.intercept
-        and mean != response.total / response.weight
-        and response.boundary == source.count
-    )
-    return Null(theta.sum(), at, 0.0 if constant else 2 * at.loss, eta, level)
+    # A response that is always at one bound is fitted perfectly, by an infinite intercept.
+    at_bound = response.boundary == source.count and mean != response.total / response.weight
+    return Null(theta.sum(), at, 0.0 if layout.intercept and at_bound else 2 * at.loss, eta, level)
 
 
 def default_start(source: Source, family: Family, null: Null) -> tuple[np.ndarray, Sums]:
@@ -79,11 +76,8 @@ def default_start(source: Source, family: Family, null: Null) -> tuple[np.ndarra
     beta = np.zeros(source.layout.size)
     beta[: source.layout.intercept] = null.intercept
     valid = np.isfinite(null.at.loss + null.at.weight)
-    if (
-        source.layout.intercept
-        or len(beta) == 0
-        or (valid and (family.is_linear or family.link not in _FROM_THE_MEAN))
-    ):
+    zero_will_do = valid and (family.is_linear or family.link not in _FROM_THE_MEAN)
+    if source.layout.intercept or len(beta) == 0 or zero_will_do:
         return source.basis.from_user(beta), null.at
     theta = near_the_mean(source, family, null.mean_eta)
     at = sums(source, family, theta, Detail.LOSS)
@@ -116,8 +110,7 @@ def near_the_mean(source: Source, family: Family, eta: float) -> np.ndarray:
             return unit * point
     raise SgdglmError(
         f"No coefficients were found that keep every row's mean valid under the {family.link} "
-        "link. "
-        'Add an intercept, use link="log", or give start=.'
+        'link. Add an intercept, use link="log", or give start=.'
     )
 
 
