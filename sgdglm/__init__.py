@@ -1,8 +1,17 @@
 """R-style generalized linear models, fitted by stochastic gradient descent."""
 
 from sgdglm import datasets, families, theory
-from sgdglm._api import load, sgdglm
+from sgdglm._api import anova, load, sgdglm
 from sgdglm._errors import SgdglmError, SgdglmWarning
 
 __version__ = "0.1.0"
-__all__ = ["SgdglmError", "SgdglmWarning", "datasets", "families", "load", "sgdglm", "theory"]
+__all__ = [
+    "SgdglmError",
+    "SgdglmWarning",
+    "anova",
+    "datasets",
+    "families",
+    "load",
+    "sgdglm",
+    "theory",
+]

@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec
 
-from sgdglm._errors import unknown
+import pandas as pd
+
+from sgdglm._errors import SgdglmError, unknown
+from sgdglm._inference import deviance
 from sgdglm._results import storage
 from sgdglm._results.call import callers_names, run
 from sgdglm._results.fit import Fit
@@ -86,6 +89,26 @@ def sgdglm(
         SgdglmError: For bad input, an option that the method can't honour, or a divergence.
     """
     return Fit(*run(dict(locals()), callers_names()))
+
+
+def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
+    """Analysis of deviance, by χ², or by F where the dispersion is estimated.
+
+    Args:
+        *fits: One fit, whose terms are added in turn; or nested fits on the same rows, each of
+            which is tested against the one before.
+        data: The fitted rows, for one saved fit.
+
+    Returns:
+        By term or by model: the `df` added, the residual `deviance`, `statistic` and `pvalue`.
+    """
+    if not fits or not all(isinstance(fit, Fit) for fit in fits):
+        raise SgdglmError("anova takes one fit or more, as in anova(small, large).")
+    if len(fits) == 1:
+        return deviance.sequential(fits[0]._fitted, fits[0]._rows(data))
+    if data is not None:
+        raise SgdglmError("anova of several fits does not read their rows, so data= can't apply.")
+    return deviance.compare([fit._fitted for fit in fits])
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

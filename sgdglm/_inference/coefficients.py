@@ -35,6 +35,13 @@ def variance_of(covariance: Any, contrasts: np.ndarray) -> np.ndarray:
     return np.einsum("ji,ji->i", contrasts, spread)
 
 
+def picking(basis: Basis, places: np.ndarray) -> np.ndarray:
+    """The contrasts on θ that give the user's coefficients at those places in the working order."""
+    picks = np.zeros((len(basis.scale), len(places)))
+    picks[places, np.arange(len(places))] = 1
+    return basis.pull_back(picks)
+
+
 def user_covariance(basis: Basis, covariance: Any) -> np.ndarray:
     matrix = covariance if np.ndim(covariance) else covariance * np.eye(len(basis.scale))
     return basis.to_user(basis.to_user(matrix).T)

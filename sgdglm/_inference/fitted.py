@@ -75,6 +75,11 @@ class Handle:
             _check_unchanged(fitted, rows.survey.checksum)
             yield rows
 
+    def check(self, fitted: Fitted) -> None:
+        """Raise if the data have changed."""
+        for _ in self.chunks(fitted):
+            pass
+
     def frames(self, fitted: Fitted) -> Iterator[tuple[pd.Index, Frame]]:
         """The fitted rows in the data's order, a chunk at a time, with their labels."""
         for scope, chunk in self.chunks(fitted):

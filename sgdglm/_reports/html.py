@@ -21,7 +21,8 @@ def _row(row: Row) -> str:
     cells = "".join(f"<td {_RIGHT}>{escape(cell)}</td>" for cell in row.cells)
     if row.mark:
         cells = f'<td colspan="{len(row.cells)}" {_LEFT}><em>{row.mark}</em></td>'
-    return f"<tr><th {_LEFT}>{escape(row.name)}</th>{cells}</tr>"
+    unit = f" (&times;10<sup>{row.power}</sup>)" if row.power else ""
+    return f"<tr><th {_LEFT}>{escape(row.name)}{unit}</th>{cells}</tr>"
 
 
 def as_html(report: Report) -> str:

@@ -1,6 +1,7 @@
 """What a summary says, apart from how it is typeset."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from sgdglm._fitting.estimate import NORMAL, STUDENT
 from sgdglm._inference import coefficients
 from sgdglm._inference.fitted import Fitted
 from sgdglm._inference.mle import Mle, comparison
+from sgdglm._inference.robust import is_robust
 from sgdglm._reports import numbers
 
 # Counts are overdispersed when Pearson's statistic is this many times its degrees of freedom, and
@@ -20,16 +22,18 @@ _OVERDISPERSED, _BY_CHANCE = 1.2, 1e-3
 # Intervals this many times as wide as the MLE's deserve a note.
 _WIDER = 1.25
 _LONGEST_FORMULA, _MOST_REFERENCES = 600, 30
+_RATIOS = {"logit": "Odds ratio", "log": "Ratio"}
 
 Facts = list[tuple[str, str]]
 
 
 class Row(NamedTuple):
-    """`mark` is why the row has no figures, or none to trust."""
+    """`mark` is why the row has no figures. Estimates and errors are in units of 10**`power`."""
 
     name: str
     cells: list[str]
-    mark: str
+    mark: str = ""
+    power: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,17 +55,14 @@ def report(fitted: Fitted, mle: Mle | str | None, exponentiate: bool, alpha: flo
     compared = comparison(fitted, mle, alpha) if isinstance(mle, Mle) and not mle.failure else None
     letter = "z" if estimate.uncertainty.distribution == NORMAL else "t"
     name = _RATIOS.get(estimate.family.link, "exp(Est.)") if exponentiate else "Estimate"
-    headings = [name, "Std. err.", letter, "p", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
+    headings = [name, "SE", letter, "p", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
     groups = [(f"SGD ({estimate.run.method})", len(headings))]
     if compared is not None:
         table = table.join(compared[["mle_estimate", "mle_se"]])
-        headings, groups = [*headings, name, "Std. err."], [*groups, ("MLE (statsmodels)", 2)]
+        headings, groups = [*headings, name, "SE"], [*groups, ("MLE (statsmodels)", 2)]
     if exponentiate:
-        table = _exponentiated(table)
-    rows = [
-        _row(str(name), values, k in estimate.separated)
-        for k, (name, *values) in enumerate(table.itertuples())
-    ]
+        table = coefficients.exponentiated(table)
+    rows = _rows(table, estimate.separated)
 
     below = [
         ("Intervals", _intervals(fitted, alpha, exponentiate)),
@@ -72,37 +73,47 @@ def report(fitted: Fitted, mle: Mle | str | None, exponentiate: bool, alpha: flo
         below.append(("MLE", _agreement(compared)))
     elif mle is not None:
         below.append(("MLE", mle if isinstance(mle, str) else str(mle.failure)))
+    if any(row.power for row in rows):
+        below.insert(0, ("Units", "multiply a row's estimates, SEs and limits by its power of ten"))
     below += [("Note", note) for note in _notes(fitted, compared)]
     below += [("Warning", warning) for warning in estimate.warnings]
     return Report(
         f"Generalized linear model: {estimate.family}",
-        _model_facts(fitted),
+        [(label, printable(text)) for label, text in _model_facts(fitted)],
         groups,
         headings,
         rows,
-        below,
+        [(label, printable(text)) for label, text in below],
     )
 
 
-_RATIOS = {"logit": "Odds ratio", "log": "Ratio", "cloglog": "Hazard ratio"}
+def printable(text: str) -> str:
+    """With line breaks and control characters spelt out, since a name may hold any."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _exponentiated(table: pd.DataFrame) -> pd.DataFrame:
-    with np.errstate(over="ignore", invalid="ignore"):
-        ratios = np.exp(table.filter(["estimate", "lower", "upper", "mle_estimate"]))
-        errors = {
-            se: table[se] * ratios[se[:-2] + "estimate"] for se in ("se", "mle_se") if se in table
-        }
-    return table.assign(**ratios, **errors)
-
-
-def _row(name: str, values: list[float], separated: bool) -> Row:
-    estimate, se, statistic, p, *rest = values
-    if separated or np.isnan(estimate):
-        return Row(name, [""] * len(values), "separated" if separated else "aliased")
-    write = numbers.row_format(estimate, np.nanmin([se, *rest[3:], np.inf]))
-    tests = [numbers.statistic(statistic), numbers.p_value(p)]
-    return Row(name, [write(estimate), write(se), *tests, *map(write, rest)], "")
+def _rows(table: pd.DataFrame, separated: list[int]) -> list[Row]:
+    marks = np.where(table["estimate"].isna(), "aliased", "").tolist()
+    for position in separated:
+        marks[position] = "separated"
+    table = table.mask(pd.Series(marks, table.index) != "", axis=0)
+    errors = table.filter(["se", "mle_se"]).min(axis=1).to_numpy()
+    powers = list(map(numbers.power_of, table["estimate"], errors))
+    units = 10.0 ** np.array(powers)
+    sizes = list(zip(table["estimate"] / units, errors / units, strict=True))
+    shared = numbers.shared_decimals(sizes)
+    decimals = [numbers.row_decimals(*size, shared) for size in sizes]
+    tests = {"statistic": numbers.statistic, "pvalue": numbers.p_value}
+    columns = [
+        map(tests[name], column)
+        if name in tests
+        else map(
+            partial(numbers.fixed, positive=name in ("se", "mle_se")), column / units, decimals
+        )
+        for name, column in table.items()
+    ]
+    cells = map(list, zip(*columns, strict=True))
+    return list(map(Row, map(printable, table.index), cells, marks, powers))
 
 
 def _model_facts(fitted: Fitted) -> Facts:
@@ -176,13 +187,14 @@ def _fit_facts(fitted: Fitted) -> Facts:
         if e.family.estimates_dispersion
         else "dispersion fixed at 1"
     )
-    if e.theta_se is not None:
-        fit.append(f"theta {e.family.shape:.4g} (estimated, std. err. {e.theta_se:.3g})")
     deviances = (
         f"{figure(e.deviance)} on {e.df_resid:,} df; null deviance {figure(e.null_deviance)} on "
         f"{null_df:,} df"
     )
-    return [("Deviance", deviances), ("Fit", "; ".join(fit))]
+    facts = [("Deviance", deviances), ("Fit", "; ".join(fit))]
+    if e.theta_se is not None:
+        facts.append(("Theta", f"{e.family.shape:.4g}, estimated with SE {e.theta_se:.3g}"))
+    return facts
 
 
 def _run_facts(fitted: Fitted) -> Facts:
@@ -190,25 +202,30 @@ def _run_facts(fitted: Fitted) -> Facts:
     how = f"{run.method}, {counted(run.passes, 'pass')}"
     how += " with replacement" * options.replace
     how += f" in batches of {options.batch_size:,}" if options.batch_size else ""
-    how += f", seed {options.seed}; {'converged' if run.converged else 'did not converge'}, "
-    how += f"{run.distance:.2g} standard errors from the MLE"
+    apart = [counted(run.warm_ups, "warm-up pass")] if run.warm_ups else []
+    apart += [counted(run.sweeps, "sweep")] if run.sweeps else []
+    how += f" (plus {' and '.join(apart)} for set-up and checks)" if apart else ""
+    how += f", seed {options.seed}"
+    state = "converged" if run.converged else "did not converge"
+    state += " as far as its theory allows" * (run.converged and not options.converges)
     rate = "a matrix" if np.ndim(run.rate) else f"{run.rate:.4g}"
     columns = "the standardized columns" if options.standardize else "the columns as given"
     delay = f", from step {run.delay:,.0f}" if run.delay >= 1 else ""
-    apart = [counted(run.warm_ups, "warm-up pass")] if run.warm_ups else []
-    apart.append(counted(run.sweeps, "sweep"))
-    facts = [("Method", how), ("Learning rate", f"{rate} ({run.rate_origin}) on {columns}{delay}")]
-    return [*facts, ("Apart", f"{' and '.join(apart)}, for the start, the rate and the distance")]
+    return [
+        ("Method", how),
+        ("Learning rate", f"{rate} ({run.rate_origin}) on {columns}{delay}"),
+        ("Convergence", f"{state}, {numbers.distance(run.distance)} standard errors from the MLE"),
+    ]
 
 
 def _agreement(compared: pd.DataFrame) -> str:
     difference, widths = compared["difference_in_se"].abs().max(), compared["width_ratio"]
     if np.isnan(difference):
         return "no coefficient has a standard error to compare by"
-    text = f"estimates differ by at most {difference:.2g} standard errors"
+    text = f"estimates differ by at most {numbers.distance(max(difference, 0.001))} SE"
     if widths.notna().any():
         low, high = f"{widths.min():.2f}", f"{widths.max():.2f}"
-        text += f"; intervals are {low if low == high else f'{low} to {high}'} times as wide"
+        text += f"; our intervals are {low if low == high else f'{low} to {high}'} times as wide"
     return text
 
 
@@ -216,18 +233,16 @@ def _notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
     e, notes = fitted.estimate, []
     counts = e.family.name == "poisson" or (e.family.name == "binomial" and e.grouped)
     ratio = e.pearson / max(e.df_resid, 1)
-    robust = fitted.options.clustered or fitted.options.cov_type != "learning-rate"
     if (
         counts
-        and not robust
+        and not is_robust(fitted.options)
         and ratio > _OVERDISPERSED
         and chdtrc(e.df_resid, e.pearson) < _BY_CHANCE
     ):
         other = ' or "negative_binomial"' if e.family.name == "poisson" else ""
         notes.append(
             f"The counts are overdispersed: their variance is {ratio:.3g} times the model's, so "
-            "the "
-            f'standard errors are too small. Use family="quasi{e.family.name}"{other}.'
+            f'the standard errors are too small. Use family="quasi{e.family.name}"{other}.'
         )
     if e.run.widening is not None:
         low, high = e.run.widening
@@ -236,10 +251,8 @@ def _notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
         if high > _WIDER:
             notes.append(
                 "A scalar rate makes every interval as wide as the worst-determined direction "
-                "needs: "
-                f"here {low:.3g} to {high:.3g} times the MLE's, so wider than need be. For the "
-                "MLE's "
-                'width, use method="natural".'
+                f"needs: here {low:,.1f} to {high:,.1f} times the MLE's, so wider than need be. "
+                'For the MLE\'s width, use method="natural".'
             )
     if e.run.full_batch:
         notes.append("The last steps were full-batch, because the data are tiny or a pass failed.")

@@ -2,13 +2,23 @@
 
 import re
 import textwrap
+from typing import NamedTuple
 
-from sgdglm._reports.report import Facts, Report
+from sgdglm._reports.report import Facts, Report, Row
 
 WIDTH = 100
-_GAP = "  "
-# The table's figures give way before its names get less room than this.
-_NARROWEST_NAMES = 16
+# The figures close ranks to keep a name this long on its row. A longer one may get its own line.
+_NAMES = 32
+# From roomy to tight: whether decimal points line up, and the spaces between columns.
+_STYLES = ((True, 2), (True, 1), (False, 1))
+_BETWEEN_GROUPS = 2
+
+
+class _Grid(NamedTuple):
+    """Lines of figures, all of one length."""
+
+    header: list[str]
+    rows: list[str]
 
 
 def _facts(facts: Facts, indent: int) -> list[str]:
@@ -28,46 +38,48 @@ def _on_the_point(cells: list[str]) -> list[str]:
     return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
 
 
+def _grid(report: Report, aligned: bool, gap: int) -> _Grid:
+    columns = []
+    for k, heading in enumerate(report.headings):
+        cells = [row.cells[k] for row in report.rows]
+        cells = [heading, *(_on_the_point(cells) if aligned else cells)]
+        width = max(map(len, cells))
+        columns.append([cell.rjust(width) for cell in cells])
+    groups = []
+    for title, span in report.groups:
+        lines = [(" " * gap).join(cells) for cells in zip(*columns[:span], strict=True)]
+        width, columns = max(len(title), len(lines[0])), columns[span:]
+        groups.append([title.center(width), "-" * width, *(line.rjust(width) for line in lines)])
+    lines = [(" " * max(_BETWEEN_GROUPS, 2 * gap - 1)).join(p) for p in zip(*groups, strict=True)]
+    return _Grid(lines[:3], lines[3:])
+
+
+def labelled(row: Row) -> str:
+    return f"{row.name} (x 1e{row.power})" if row.power else row.name
+
+
 def _table(report: Report) -> list[str]:
-    plain = [[row.cells[k] for row in report.rows] for k in range(len(report.headings))]
-    for columns in (list(map(_on_the_point, plain)), plain):
-        widths = [
-            max(map(len, [heading, *cells]))
-            for heading, cells in zip(report.headings, columns, strict=True)
-        ]
-        room = WIDTH - sum(widths) - len(_GAP) * (len(widths) + len(report.groups) - 1)
-        if room >= _NARROWEST_NAMES:
+    names = [labelled(row) for row in report.rows]
+    lengths = sorted(map(len, names))
+    wanted = max((length for length in lengths if length <= _NAMES), default=0)
+    for aligned, gap in _STYLES:
+        grid = _grid(report, aligned, gap)
+        room = WIDTH - len(grid.header[0]) - gap
+        if room >= wanted:
             break
-    names = [" ".join(row.name.splitlines()) for row in report.rows]
-    room = max(map(len, [name for name in names if len(name) <= room]), default=0)
-
-    def line(name: str, cells: list[str]) -> str:
-        padded, parts = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)], []
-        for _, span in report.groups:
-            parts.append(_GAP.join(padded[:span]))
-            padded = padded[span:]
-        return name.ljust(room) + _GAP + (2 * _GAP).join(parts)
-
-    spans = line("", ["-" * width for width in widths])[room + len(_GAP) :].split(2 * _GAP)
-    groups = [
-        f" {title} ".center(len(span), "-")
-        for (title, _), span in zip(report.groups, spans, strict=True)
-    ]
-    heading = line("", report.headings)
-    lines = [" " * room + _GAP + (2 * _GAP).join(groups), heading]
-    for k, (name, row) in enumerate(zip(names, report.rows, strict=True)):
+    indent = max((length for length in lengths if length <= room), default=0) + gap
+    rule = "-" * (indent + len(grid.header[0]))
+    lines = [*(" " * indent + line for line in grid.header), rule]
+    for name, row, figures in zip(names, report.rows, grid.rows, strict=True):
         if len(name) > room:  # a long name gets a line of its own, and is never cut
             lines += [name[start : start + WIDTH] for start in range(0, len(name), WIDTH)]
             name = ""
-        figures = line(name, [cells[k] for cells in columns])
-        lines.append(f"{name.ljust(room)}{_GAP}({row.mark})" if row.mark else figures)
-    return lines
+        lines.append(name.ljust(indent) + (f"({row.mark})" if row.mark else figures))
+    return [*lines, rule]
 
 
 def as_text(report: Report) -> str:
     indent = max(len(label) for label, _ in report.above + report.below) + 2
-    table = _table(report)
-    rule = "-" * max(map(len, table))
     above, below = _facts(report.above, indent), _facts(report.below, indent)
-    lines = [report.title, "", *above, "", *table[:2], rule, *table[2:], rule, *below]
+    lines = [report.title, "", *above, "", *_table(report), *below]
     return "\n".join(line.rstrip() for line in lines)

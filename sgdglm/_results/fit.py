@@ -3,23 +3,39 @@
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, choose, warn
 from sgdglm._fitting.options import flag
-from sgdglm._inference import coefficients, mle, prediction
+from sgdglm._inference import (
+    coefficients,
+    deviance,
+    effects,
+    mle,
+    prediction,
+    profile,
+    residuals,
+    wald,
+)
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._reports import plots
 from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary
 from sgdglm._results import context, storage
-from sgdglm._results.call import handle_on
+from sgdglm._results.call import callers_names, handle_on
+from sgdglm._results.update import update
 
 _GLANCE = ["nobs", "df_resid", "deviance", "null_deviance", "dispersion", "llf", "aic", "bic"]
 _GLANCE += ["theta", "method", "passes", "converged", "distance_to_mle"]
+
+
+class Names(NamedTuple):
+    endog_names: str
+    exog_names: list[str]
 
 
 class Fit:
@@ -154,14 +170,96 @@ class Fit:
         """The fitted means, on the rows used."""
         return self.predict()
 
+    @property
+    def model(self) -> Names:
+        """The names that statsmodels' `summary_col` asks for: `endog_names` and `exog_names`."""
+        return Names(self._fitted.spec.model.response.text, list(self._fitted.spec.names))
+
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
         return coefficients.covariance(self._fitted)
 
-    def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
-        """Confidence intervals, as the columns `lower` and `upper`."""
-        choose("method", method, ["wald"])
+    def conf_int(
+        self, alpha: float = 0.05, *, method: str = "wald", data: Any = None
+    ) -> pd.DataFrame:
+        """Confidence intervals, as the columns `lower` and `upper`.
+
+        Args:
+            alpha: One minus the level.
+            method: `"wald"`, or `"profile"` as in R's `confint`, which refits for each limit.
+            data: The fitted rows, for the profile of a saved fit.
+        """
+        if choose("method", method, ["wald", "profile"]) == "profile":
+            return profile.profile_intervals(self._fitted, self._rows(data), alpha)
         return coefficients.wald_intervals(self._fitted, alpha)
+
+    def wald_test(self, hypothesis: Any) -> wald.WaldTest:
+        """A joint test with the fit's own covariance. It has `.statistic` and `.pvalue`.
+
+        Args:
+            hypothesis: Text such as `"x1 = x2, x3 = 0"`, a matrix R for Rβ = 0, or a pair (R, r).
+        """
+        return wald.wald_test(self._fitted, hypothesis)
+
+    def conf_region(self, names: Any = None, *, alpha: float = 0.05) -> wald.Region:
+        """The joint confidence region of some coefficients, or all. It has `.contains(point)`."""
+        return wald.conf_region(self._fitted, names, alpha)
+
+    def drop1(self, *, data: Any = None) -> pd.DataFrame:
+        """The test of dropping each term that no interaction contains, by χ² or F.
+
+        The columns are `df`, the `deviance` without the term, `statistic` and `pvalue`.
+        """
+        return deviance.drop1(self._fitted, self._rows(data))
+
+    def marginal_effects(self, alpha: float = 0.05, *, data: Any = None) -> pd.DataFrame:
+        """Average effects on the mean, in the columns of `tidy`.
+
+        A numeric column gives its slope through every term that uses it, and a factor each level's
+        contrast with the baseline. The average is over the rows used, by their prior weights.
+        """
+        return effects.marginal_effects(self._fitted, self._rows(data), alpha)
+
+    def residuals(self, type: str = "deviance", *, data: Any = None) -> pd.Series:
+        """Deviance, Pearson, response or working residuals, on the rows used."""
+        both = residuals.means_and_residuals(self._fitted, self._rows(data), type)
+        return both["residual"].rename(None)
+
+    def leverage(self, *, data: Any = None) -> pd.Series:
+        """The diagonal of the hat matrix, as R's `hatvalues`, on the rows used."""
+        return residuals.leverage(self._fitted, self._rows(data))
+
+    def update(self, formula: str | None = None, **changes: Any) -> "Fit":
+        """Fit again, starting from this fit, with another formula or other arguments.
+
+        Args:
+            formula: A dot stands for that side of the old formula, as in `". ~ . + x"`. Rows that
+                lacked a column stay out when the column is dropped, so that `anova` can compare.
+            **changes: Any of `sgdglm()`'s other arguments. A saved fit needs `data`.
+        """
+        handle = self._rows(changes.get("data"))
+        return Fit(*update(self._fitted, handle, formula, changes, callers_names()))
+
+    def plot(self, kind: str = "coefficients", *, data: Any = None) -> Any:
+        """A matplotlib Figure of the `"coefficients"`, the `"convergence"` or the `"residuals"`."""
+        kind = choose("kind", kind, ["coefficients", "convergence", "residuals"])
+        if kind == "coefficients":
+            beside = self._mle_if_quick(data)
+            return plots.plot_coefficients(
+                self._fitted, None if isinstance(beside, str) else beside
+            )
+        if kind == "convergence":
+            return plots.plot_convergence(self._fitted)
+        return plots.plot_residuals(self._fitted, self._rows(data))
+
+    def _mle_if_quick(self, data: Any) -> mle.Mle | str:
+        """The comparison, or why it was not run."""
+        if self._compared is None and not mle.is_quick(self._fitted):
+            large = "not run on a design this large; summary(compare=True) runs it"
+            return mle.too_large(self._fitted) or large
+        if self._compared is None and self._handle is None and data is None:
+            return "not run, since a saved fit has no rows; summary(data=...) runs it"
+        return self._mle(data)
 
     def _mle(self, data: Any) -> mle.Mle:
         if self._compared is None:
@@ -193,18 +291,10 @@ class Fit:
         """
         check_alpha(alpha)
         beside: mle.Mle | str | None = None
-        if compare != "auto" and not flag("compare", compare):
-            pass
-        elif compare != "auto" or self._compared is not None:
-            beside = self._mle(data)
-        elif not mle.is_quick(self._fitted):
-            beside = (
-                mle.too_large(self._fitted)
-                or "not run on a design this large; summary(compare=True) runs it"
-            )
-        elif self._handle is None and data is None:
-            beside = "not run, since a saved fit has no rows; summary(data=...) runs it"
-        else:
+        if isinstance(compare, str):
+            choose("compare", compare, ["auto"])
+            beside = self._mle_if_quick(data)
+        elif flag("compare", compare):
             beside = self._mle(data)
         return Summary(report(self._fitted, beside, flag("exponentiate", exponentiate), alpha))
 
