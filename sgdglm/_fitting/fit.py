@@ -14,7 +14,8 @@ from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
 from sgdglm._fitting import aliasing, diagnosis, separation
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.methods import FITTERS, Outcome, Singular, Task
+from sgdglm._fitting.methods import METHODS
+from sgdglm._fitting.methods.task import Outcome, Singular, Task
 from sgdglm._fitting.options import DEFAULT_TOL, Options
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
@@ -214,7 +215,7 @@ def _solve(
         own, solution = at_mle()
         return problem.source.basis.from_user(own.source.basis.to_user(solution.theta))
 
-    outcome = FITTERS[options.method](Task(problem, options, optimum))
+    outcome = METHODS[options.method].fit(Task(problem, options, optimum))
     separated: list[int] = []
     if prepared.response.boundary:
         if outcome.run.converged and options.converges and options.tol <= DEFAULT_TOL:

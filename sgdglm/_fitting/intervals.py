@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigvalsh
 
 from sgdglm import theory
 from sgdglm._fitting.estimate import STUDENT, Uncertainty
@@ -80,10 +79,14 @@ def scalar_rate(
 
 
 def matrix_rate(
-    problem: Problem, at: Sums, rate: np.ndarray, information: np.ndarray | None, draws: int | None
+    problem: Problem,
+    at: Sums,
+    rate: np.ndarray,
+    information: np.ndarray | None,
+    smallest: float,
+    draws: int | None,
 ) -> Uncertainty:
-    """`information` is F, or None if the rate is known to be at least F⁻¹."""
-    smallest = 1.0 if information is None else eigvalsh(information, rate, type=2)[0]
+    """`information` is F, or None if the rate is known to be F⁻¹. `smallest` is λmin(ΓF)."""
     if smallest <= _TOO_SMALL:
         return Uncertainty(
             None,

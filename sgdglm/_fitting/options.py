@@ -3,31 +3,16 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sgdglm._errors import SgdglmError, choose
+from sgdglm._fitting.methods import METHODS
 from sgdglm._rates.selectors import SELECTORS
 
 DEFAULT_TOL = 0.01
 COV_TYPES = ("learning-rate", "HC0", "HC1", "HC2", "HC3")
-
-
-class Abilities(NamedTuple):
-    converges: bool  # it stops within `tol` of the MLE, and forms F⁻¹ there
-    rates: tuple[str, ...]  # the kinds of learning_rate that it takes
-
-
-_ANY_RATE = ("number", "matrix", "selector")
-METHODS = {
-    "natural": Abilities(True, ()),
-    "implicit": Abilities(False, _ANY_RATE),
-    "explicit": Abilities(False, _ANY_RATE),
-    "averaged": Abilities(False, ("number",)),
-    "adagrad": Abilities(False, ("number",)),
-    "svrg": Abilities(True, ("number",)),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +115,7 @@ def check_options(
         seed=int(seed),
     )
 
-    converges, rates = METHODS[method]
+    _, converges, rates = METHODS[method]
     if kind is not None and kind not in rates:
         takes = "takes a number as its learning_rate" if rates else "learns its own learning_rate"
         raise SgdglmError(f'method="{method}" {takes}. For a {kind}, use method="implicit".')

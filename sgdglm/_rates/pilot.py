@@ -16,14 +16,14 @@ from sgdglm._solvers.problem import Problem
 from sgdglm._sources.sums import Detail
 
 # The first warm-up's rate, in units of one over the mean eigenvalue of F.
-_FIRST_RATE = 3.0
+_FIRST_RATE = 1.5
 _MOST_WARM_UPS = 6
 # A pilot is good enough when no coefficient is further from the MLE than this many times the most
 # that noise alone would put it.
 _GOOD_ENOUGH = 2.0
 # The pilot's share in the final estimate, n₀/(N + n₀), is at most this, and small enough to carry
 # over at most _CARRIED standard errors of its worst coefficient.
-_LARGEST_SHARE, _CARRIED = 0.25, 0.6
+_LARGEST_SHARE, _CARRIED = 0.2, 0.6
 
 
 class Pilot(NamedTuple):

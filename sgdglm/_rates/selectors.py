@@ -13,15 +13,16 @@ from sgdglm._solvers.problem import Problem
 from sgdglm._sources.sums import Detail, as_matrix, gradient_outer
 
 # Lanczos overestimates λmin, and the pilot is not the MLE. Both are within this factor.
-MARGIN = 1.03
+MARGIN = 1.02
 
 # Trace regression raises the rate by this factor at a time, so many times at most.
-_RAISE, _MOST_RAISES = 1.25, 60
-# Where γλ = 2.5, the slope of the trace is 94% of p/2, and three quarters of trace/γ.
-_SETTLED = 0.75
+_RAISE, _MOST_RAISES = 1.25, 8
+# Where γλ = 2.5, the slope of the trace is 94% of p/2, and three quarters of trace/γ. A rise is
+# measured over the step below the rate, so a little less is asked of it.
+_SETTLED = 0.7
 # Each rate is run often enough to give this many squared errors, each run for so many times the
 # steps that implicit SGD takes to leave its damped phase, but within a few passes' worth.
-_SQUARES, _RUN_LENGTH, _LONGEST_RUN = 400, 100, 100_000
+_SQUARES, _RUN_LENGTH, _LONGEST_RUN = 400, 300, 100_000
 
 
 class Evidence(NamedTuple):
@@ -53,22 +54,26 @@ def trace_regression(evidence: Evidence) -> Rate:
     """
     problem, pilot, _, rng = evidence
     rows = next(problem.source.blocks(rng))
-    trace = curvatures(problem, pilot.theta).mean()
-    rate = problem.p / trace
+    # Below 1/λmin the trace can grow too, from the start being forgotten slowly, so begin there.
+    rate = MARGIN / pilot.spectrum.smallest
+    length = _RUN_LENGTH * rate * curvatures(problem, pilot.theta).mean()
+    length = int(min(length, max(problem.n, _LONGEST_RUN)))
+    seeds = rng.integers(2**32, size=2 + _SQUARES // problem.p)
+
+    def spread(tried: float) -> float:
+        runs = [Descent(problem, pilot.theta, Schedule(tried, 0), implicit=True) for _ in seeds]
+        for run, seed in zip(runs, seeds, strict=True):
+            problem.progress.report("trying a rate")
+            run.take(rows, np.random.default_rng(seed).integers(len(rows.y), size=length))
+        return np.var([run.theta for run in runs], axis=0).sum()
+
+    lower = spread(rate)
     for _ in range(_MOST_RAISES):
-        length = int(min(_RUN_LENGTH * rate * trace, max(problem.n, _LONGEST_RUN)))
-        ends = np.empty((2 + _SQUARES // problem.p, 2, problem.p))
-        for pair in ends:
-            order = rng.integers(len(rows.y), size=length)
-            for end, tried in zip(pair, (rate, _RAISE * rate), strict=True):
-                descent = Descent(problem, pilot.theta, Schedule(tried, 0), implicit=True)
-                descent.take(rows, order)
-                end[:] = descent.theta
-        lower, higher = ends.var(axis=0).sum(axis=1)
         rate *= _RAISE
-        # With γ₁λmin below 1 the trace can also grow, from the start being forgotten too slowly.
-        if rate * pilot.spectrum.smallest >= MARGIN and not higher < lower * _RAISE**_SETTLED:
+        higher = spread(rate)
+        if not higher < lower * _RAISE**_SETTLED:
             break
+        lower = higher
     return Rate(rate, rate * pilot.spectrum.smallest)
 
 

@@ -1,0 +1,33 @@
+"""AdaGrad: robust to its rate, inefficient, and without an interval."""
+
+import numpy as np
+
+from sgdglm._fitting.estimate import Uncertainty
+from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._rates.spectrum import curvatures
+from sgdglm._solvers.descent import Adagrad, Schedule
+from sgdglm._sources.sums import Detail
+
+# The automatic rate makes the last step this many times 1/(n·λmin), to forget the start.
+_LAST_STEP = 2
+
+_NO_INTERVAL = (
+    "AdaGrad's steps fall as 1/sqrt(n), which the learning-rate theorem does not cover. "
+    'For intervals, use method="natural", "implicit" or "averaged".'
+)
+
+
+def fit(task: Task) -> Outcome:
+    problem, options, pilot = task.problem, task.options, task.pilot
+    steps = problem.n / task.batch_size * (options.passes or 1)
+    # Step n is about γ/(σ·√n), where σ is the spread of a batch's gradient in one coordinate.
+    pearson = problem.sums(pilot.theta, Detail.LOSS).pearson / problem.n
+    variance = pearson * curvatures(problem, pilot.theta).mean() / problem.p / task.batch_size
+    damping = float(np.sqrt(variance * steps)) or 1.0
+    rate = options.learning_rate or _LAST_STEP * damping / (pilot.spectrum.smallest * steps)
+
+    descent = Adagrad(problem, task.start()[0], Schedule(rate, 0, 0), False, None, task.batch_size)
+    # Steps of s leave a variance of about s·φ in every direction.
+    inflation = 1 + rate / damping * pilot.spectrum.largest * problem.n / task.batch_size
+    solution = task.judged(*task.passes(descent), pilot.spectrum.smallest, inflation)
+    return task.outcome(solution, Uncertainty(None, _NO_INTERVAL), float(rate))

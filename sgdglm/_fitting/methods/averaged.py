@@ -1,0 +1,74 @@
+"""The mean of implicit steps of γ·n^(−2/3), with random-scaling intervals.
+
+Random scaling reads the error off the path of the iterates, so they must forget their past many
+times in a pass. That count is λmin·Σγₙ. But on a curved loss, long steps leave a bias in proportion
+to the same sum. The automatic rate lies between the two. Where none does, there is no interval.
+"""
+
+import numpy as np
+
+from sgdglm._fitting.estimate import RANDOM_SCALING, Uncertainty
+from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._rates.spectrum import curvatures
+from sgdglm._solvers.descent import Averaged, Schedule
+from sgdglm._solvers.problem import Solution
+
+_POWER = 2 / 3
+_FEWEST_MIXINGS, _AUTO_MIXINGS = 10, (12, 200)
+# The bias, in standard errors, is about a sixth of mixings·(tr F/λmin)/√N on the papers' logistic
+# model. This many times √N·λmin/tr F mixings keep it near a quarter.
+_BIAS_BUDGET = 1.5
+# A quadratic loss has no bias, and a mean step of this over tr F adds a twentieth to the variance.
+_LINEAR_STEP = 0.1
+# A path that mixes T times is a smoothed Brownian motion, narrower by a share of about this over T.
+_SMOOTHING = 4.5
+# The bias lies along θ itself. An interval would not cover past this many standard errors of it,
+# and it is told from noise by this many times the gap in other directions.
+_MOST_BIAS, _NOISE = 0.75, 3
+
+
+def fit(task: Task) -> Outcome:
+    problem, options, pilot = task.problem, task.options, task.pilot
+    start, delay = task.start()
+    steps, smallest = problem.n / task.batch_size, pilot.spectrum.smallest
+    per_rate = smallest * ((delay + steps) ** (1 - _POWER) - delay ** (1 - _POWER)) / (1 - _POWER)
+    budget = _LINEAR_STEP * problem.n if problem.family.is_linear else _BIAS_BUDGET * problem.n**0.5
+    wanted = np.clip(budget * smallest / curvatures(problem, pilot.theta).mean(), *_AUTO_MIXINGS)
+    rate = options.learning_rate or float(wanted / per_rate)
+
+    descent = Averaged(problem, start, Schedule(rate, delay, _POWER), True, None, task.batch_size)
+    solution = task.judged(*task.passes(descent), smallest, 2 if options.replace else 1)
+    mixings = rate * per_rate
+    if options.replace or solution.passes > 1:
+        why = "Random scaling needs each row exactly once: use one pass, without replacement."
+    elif mixings < _FEWEST_MIXINGS:
+        least = _FEWEST_MIXINGS / per_rate
+        why = f"Random scaling needs a learning_rate of at least {least:.3g} on these data."
+    elif problem.is_exact(solution.at) or not solution.converged or _is_biased(task, solution):
+        why = (
+            "The mean of the iterates is too far from the MLE for random scaling to hold: it needs "
+            'more rows for so many columns. Use method="natural" or "implicit".'
+        )
+    else:
+        variances = descent.variances() * (1 + _SMOOTHING / mixings) ** 2
+        why = "Random scaling of the averaged iterates; the statistic is not normal."
+        return task.outcome(
+            solution, Uncertainty(None, why, RANDOM_SCALING, None, variances), rate, delay=delay
+        )
+    return task.outcome(solution, Uncertainty(None, why), rate, delay=delay)
+
+
+def _is_biased(task: Task, solution: Solution) -> bool:
+    problem = task.problem
+    if problem.family.is_linear:
+        return False
+    slopes = solution.theta.copy()
+    slopes[: problem.source.layout.intercept] = 0
+    for direction in (slopes, solution.theta):
+        information = problem.n * direction @ problem.fisher_product(solution.theta, direction)
+        error = np.sqrt(information * problem.dispersion(solution.at))
+        bias = abs(solution.at.gradient @ direction) / error if error > 0 else 0.0
+        noise = np.sqrt(max(solution.distance**2 - bias**2, 0) / max(problem.p - 1, 1))
+        if bias > np.hypot(_MOST_BIAS, _NOISE * noise):
+            return True
+    return False

@@ -1,0 +1,93 @@
+"""Steps of Γ/n, implicit or explicit, and the interval θⱼ ± q·√(φ·Γⱼⱼ/N).
+
+Chee, Kim and Toulis, "Plus/minus the learning rate"; for a matrix, section 3.2 of Bonakdarpour and
+Toulis.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigvalsh
+from scipy.special import ndtri
+
+from sgdglm._fitting import intervals
+from sgdglm._fitting.estimate import Uncertainty
+from sgdglm._fitting.methods.task import FALSE_ALARM, Outcome, Task, regular
+from sgdglm._rates.selectors import SELECTORS, Evidence, Rate, fisher
+from sgdglm._rates.spectrum import spectrum
+from sgdglm._solvers.descent import Descent, Schedule
+from sgdglm._solvers.problem import Solution
+
+
+def _chosen_rate(task: Task) -> Rate:
+    asked = task.options.learning_rate
+    if asked is not None and not isinstance(asked, str):
+        return Rate(asked, None)
+    evidence = Evidence(task.problem, task.pilot, task.optimum, task.rng)
+    return SELECTORS[asked or "inverse-power"](evidence)
+
+
+def _descent(task: Task, rate: float | np.ndarray) -> Descent:
+    problem, implicit = task.problem, task.options.method == "implicit"
+    number, matrix = (1.0, rate) if isinstance(rate, np.ndarray) else (rate, None)
+    start, delay = task.start()
+    if matrix is not None and task.options.start is None:
+        # The pilot is only as precise as a scalar rate's interval, and this one is narrower.
+        start = Descent(problem, start, Schedule(1, problem.p), True, matrix).one_pass(task.rng)
+        task.warm_ups += 1
+    if not implicit:
+        delay = max(delay, task.stable_delay(start, rate))
+    return Descent(problem, start, Schedule(number, delay), implicit, matrix, task.batch_size)
+
+
+def fit(task: Task) -> Outcome:
+    problem, options = task.problem, task.options
+    rate = _chosen_rate(task)
+    descent = _descent(task, rate.value)
+    theta, at, trace = task.passes(descent)
+
+    # F is that of the pilot, if one was needed.
+    where = task.pilot.theta if task.warm_ups else theta
+    ends = task.pilot.spectrum if task.warm_ups else regular(spectrum(problem, theta))
+    draws = len(trace) if options.replace else None
+    widening = None
+    if descent.matrix is None:
+        number = descent.schedule.rate
+        smallest, largest = rate.smallest or number * ends.smallest, number * ends.largest
+        uncertainty = intervals.scalar_rate(problem, at, number, smallest, ends.settled, draws)
+        if uncertainty.covariance is not None:
+            width = uncertainty.covariance * problem.n / problem.dispersion(at)
+            widening = (float(np.sqrt(width * ends.smallest)), float(np.sqrt(width * ends.largest)))
+    else:
+        information = None if rate.smallest else fisher(problem, where)
+        scaled = [1.0] if information is None else eigvalsh(information, descent.matrix, type=2)
+        smallest, largest = scaled[0], scaled[-1]
+        uncertainty = intervals.matrix_rate(
+            problem, at, descent.matrix, information, smallest, draws
+        )
+
+    inflation = max(largest, 1) * (2 if draws else 1)
+    solution = task.judged(theta, at, trace, ends.smallest, inflation)
+    if solution.converged and not _each_is_near(task, solution, uncertainty, ends.smallest):
+        solution = replace(solution, converged=False)
+    return task.outcome(
+        solution,
+        uncertainty,
+        rate.value,
+        automatic="inverse-power",
+        delay=descent.schedule.delay,
+        widening=widening,
+    )
+
+
+def _each_is_near(
+    task: Task, solution: Solution, uncertainty: Uncertainty, smallest: float
+) -> bool:
+    """The distance alone would miss a bias in the flattest direction, which adds little to it."""
+    problem, covariance = task.problem, uncertainty.covariance
+    if problem.is_exact(solution.at):
+        return True
+    if covariance is None:  # hold it to the interval of the least valid rate
+        covariance = problem.dispersion(solution.at) / smallest / problem.n
+    errors = np.sqrt(np.diagonal(covariance) if np.ndim(covariance) else covariance)
+    return bool(np.max(np.abs(solution.gap) / errors) <= -ndtri(FALSE_ALARM / problem.p / 2))

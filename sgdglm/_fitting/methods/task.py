@@ -1,0 +1,144 @@
+"""What a method is given and gives back, and the steps that the row-by-row methods share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from sgdglm._errors import SgdglmError
+from sgdglm._fitting.estimate import Run, Uncertainty
+from sgdglm._rates.pilot import Pilot, pilot
+from sgdglm._rates.spectrum import Spectrum, curvatures
+from sgdglm._solvers.descent import Descent
+from sgdglm._solvers.distance import newton_gap
+from sgdglm._solvers.problem import Problem, Solution
+from sgdglm._sources.sums import Detail, Sums
+
+if TYPE_CHECKING:
+    from sgdglm._fitting.options import Options
+
+# The chance that a sound fit of fixed passes is reported as too far from the MLE.
+FALSE_ALARM = 1e-3
+# A deviance this many times the start's is a divergence.
+_DIVERGED = 10
+
+
+class Singular(Exception):
+    """The information has no least eigenvalue to speak of."""
+
+
+def regular(found: Spectrum) -> Spectrum:
+    if found.singular:
+        raise Singular
+    return found
+
+
+class Outcome(NamedTuple):
+    solution: Solution
+    uncertainty: Uncertainty
+    run: Run
+
+
+@dataclass
+class Task:
+    """`optimum` gives the MLE by the natural method, for the selectors that need it."""
+
+    problem: Problem
+    options: "Options"
+    optimum: Callable[[], np.ndarray]
+    warm_ups: int = 0
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.options.seed)
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.options.batch_size or 1, self.problem.n)
+
+    @cached_property
+    def pilot(self) -> Pilot:
+        found = pilot(self.problem, self.rng)
+        self.warm_ups += found.warm_ups
+        regular(found.spectrum)
+        return found
+
+    def start(self) -> tuple[np.ndarray, float]:
+        """Where the counted passes start, and n₀ in steps. The user's own start has no delay."""
+        if self.options.start is not None:
+            return self.problem.start, 0.0
+        return self.pilot.theta, self.pilot.delay / self.batch_size
+
+    def stable_delay(self, theta: np.ndarray, rate: Any) -> float:
+        """n₀ such that explicit steps are stable in mean square from the first, up to a pass."""
+        matrix, number = (rate, 1.0) if np.ndim(rate) else (None, rate)
+        sizes = number * curvatures(self.problem, theta, matrix)
+        stable = 2 * max(sizes @ sizes / sizes.sum(), sizes.max() / 4)
+        return float(min(stable, self.problem.n / self.batch_size))
+
+    def passes(self, descent: Descent) -> tuple[np.ndarray, Sums, list[float]]:
+        """The estimate after the passes asked for, the sums there, and each pass's deviance."""
+        trace = []
+        for _ in range(self.options.passes or 1):
+            theta = descent.one_pass(self.rng, self.options.replace)
+            at = self.problem.sums(theta, Detail.GRADIENT)
+            trace.append(2 * at.loss)
+        self.check_divergence(at, stable=descent.implicit)
+        return theta, at, trace
+
+    def check_divergence(self, at: Sums, stable: bool = False) -> None:
+        """A `stable` method's steps are bounded, so it can only leave the link's domain."""
+        problem = self.problem
+        ceiling = _DIVERGED * max(problem.at_start.loss, problem.baseline) + problem.rounding(0)
+        finite = np.isfinite(at.loss + at.weight)
+        if finite and (stable or at.loss <= ceiling):
+            return
+        where = f"to a deviance of {2 * at.loss:.3g}" if finite else "to means that are not valid"
+        remedy = "" if stable else 'a smaller learning_rate, method="implicit" or '
+        raise SgdglmError(
+            f'method="{self.options.method}" diverged {where}. Use {remedy}method="natural".'
+        )
+
+    def judged(
+        self, theta: np.ndarray, at: Sums, trace: list[float], smallest: float, inflation: float
+    ) -> Solution:
+        """Converged if θ − MLE could have a variance of `inflation` times the MLE's own."""
+        gap = newton_gap(self.problem, theta, at, smallest)
+        distance = self.problem.distance(at, gap)
+        near = distance**2 <= inflation * chdtri(self.problem.p, FALSE_ALARM)
+        return Solution(theta, at, gap, len(trace), distance, near, trace)
+
+    def outcome(
+        self,
+        solution: Solution,
+        uncertainty: Uncertainty,
+        rate: Any,
+        *,
+        automatic: str = "auto",
+        delay: float = 0.0,
+        widening: tuple[float, float] | None = None,
+    ) -> Outcome:
+        """`automatic` is what to call the rate's origin when the user gave none."""
+        asked = self.options.learning_rate
+        run = Run(
+            method=self.options.method,
+            rate=rate,
+            rate_origin=automatic
+            if asked is None
+            else asked
+            if isinstance(asked, str)
+            else "given",
+            passes=solution.passes,
+            converged=bool(solution.converged),
+            distance=solution.distance,
+            trace=[2 * self.problem.at_start.loss, *solution.trace],
+            distances=solution.distances,
+            warm_ups=self.warm_ups,
+            delay=delay,
+            full_batch=solution.full_batch,
+            widening=widening,
+        )
+        return Outcome(solution, uncertainty, run)
