@@ -15,13 +15,21 @@ from sgdglm._kernels import slots
 from sgdglm._kernels.gather import address_table, gather
 
 # A block holds about this many values, so that it is still in the cache when it is used again.
-_BLOCK_VALUES = 100_000
+_BLOCK_VALUES = 250_000
 # Fewer rows than this waste the memory's prefetching, and BLAS's speed.
-_FEWEST_ROWS = 512
+_FEWEST_ROWS = 1024
 # The vectors that a row carries beside its columns: response, weight, η, slope and so on.
 _ROW_EXTRAS = 8
 # A block of very wide rows gives up speed to stay within this many values.
 _MOST_VALUES = 4_000_000
+
+_SPARE = np.zeros(1)  # see _kernels/slots.py
+# Shared by all blocks, so never written to. numba would compile anew for a read-only array.
+_ONES = np.ones(_BLOCK_VALUES // 2)
+
+
+def _ones(count: int) -> np.ndarray:
+    return _ONES[:count] if count <= len(_ONES) else np.ones(count)
 
 
 def block_rows(width: int) -> int:
@@ -80,9 +88,11 @@ class Frame:
         m, d, k = len(rows), layout.dense, layout.slots
         dense = (np.empty(d * m) if space is None else space[: d * m]).reshape(d, m)
         gather(self.table, layout.products, rows, basis.center, basis.scale, dense)
-        columns, values = np.empty((k, m), dtype=np.int32), np.empty((k, m))
-        if k:
+        columns, values = np.empty((k, m), dtype=np.int32), _ones(k * m).reshape(k, m)
+        if k and layout.slot_products.max() >= 0:
+            values = np.empty((k, m))
             gather(self.table, layout.slot_products, rows, np.zeros(k), np.ones(k), values)
+        if k:
             cells = (
                 layout.slot_factors,
                 layout.slot_strides,
@@ -131,7 +141,7 @@ class Block:
     offset: np.ndarray | None
 
     def _taken(self, vector: np.ndarray | None) -> np.ndarray:
-        return np.ones(len(self.rows)) if vector is None else vector.take(self.rows)
+        return _ones(len(self.rows)) if vector is None else vector.take(self.rows)
 
     @property
     def y(self) -> np.ndarray:
@@ -150,7 +160,7 @@ class Block:
         """Xθ."""
         product = theta[: len(self.dense)] @ self.dense
         if len(self.columns):
-            slots.add_product(self.columns, self.values, np.append(theta, 0.0), product)
+            slots.add_product(self.columns, self.values, np.concatenate([_SPARE, theta]), product)
         return product
 
     def eta(self, theta: np.ndarray) -> np.ndarray:
@@ -161,9 +171,9 @@ class Block:
         if len(self.columns) == 0:
             return self.dense @ r
         product = np.zeros(self.size + 1)
-        product[: len(self.dense)] = self.dense @ r
+        product[1 : len(self.dense) + 1] = self.dense @ r
         slots.add_transposed(self.columns, self.values, r, product)
-        return product[:-1]
+        return product[1:]
 
     def information(self, weight: np.ndarray, single: bool = False) -> Information:
         """XᵀWX. With `single`, the dense columns' products are formed in float32."""
@@ -175,9 +185,10 @@ class Block:
             return Information(square.astype(float, copy=False), np.empty(0))
         panel, diagonal = np.zeros((self.size + 1, q + 1)), np.zeros(self.size + 1)
         slots.add_crossed(self.dense, self.columns, self.values, weight, panel, diagonal)
-        np.fill_diagonal(panel[:q, :q], diagonal[:q])
+        panel, diagonal = panel[1:, 1:], diagonal[1:]
+        np.fill_diagonal(panel[:q], diagonal[:q])
         panel[:d, :d] = square
-        return Information(panel[:-1, :q], diagonal[q:-1])
+        return Information(panel, diagonal[q:])
 
     def matrix(self) -> np.ndarray:
         """Xᵀ in full, dummies and all. Ask for `expanded` blocks, which are short enough for it."""

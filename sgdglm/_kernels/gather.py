@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
@@ -15,6 +16,7 @@ from sgdglm._kernels.jit import inlined, kernel, summing
 # The types that are read in place. Any other is converted first.
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
 _FLOAT64, _FLOAT32, _INT64 = range(3)
+_LINE = 8  # doubles in a cache line
 
 
 def address_table(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -24,23 +26,40 @@ def address_table(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @intrinsic
-def _load(_: Any, address: Any, dtype: Any) -> Any:
+def _load(_: Any, address: Any, index: Any, dtype: Any) -> Any:
+    """((dtype *) address)[index]"""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(builder.inttoptr(arguments[0], pointer), align=1)
+        start = builder.inttoptr(arguments[0], pointer)
+        return builder.load(builder.gep(start, [arguments[1]]), align=1)
 
-    return dtype.instance_type(types.int64, dtype), generate
+    return dtype.instance_type(types.int64, types.int64, dtype), generate
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    """Ask for a cache line without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, pointer = ir.IntType(32), context.get_value_type(types.voidptr)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        reading, nearness, data = word(0), word(2), word(1)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), reading, nearness, data])
+
+    return types.void(types.int64), generate
 
 
 @inlined
 def _value(address: int, kind: int) -> float:
     if kind == _FLOAT64:
-        return _load(address, np.float64)
+        return _load(address, 0, np.float64)
     if kind == _FLOAT32:
-        return _load(address, np.float32)
+        return _load(address, 0, np.float32)
     if kind == _INT64:
-        return _load(address, np.int64)
-    return _load(address, np.int8)
+        return _load(address, 0, np.int64)
+    return _load(address, 0, np.int8)
 
 
 @kernel
@@ -54,34 +73,78 @@ def gather(
 ) -> None:
     """out[j] = (the product of the columns products[j] − center[j]) / scale[j], at sorted rows.
 
-    `products` is padded with −1, and the empty product is the intercept.
+    `products` is padded with −1, and the empty product is the intercept. The processor can't guess
+    a jump from column to column, so while one is read the same rows of the next are asked for.
     """
-    m = len(rows)
-    consecutive = True
-    for i in range(m):
-        consecutive &= rows[i] == rows[0] + i
-    for j in range(len(products)):
-        first, shift, factor = products[j, 0], center[j], 1 / scale[j]
-        plain = first >= 0 and products[j, 1] < 0 and table[first, 2] == _FLOAT64
-        if plain and consecutive and table[first, 1] == 8:
-            start = table[first, 0] + 8 * rows[0]
+    m, d = len(rows), len(products)
+    in_runs = _in_runs(rows)
+    for j in range(d):
+        first, shift, factor, column = products[j, 0], center[j], 1 / scale[j], out[j]
+        if first < 0 or products[j, 1] >= 0 or table[first, 2] != _FLOAT64 or table[first, 1] != 8:
+            _multiply(table, products[j], rows, shift, factor, column)
+            continue
+        start, following = table[first, 0], table[max(products[min(j + 1, d - 1), 0], 0), 0]
+        if not in_runs:
             for i in range(m):
-                out[j, i] = (_load(start + 8 * i, np.float64) - shift) * factor
-        elif plain:
-            start, stride = table[first, 0], table[first, 1]
-            for i in range(m):
-                out[j, i] = (_load(start + stride * rows[i], np.float64) - shift) * factor
-        else:
-            for i in range(m):
-                out[j, i] = 1.0
-            for k in range(products.shape[1]):
-                c = products[j, k]
-                if c >= 0:
-                    start, stride, kind = table[c, 0], table[c, 1], table[c, 2]
-                    for i in range(m):
-                        out[j, i] *= _value(start + stride * rows[i], kind)
-            for i in range(m):
-                out[j, i] = (out[j, i] - shift) * factor
+                _prefetch(following + 8 * rows[i])
+                column[i] = (_load(start, rows[i], np.float64) - shift) * factor
+            continue
+        for i in range(0, m, _LINE):
+            row = rows[np.uintp(i)]
+            _prefetch(following + 8 * row)
+            _prefetch(following + 8 * (row + _LINE - 1))
+            if i + _LINE <= m and rows[np.uintp(i + _LINE - 1)] - row == _LINE - 1:
+                _copy_line(start + 8 * row, shift, factor, np.int64(column.ctypes.data) + 8 * i)
+            else:
+                for k in range(i, min(i + _LINE, m)):
+                    column[k] = (_load(start, rows[k], np.float64) - shift) * factor
+
+
+@intrinsic
+def _copy_line(_: Any, source: Any, shift: Any, factor: Any, target: Any) -> Any:
+    """(source − shift)·factor on a cache line's worth of doubles, as one vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = ir.VectorType(ir.DoubleType(), _LINE)
+        source, target = (builder.inttoptr(arguments[k], line.as_pointer()) for k in (0, 3))
+        shift = factor = line(ir.Undefined)
+        for lane in map(ir.IntType(32), range(_LINE)):
+            shift = builder.insert_element(shift, arguments[1], lane)
+            factor = builder.insert_element(factor, arguments[2], lane)
+        value = builder.fmul(builder.fsub(builder.load(source, align=1), shift), factor)
+        builder.store(value, target, align=8)
+
+    return types.void(types.int64, types.float64, types.float64, types.int64), generate
+
+
+@inlined
+def _in_runs(rows: np.ndarray) -> bool:
+    """Whether most rows follow their neighbour, and none is drawn twice."""
+    following, repeated = 0, 0
+    for i in range(1, len(rows)):
+        following += rows[i] == rows[i - 1] + 1
+        repeated += rows[i] <= rows[i - 1]
+    return repeated == 0 and following * _LINE >= len(rows) * (_LINE - 1)
+
+
+@inlined
+def _multiply(
+    table: np.ndarray,
+    factors: np.ndarray,
+    rows: np.ndarray,
+    shift: float,
+    factor: float,
+    out: np.ndarray,
+) -> None:
+    for i in range(len(rows)):
+        out[i] = 1.0
+    for c in factors:
+        if c >= 0:
+            start, stride, kind = table[c, 0], table[c, 1], table[c, 2]
+            for i in range(len(rows)):
+                out[i] *= _value(start + stride * rows[i], kind)
+    for i in range(len(rows)):
+        out[i] = (out[i] - shift) * factor
 
 
 @kernel
@@ -93,7 +156,7 @@ def scan(table: np.ndarray, n: int, finite: np.ndarray, checksum: np.ndarray) ->
         bad, total = 0, 0
         if kind == _FLOAT64 and stride == 8:
             for i in range(n):
-                bits = _load(start + 8 * i, np.int64)
+                bits = _load(start, i, np.int64)
                 bad += (bits & exponent) == exponent
                 total += (bits ^ (bits >> 32)) * (2 * i + 1)
         else:

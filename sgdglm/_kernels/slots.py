@@ -1,13 +1,18 @@
 """Products with the columns of factors, which are never expanded into dummies.
 
 A slot is a set of design columns of which each row has at most one non-zero. `columns[s, i]` is
-that column and `values[s, i]` its value. A row with none has column −1, which lands, without a
-branch, in a spare last entry of each vector and matrix here.
+that column and `values[s, i]` its value. A row with none has column −1. Every vector and matrix
+here has a spare entry in front for it to land in, which saves a branch that can't be predicted.
 """
 
 import numpy as np
 
-from sgdglm._kernels.jit import kernel
+from sgdglm._kernels.jit import inlined, kernel
+
+
+@inlined
+def _entry(column: int) -> np.uintp:
+    return np.uintp(column + 1)
 
 
 @kernel
@@ -22,15 +27,17 @@ def look_up(
 ) -> None:
     """Each row's column in each slot, from the cell that its factors' codes pick."""
     for s in range(len(factors)):
+        table, first, out = tables[starts[s] :], codes[factors[s, 0]], columns[s]
+        if factors[s, 1] < 0:
+            for i in range(len(rows)):
+                out[i] = table[np.uintp(first[np.uintp(rows[i])])]
+            continue
         for i in range(len(rows)):
-            columns[s, i] = starts[s]
-        for k in range(factors.shape[1]):
-            f, stride = factors[s, k], strides[s, k]
-            if f >= 0:
-                for i in range(len(rows)):
-                    columns[s, i] += stride * codes[f, np.uintp(rows[i])]
-        for i in range(len(rows)):
-            columns[s, i] = tables[np.uintp(columns[s, i])]
+            cell = 0
+            for k in range(factors.shape[1]):
+                if factors[s, k] >= 0:
+                    cell += strides[s, k] * codes[factors[s, k], rows[i]]
+            out[i] = table[cell]
 
 
 @kernel
@@ -40,7 +47,7 @@ def add_product(
     """η += Xθ."""
     for s in range(len(columns)):
         for i in range(len(eta)):
-            eta[i] += values[s, i] * theta[columns[s, i]]
+            eta[i] += values[s, i] * theta[_entry(columns[s, i])]
 
 
 @kernel
@@ -49,7 +56,7 @@ def add_transposed(columns: np.ndarray, values: np.ndarray, r: np.ndarray, out: 
     # Slots are the inner loop, so that sorted rows don't wait on one sum.
     for i in range(len(r)):
         for s in range(len(columns)):
-            out[columns[s, i]] += values[s, i] * r[i]
+            out[_entry(columns[s, i])] += values[s, i] * r[i]
 
 
 @kernel
@@ -62,19 +69,19 @@ def add_crossed(
     diagonal: np.ndarray,
 ) -> None:
     """Cross-tabulate the slots' share of XᵀWX: `panel` takes what lies below the diagonal."""
-    for i in range(len(weight)):
-        for s in range(len(columns)):
-            c, weighted = columns[s, i], weight[i] * values[s, i]
+    for s in range(len(columns)):
+        for i in range(len(weight)):
+            c, weighted = _entry(columns[s, i]), weight[i] * values[s, i]
             diagonal[c] += weighted * values[s, i]
             for j in range(len(dense)):
-                panel[c, j] += weighted * dense[j, i]
+                panel[c, _entry(j)] += weighted * dense[j, i]
             for t in range(s):
-                panel[c, columns[t, i]] += weighted * values[t, i]
+                panel[c, _entry(columns[t, i])] += weighted * values[t, i]
 
 
 @kernel
 def moments(columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Add to each column's sum, sum of squares, minimum, maximum and count of entries."""
+    """Add to each column's sum, sum of squares, extremes and count. Here the spare is last."""
     for i in range(columns.shape[1]):
         for s in range(len(columns)):
             c, value = columns[s, i], values[s, i]

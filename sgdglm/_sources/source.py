@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 # Shuffled rows are gathered about this many values at a time, unless the store asks for more.
 _PIECE_VALUES = 2_000_000
+# Fewer values than this are summed before another thread would wake.
+_THREAD_VALUES = 100_000
 
 
 class Batch(NamedTuple):
@@ -81,7 +83,7 @@ def _over_blocks(
         with np.errstate(all="ignore"):  # outside the link's domain, the loss says so
             return folded(map(function, frame.blocks(layout, basis, rows[part], expanded)), combine)
 
-    least = block_rows(layout.dense + 2 * layout.slots) // 2 + 1
+    least = _THREAD_VALUES // (layout.dense + 2 * layout.slots + 8) + 1
     return folded(in_parallel(share, shares(len(rows), least)), combine)
 
 

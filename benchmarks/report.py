@@ -1,0 +1,35 @@
+"""Tables and charts for the docs."""
+
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def table(title, headings, rows):
+    """Print a Markdown table, a row as soon as it is ready."""
+    print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def machine(*packages):
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    return f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, {versions}"
+
+
+def subplots(columns, size):
+    import matplotlib
+
+    matplotlib.use("Agg")
+    import matplotlib.pyplot as plt
+
+    plt.rcParams |= {"axes.spines.top": False, "axes.spines.right": False}
+    return plt.subplots(1, columns, figsize=size, layout="constrained")
+
+
+def save(figure, name):
+    IMAGES.mkdir(exist_ok=True)
+    figure.savefig(IMAGES / name, dpi=110)
