@@ -206,6 +206,7 @@ def figure_data(ill_conditioned):
 def error_run(ill_conditioned, options, seed):
     data, mle, *_ = figure_data(ill_conditioned)
     plain = {"method": "explicit", "replace": True, "standardize": False, "passes": 10}
+    plain["start"] = np.zeros(10)
     fit = sgdglm(FORMULA, data, "binomial", seed=seed, **plain | options)
     return np.square(fit.params.to_numpy() - mle).sum()
 
@@ -234,14 +235,14 @@ def figure_1():
             )
         return mean, error
 
-    multiples = [0.85, 1, 1.5, 2, 4]
+    multiples = [0.75, 1, 1.5, 2, 4]
     points = [
         measured("a", f"{m} γ*", "min-variance" if m == 1 else m * best, m * best)
         for m in multiples
     ]
     inverse = theory.optimal_matrix_rate(figure_data(False)[2])
     measured("a", "Γ*", "min-variance-matrix", inverse)
-    grid = np.geomspace(0.82, 4.2, 100)
+    grid = np.geomspace(0.75, 4.2, 100)
     left.plot(grid, [predicted(False, m * best) for m in grid], color="grey", label="theory")
     left.errorbar(multiples, *zip(*points, strict=True), fmt="o", label="measured")
     left.set(xscale="log", xlabel="rate, in multiples of γ*", ylabel="n · MSE", ylim=0)
@@ -280,7 +281,7 @@ def section_4():
     title = f"Mini-batches, 8,000 steps, {round(runs * SCALE)} runs"
     report.table(title, ["batch size", "n · MSE", "theory"], rows)
 
-    rows, cold = [], {"learning_rate": rate, "start": np.zeros(10)}
+    rows, cold = [], {"learning_rate": rate}
     for passes in (1, 2, 4, 8, 16):
         plain = mean_error(runs, 2000 * passes, passes=passes, **cold)
         reduced = mean_error(runs, 2000 * passes, passes=passes, method="svrg", tol=1e-9, **cold)
@@ -288,15 +289,20 @@ def section_4():
     title = f"Variance reduction, steps of γ/n, {round(runs * SCALE)} runs"
     report.table(title, ["n", "n · MSE, explicit", "n · MSE, svrg"], rows)
 
-    rows, zero = [], np.zeros(10)
-    for multiple in (1 / 16, 1 / 4, 1, 4, 16):
-        plain = mean_error(runs, 1, learning_rate=multiple * rate, start=zero)
-        adaptive = mean_error(runs, 1, learning_rate=multiple * 0.2, start=zero, method="adagrad")
-        rows.append((f"{multiple:g}", show(plain), show(adaptive)))
-    title = f"A wrong rate, 20,000 steps from zero, {round(runs * SCALE)} runs"
-    report.table(
-        title, ["multiple", "MSE, explicit at that × 1/λmin", "MSE, AdaGrad at that × 0.2"], rows
+    rows, runs = [], 50
+    for multiple in (1 / 16, 1 / 4, 1, 4):
+        rates = {"explicit": multiple * rate, "adagrad": multiple * 0.1}
+        errors = [
+            mean_error(runs, 1, method=method, learning_rate=tried, passes=passes)
+            for method, tried in rates.items()
+            for passes in (10, 200)
+        ]
+        rows.append((f"{multiple:g}", *map(show, errors)))
+    title = (
+        f"MSE at multiples of 1/λmin (explicit) and of 0.1 (AdaGrad), {round(runs * SCALE)} runs"
     )
+    headings = [f"{m}, n = {n:,}" for m in ("explicit", "AdaGrad") for n in (20_000, 400_000)]
+    report.table(title, ["multiple", *headings], rows)
 
 
 def conditioned_run(condition, seed):

@@ -17,7 +17,8 @@ def table(title, headings, rows):
 
 def machine(*packages):
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
-    return f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}, {versions}"
+    cores = f"{os.cpu_count()} cores ({platform.machine()})"
+    return f"{cores}, Python {platform.python_version()}, {versions}"
 
 
 def subplots(columns, size):

@@ -1,6 +1,6 @@
 """From a frame and a formula to standard errors, beside the peers: python benchmarks/speed.py
 
-Everything runs in this process, warm, on all cores. Memory and cold starts need processes of their own.
+Everything runs in this process, warm, on all cores. Memory and cold starts need their own.
 """
 
 import argparse
@@ -128,7 +128,8 @@ def r_glm(formula, data, family):
         data.to_csv(path, index=False)
         call = f"summary(glm({formula.replace('C(', 'factor(')}, {family}, d))"
         repeats = 5 if len(data) <= 10_000 else 1
-        script = f"d <- read.csv(commandArgs(TRUE)); cat(min(replicate({repeats}, system.time({call})[3])))"
+        script = "d <- read.csv(commandArgs(TRUE));"
+        script += f"cat(min(replicate({repeats}, system.time({call})[3])))"
         return float(
             subprocess.check_output(["Rscript", "-e", script, path], stderr=subprocess.DEVNULL)
         )
@@ -201,7 +202,7 @@ def context():
 
     def rows():
         for name in list(CASES)[:3]:
-            formula, data, family = case = CASES[name]()
+            _, data, family = case = CASES[name]()
             x, y = data.drop(columns="y").to_numpy(), data["y"].to_numpy()
             single, ones = x.astype(np.float32), np.ones(x.shape[1])
             rate = ours(*case, method="implicit")[0].learning_rate
@@ -318,7 +319,8 @@ def memory():
 SMALL = """
 import numpy as np, pandas as pd
 rng = np.random.default_rng(0)
-data = pd.DataFrame({"x": rng.random(500), "g": rng.choice(list("abc"), 500), "y": rng.integers(2, size=500)})
+data = pd.DataFrame({"x": rng.random(500), "g": rng.choice(list("abc"), 500)})
+data["y"] = rng.integers(2, size=500)
 """
 COLD = {
     "sgdglm": 'from sgdglm import sgdglm; sgdglm("y ~ x + g", data, "binomial").bse',

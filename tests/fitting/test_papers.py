@@ -1,4 +1,4 @@
-"""Small, seeded versions of benchmarks/papers.py. Bounds are about three Monte Carlo errors wide."""
+"""Small, seeded versions of benchmarks/papers.py. Bounds allow about three Monte Carlo errors."""
 
 import numpy as np
 import pandas as pd
