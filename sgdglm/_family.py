@@ -107,6 +107,13 @@ class Family:
         """Whether the loss is quadratic, so that the information doesn't depend on θ."""
         return self.name == "gaussian" and self.link == "identity"
 
+    @property
+    def has_edge(self) -> bool:
+        """Whether some finite η gives a mean that the family can't have."""
+        if self.is_binomial:
+            return self.link not in _PROBABILITY_LINKS
+        return self.link != "log" and not self.is_linear and self.link not in _PROBABILITY_LINKS
+
     def eta(self, mu: Any) -> Any:
         with np.errstate(all="ignore"):
             return LINKS[self.link].apply(mu)

@@ -25,20 +25,8 @@ def warnings(estimate: Estimate, layout: Layout, response: Response, options: Op
             f"{listed((names[k] for k in estimate.separated), _MOST_NAMES)}. "
             "Merge or drop those columns or levels; other estimates are not affected."
         )
-    if not run.converged and options.converges:
-        remedy = "Allow more passes" if options.passes else "Try another link, or start="
-        remedy = 'Use method="natural"' if run.method == "svrg" and not options.passes else remedy
-        found.append(
-            f"The fit did not converge: after {counted(run.passes, 'pass')} it is "
-            f"{run.distance:.3g} "
-            f"standard errors from the MLE, and its intervals are off by as much. {remedy}."
-        )
-    elif not run.converged:
-        found.append(
-            f"The fit did not converge: it ended {run.distance:.3g} standard errors from the MLE, "
-            "further than its theory allows, so don't rely on it. Use more passes, or "
-            'method="natural".'
-        )
+    if not run.converged:
+        found.append(f"The fit did not converge: {_shortfall(estimate, options)}")
     if uncertainty.covariance is None and uncertainty.variances is None and run.method != "adagrad":
         found.append(f"No intervals. {uncertainty.reason}")
     if estimate.theta_se is not None and estimate.family.shape == LARGEST_THETA:
@@ -47,12 +35,39 @@ def warnings(estimate: Estimate, layout: Layout, response: Response, options: Op
             'Poisson one. Use family="poisson".'
         )
     if response.fractional:
-        family = estimate.family.name
-        what = "a number of successes" if family == "binomial" else "a count"
-        found.append(
-            f"The response gives {what} that is not whole in "
-            f"{counted(response.fractional, 'row')}. "
-            f'If that is meant, use family="quasi{family}"'
-            + ("; for proportions, give the trials as weights=." if family == "binomial" else ".")
-        )
+        found.append(_not_whole(estimate.family.name, response.fractional))
     return found
+
+
+def _shortfall(estimate: Estimate, options: Options) -> str:
+    run, family = estimate.run, estimate.family
+    distance = f"{run.distance:.3g} standard errors from the MLE"
+    if not options.converges:
+        return (
+            f"it ended {distance}, further than its theory allows, so don't rely on it. "
+            'Use more passes, or method="natural".'
+        )
+    if options.passes:
+        remedy = "Allow more passes."
+    elif run.method == "svrg":
+        remedy = 'Use method="natural".'
+    elif family.has_edge:
+        remedy = (
+            f"Under the {family.link} link the MLE may put some row's mean at the very end of its "
+            f'range, where no interval holds. Try link="{"logit" if family.is_binomial else "log"}".'
+        )
+    else:
+        remedy = "Try another link, or start=."
+    return (
+        f"after {counted(run.passes, 'pass')} it is {distance}, and its intervals are off by as "
+        f"much. {remedy}"
+    )
+
+
+def _not_whole(family: str, rows: int) -> str:
+    what = "a number of successes" if family == "binomial" else "a count"
+    hint = "; for proportions, give the trials as weights=" if family == "binomial" else ""
+    return (
+        f"The response gives {what} that is not whole in {counted(rows, 'row')}. "
+        f'If that is meant, use family="quasi{family}"{hint}.'
+    )

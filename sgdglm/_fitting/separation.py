@@ -43,12 +43,12 @@ def separated(problem: Problem, solution: Solution) -> list[int]:
     typical_weight = problem.dispersion(solution.at) if family.estimates_dispersion else 1.0
     variance = solution.inverse_information.diagonal() * max(typical_weight, 0)
     vague = (variance * problem.extent**2).max(initial=0) > _UNDETERMINED**2
-    if family.link in ("identity", "sqrt") or not (vague or is_moving(problem, solution.gap)):
+    exact = problem.is_exact(solution.at) or solution.at.loss < _NO_LOSS * problem.baseline
+    suspect = vague or exact or is_moving(problem, solution.gap)
+    if family.link in ("identity", "sqrt") or not suspect:
         return []
     decrement = min(abs(solution.at.gradient @ solution.gap), _MOST_LOSS * typical_weight)
-    exact = problem.is_exact(solution.at) or solution.at.loss < _NO_LOSS * problem.baseline
-    perfect = _PERFECT * max(decrement, _LEAST_LOSS * typical_weight)
-    perfect = np.inf if exact else perfect
+    perfect = np.inf if exact else _PERFECT * max(decrement, _LEAST_LOSS * typical_weight)
     basis = source.basis
     gram = source.reduce(partial(_block_others, family, basis.to_block(solution.theta), perfect))
     vectors = null_space(gram.matrix(), np.arange(problem.p)).vectors

@@ -11,11 +11,13 @@ Stochastic Optimization".
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from sgdglm._design.frame import Block
 from sgdglm._design.information import Cholesky, Information
 from sgdglm._solvers.distance import is_close, measure
 from sgdglm._solvers.problem import Problem, Solution
@@ -28,11 +30,18 @@ MOST_PASSES = 100
 _GROWTH, _FIRST_SHARE, _LARGEST_SHARE, _FEWEST_ROWS = 1.5, 1 / 128, 1 / 8, 32
 # Half a pseudo-row a column keeps the first steps finite. It fades after each good pass.
 _PRIOR_ROWS, _PRIOR_FADE = 0.5, 100
+# A pass fails mostly through a few far-out rows, whose loss is nearly flat where they were last
+# seen. The prior then grows, to at least a pseudo-row at each column's range, and fades slowly.
+_DAMPING_GROWTH, _DAMPED_FADE = 4, 10
+# If that fails too, or after this many failures in all, batches are merged to take the noise out.
+_MOST_FAILURES, _MERGED = 5, 4
 # Batches' informations are kept up to this many values in all. Past it they are formed again.
 _KEPT_VALUES = 25_000_000
 # From this many dense columns on, forming the information is most of a pass's cost. It is then
 # reused for as long as each pass cuts the distance by _GOOD_CUT, and is first formed in float32.
 _COSTLY_COLUMNS, _GOOD_CUT = 24, 5
+# Under these η has the response's units, so a move in it is small only beside its own size.
+_LINKS_WITH_UNITS = ("inverse", "inverse_squared", "sqrt")
 # A step must win this share of the fall in loss that its slope promises, within so many halvings.
 _SUFFICIENT_FALL, _HALVINGS = 1e-4, 30
 
@@ -42,7 +51,7 @@ class _Quadratic:
     """A batch's gradient near where it was last seen, as information @ θ + shift."""
 
     batch: Batch
-    shift: np.ndarray | None = None
+    shift: np.ndarray
     information: Information | None = None
     formed: tuple[np.ndarray, Detail] | None = None  # where and how, to form it again
 
@@ -61,8 +70,9 @@ def deal(n: int, p: int, seed: int, batch_size: int | None) -> list[Batch]:
 class _Surrogate:
     """The sum of the batches' quadratics."""
 
-    def __init__(self, problem: Problem, batches: list[Batch]) -> None:
-        self.problem, self.parts = problem, [_Quadratic(batch) for batch in batches]
+    def __init__(self, problem: Problem, batches: list[Batch], one_sided: bool) -> None:
+        self.problem, self.one_sided = problem, one_sided
+        self.parts = [_Quadratic(batch, np.zeros(problem.p)) for batch in batches]
         layout = problem.source.layout
         width = problem.p - (layout.diagonal if problem.source.basis.rotation is None else 0)
         self.keeps = len(batches) * problem.p * width <= _KEPT_VALUES
@@ -78,13 +88,16 @@ class _Surrogate:
                 self.information -= part.information or self._again(part)
             part.formed, part.information = (theta, detail), information if self.keeps else None
         shift = at.gradient - information @ theta
-        self.shift += shift if part.shift is None else shift - part.shift
+        self.shift += shift - part.shift
         part.shift = shift
         return information
 
     def _again(self, part: _Quadratic) -> Information:
         assert part.formed is not None
         return self.problem.sums(*part.formed, part.batch).information
+
+    def allows(self, theta: np.ndarray, batch: Batch | None = None) -> bool:
+        return not (self.one_sided and _past_the_pole(self.problem, theta, batch))
 
     def anchor(self, theta: np.ndarray) -> None:
         for part in self.parts:
@@ -101,7 +114,7 @@ class _Surrogate:
         for part in self.parts:
             problem.progress.report("fitting")
             at = problem.sums(theta, detail, part.batch)
-            if not _is_finite(at):  # θ is outside the link's domain for these rows
+            if not (_is_finite(at) and self.allows(theta, part.batch)):  # outside the domain
                 theta, at = anchor, problem.sums(anchor, detail, part.batch)
             information = self.replace(part, theta, at, detail)
             if reforming or rate is None:
@@ -114,7 +127,7 @@ class _Surrogate:
             theta = theta + step
         if reforming:  # sums that have had terms taken out carry the rounding of those terms
             self.information = fresh
-        self.shift = np.sum([part.shift for part in self.parts], axis=0)  # type: ignore[arg-type]
+        self.shift = np.sum([part.shift for part in self.parts], axis=0)
         assert rate is not None
         return theta, rate
 
@@ -126,6 +139,8 @@ class _Surrogate:
         rest_slope = slope - at.gradient @ step
         rest_curvature = -slope - step @ (at.information @ step)
         for share in 0.5 ** np.arange(_HALVINGS):
+            if not self.allows(theta + share * step, batch):
+                continue
             change = self.problem.sums(theta + share * step, Detail.LOSS, batch).loss - at.loss
             change += share * rest_slope + share * share * rest_curvature / 2
             if change <= _SUFFICIENT_FALL * share * slope + self.problem.rounding(at.loss):
@@ -138,9 +153,58 @@ def _is_finite(at: Sums) -> bool:
     return bool(np.isfinite(at.loss + at.gradient.sum() + information))
 
 
+def _block_past_the_pole(theta: np.ndarray, block: Block) -> int:
+    return int(np.count_nonzero(block.eta(theta) * block.y < 0))
+
+
+def _past_the_pole(problem: Problem, theta: np.ndarray, batch: Batch | None = None) -> bool:
+    """Whether some row's mean, under the inverse link, has the other sign than its response."""
+    source = problem.source
+    return bool(source.reduce(partial(_block_past_the_pole, source.basis.to_block(theta)), batch))
+
+
+def _is_one_sided(problem: Problem) -> bool:
+    """The gaussian loss is finite beyond the inverse link's pole, and has false minima there."""
+    has_pole = (problem.family.name, problem.family.link) == ("gaussian", "inverse")
+    return has_pole and not _past_the_pole(problem, problem.start)
+
+
 def _merged(batches: list[Batch]) -> list[Batch]:
-    groups = (batches[k : k + 4] for k in range(0, len(batches), 4))
+    groups = (batches[k : k + _MERGED] for k in range(0, len(batches), _MERGED))
     return [group[0]._replace(stop=group[-1].stop) for group in groups]
+
+
+@dataclass
+class _Caution:
+    """What holds the steps back: a prior at the start of each pass, and the batches' size."""
+
+    problem: Problem
+    batches: list[Batch]
+    prior: np.ndarray
+    failures: int = 0
+    just_failed: bool = False
+
+    @classmethod
+    def at_start(cls, problem: Problem, batches: list[Batch]) -> "_Caution":
+        return cls(problem, batches, _PRIOR_ROWS * _pseudo_row(problem, problem.reach))
+
+    def relax(self) -> None:
+        self.prior = self.prior / (_DAMPED_FADE if self.failures else _PRIOR_FADE)
+        self.just_failed = False
+
+    def tighten(self) -> None:
+        self.failures += 1
+        if self.just_failed or self.failures > _MOST_FAILURES:
+            self.batches = _merged(self.batches)
+        else:
+            far_out = _pseudo_row(self.problem, self.problem.extent)
+            self.prior = np.maximum(_DAMPING_GROWTH * self.prior, far_out)
+        self.just_failed = True
+
+
+def _pseudo_row(problem: Problem, values: np.ndarray) -> np.ndarray:
+    """The information that a row of average weight with those values gives on each column."""
+    return problem.at_start.weight / problem.n * values**2
 
 
 def natural(
@@ -151,41 +215,42 @@ def natural(
     passes: int | None = None,
     batch_size: int | None = None,
 ) -> Solution:
-    batches = deal(problem.n, problem.p, seed, batch_size)
-    surrogate = _Surrogate(problem, batches)
+    caution = _Caution.at_start(problem, deal(problem.n, problem.p, seed, batch_size))
+    surrogate = _Surrogate(problem, caution.batches, _is_one_sided(problem))
     if problem.warm:  # small first batches would throw a good start away
         surrogate.anchor(problem.start)
-    prior = _PRIOR_ROWS * problem.at_start.weight / problem.n * problem.reach**2
     costly = problem.source.layout.dense >= _COSTLY_COLUMNS
     detail = Detail.ROUGH_INFORMATION if costly and problem.well_conditioned else Detail.INFORMATION
     if problem.warm and costly and surrogate.keeps:
         detail = Detail.GRADIENT
     theta, loss, distance = problem.start, problem.at_start.loss, np.inf
     trace, distances, final = [], [], None
+    unit = abs(problem.safe_eta) if problem.family.link in _LINKS_WITH_UNITS else 1.0
 
     for _ in range(passes or MOST_PASSES):
-        moved, rate = surrogate.one_pass(theta, prior, detail)
+        moved, rate = surrogate.one_pass(theta, caution.prior, detail)
         at = problem.sums(moved, Detail.GRADIENT)
-        stuck = len(batches) == 1 and (moved == theta).all()
-        if at.loss <= loss + problem.rounding(loss):
+        stuck = len(caution.batches) == 1 and (moved == theta).all()
+        if at.loss <= loss + problem.rounding(loss) and surrogate.allows(moved):
             gap = rate.solve(at.gradient)
             theta, loss, before, distance = moved, at.loss, distance, problem.distance(at, gap)
-            prior, final = prior / _PRIOR_FADE, None
+            final = None
+            caution.relax()
             reuse = costly and surrogate.keeps and distance * _GOOD_CUT < before
-            if is_close(problem, distance, gap, tol):
+            if is_close(problem, distance, gap / unit, tol):
                 final = measure(problem, theta)
                 distance, reuse = final.distance, False
-        else:  # worse, or outside the domain: go back, with less noise unless reuse was to blame
+        else:  # worse, or outside the domain: go back, more cautiously unless reuse was to blame
             if detail != Detail.GRADIENT:
-                batches = _merged(batches)
-            surrogate, reuse = _Surrogate(problem, batches), False
+                caution.tighten()
+            surrogate, reuse = _Surrogate(problem, caution.batches, surrogate.one_sided), False
             surrogate.anchor(theta)
         trace.append(2 * loss)
         distances.append(distance)
-        if stuck or (final is not None and is_close(problem, distance, final.gap, tol)):
+        if stuck or (final is not None and is_close(problem, distance, final.gap / unit, tol)):
             break
         detail = Detail.GRADIENT if reuse else Detail.INFORMATION
 
     del surrogate
     final = final or measure(problem, theta)
-    return final.solution(tol, trace, distances, full_batch=len(batches) == 1)
+    return final.solution(tol, trace, distances, full_batch=len(caution.batches) == 1)
