@@ -52,9 +52,10 @@ def _shortfall(estimate: Estimate, options: Options) -> str:
     elif run.method == "svrg":
         remedy = 'Use method="natural".'
     elif family.has_edge:
+        safe = "logit" if family.is_binomial else "log"
         remedy = (
             f"Under the {family.link} link the MLE may put some row's mean at the very end of its "
-            f'range, where no interval holds. Try link="{"logit" if family.is_binomial else "log"}".'
+            f'range, where no interval holds. Try link="{safe}".'
         )
     else:
         remedy = "Try another link, or start=."
