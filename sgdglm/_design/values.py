@@ -29,6 +29,8 @@ def series(value: Any) -> pd.Series:
     column = value if isinstance(value, pd.Series) else pd.Series(value)
     if column.dtype.kind in "fiub":
         return column
+    if column.dtype == object and len(column) and isinstance(column.array[0], str):
+        return column
     if column.dtype == object or str(column.dtype).startswith(("decimal", "null")):
         inferred = types.infer_dtype(column.dropna())
         if inferred == "boolean":
@@ -53,6 +55,8 @@ def kind_of(value: Any) -> str:
         return "factor"
     if dtype.kind in "fiub":
         return "logical" if dtype.kind == "b" else "number"
+    if types.infer_dtype(value) == "string":  # much quicker than looking for gaps first
+        return "text"
     inferred = "date" if dtype.kind in "mM" else types.infer_dtype(value.dropna())
     if inferred in ("string", "unicode", "empty") or str(dtype).endswith("string[pyarrow]"):
         return "text"

@@ -139,8 +139,13 @@ def _multiply(
     for i in range(len(rows)):
         out[i] = 1.0
     for c in factors:
-        if c >= 0:
-            start, stride, kind = table[c, 0], table[c, 1], table[c, 2]
+        if c < 0:
+            break
+        start, stride, kind = table[c, 0], table[c, 1], table[c, 2]
+        if kind == _INT64:  # the commonest after float64, so it gets a loop without a branch
+            for i in range(len(rows)):
+                out[i] *= _load(start + stride * rows[i], 0, np.int64)
+        else:
             for i in range(len(rows)):
                 out[i] *= _value(start + stride * rows[i], kind)
     for i in range(len(rows)):

@@ -69,8 +69,8 @@ def add_crossed(
     diagonal: np.ndarray,
 ) -> None:
     """Cross-tabulate the slots' share of XᵀWX: `panel` takes what lies below the diagonal."""
-    for s in range(len(columns)):
-        for i in range(len(weight)):
+    for i in range(len(weight)):
+        for s in range(len(columns)):
             c, weighted = _entry(columns[s, i]), weight[i] * values[s, i]
             diagonal[c] += weighted * values[s, i]
             for j in range(len(dense)):

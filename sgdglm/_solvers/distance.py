@@ -12,6 +12,10 @@ from sgdglm._sources.sums import Detail, Sums
 # While a step could move some η by this much, the information, and so a rare level's standard
 # error, is still changing. The fit then goes on to a fifth of `tol`.
 _SETTLED_ETA, _UNSETTLED_SHARE = 0.003, 0.2
+# A column that still moves η by this much, so near the MLE, is separated and will never settle.
+_RUNAWAY_ETA = 0.5
+# Under these links η has the response's units, so a move in it is small only beside its own size.
+_WITH_UNITS = ("inverse", "inverse_squared", "sqrt")
 
 # Conjugate gradients stop when the gap is known to this share of its length.
 _GAP_TOLERANCE = 0.1
@@ -19,8 +23,9 @@ _MOST_PRODUCTS = 300
 
 
 def is_close(problem: Problem, distance: float, gap: np.ndarray, tol: float) -> bool:
-    move = (np.abs(gap) * problem.extent).max(initial=0)
-    settled = problem.family.link == "identity" or move < _SETTLED_ETA
+    link = problem.family.link
+    moves = np.abs(gap) * problem.extent / (abs(problem.safe_eta) if link in _WITH_UNITS else 1)
+    settled = link == "identity" or not ((moves > _SETTLED_ETA) & (moves < _RUNAWAY_ETA)).any()
     return distance < (tol if settled else tol * _UNSETTLED_SHARE)
 
 
@@ -52,9 +57,11 @@ class Measured:
         )
 
 
-def measure(problem: Problem, theta: np.ndarray) -> Measured:
+def measure(problem: Problem, theta: np.ndarray, at: Sums | None = None) -> Measured:
+    """`at` is used if it has the information already."""
     basis = problem.source.basis
-    at = problem.sums(theta, Detail.INFORMATION)
+    if at is None or at.information is None:
+        at = problem.sums(theta, Detail.INFORMATION)
     factor = at.information.stable_factor()
     gap = basis.of_block(factor.solve(basis.gradient_on_block(at.gradient)))
     return Measured(theta, at, factor, basis.of_block, gap, problem.distance(at, gap))
