@@ -58,6 +58,16 @@ def _places(fitted: Fitted, positions: np.ndarray) -> np.ndarray:
     return places
 
 
+def _check_clusters(fitted: Fitted, count: int) -> None:
+    """The clusters' gradients add up to zero, so their covariance has rank G − 1 at most."""
+    most = fitted.estimate.uncertainty.df
+    if fitted.options.clustered and most is not None and count > most:
+        raise SgdglmError(
+            f"{most + 1:,} clusters allow a joint test of at most {most:,} constraints; got "
+            f"{count:,}."
+        )
+
+
 def _whitener(covariance: Any, contrasts: np.ndarray) -> np.ndarray:
     """W such that |Wd|² = dᵀ(CᵀΣC)⁻¹d.
 
@@ -72,10 +82,7 @@ def _whitener(covariance: Any, contrasts: np.ndarray) -> np.ndarray:
         )
     values, vectors = np.linalg.eigh(q.T @ np.dot(covariance, q))
     if values[0] <= _SINGULAR * values[-1]:
-        raise SgdglmError(
-            f"The covariance of these {len(values)} constraints is singular, as it is when there "
-            "are no more clusters than constraints. Test fewer at once."
-        )
+        raise SgdglmError("The covariance of these constraints is singular. Test fewer at once.")
     return solve_triangular(r, vectors / np.sqrt(values)).T
 
 
@@ -83,6 +90,7 @@ def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
     estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
     matrix, values = constraints(hypothesis, fitted.spec.names)
     _places(fitted, np.flatnonzero(matrix.any(axis=0)))
+    _check_clusters(fitted, len(values))
     contrasts = estimate.basis.pull_back(matrix[:, estimate.positions].T)
     whitened = _whitener(covariance, contrasts) @ (estimate.theta @ contrasts - values)
     return _test(fitted, float(whitened @ whitened), len(values))
@@ -139,6 +147,7 @@ def conf_region(fitted: Fitted, names: Any, alpha: float) -> Region:
     if not names or len(set(names)) < len(names):
         raise SgdglmError("A region needs one coefficient or more, each named once.")
     places = _places(fitted, np.array([known[name] for name in names]))
+    _check_clusters(fitted, len(names))
     whitener = None
     if np.ndim(covariance) or estimate.basis.rotation is not None:
         whitener = _whitener(covariance, picking(estimate.basis, places))

@@ -47,8 +47,13 @@ def updated_formula(model: Model, formula: Any) -> str:
     if left is not None and left.text != ".":
         simple = response.kind in ("name", "call", "group")
         new_left = _filled(left.text, response.text if simple else f"({response.text})")
-    old = _right_side(model.terms, model.variables, model.offsets, model.intercept)
-    new = expand(parse(f"~ {_filled(right.text, f'({old})')}")[1], [])
+    old = _right_side(model.terms, model.variables, (), model.intercept)
+    filled = _filled(right.text, f"({old})")
+    # Offsets come with the dot, but stand outside it, since `. * z` must not cross them.
+    offsets = [
+        node.text for node in model.offsets if node.kind != "column" and filled != right.text
+    ]
+    new = expand(parse(f"~ {' + '.join([*offsets, filled])}")[1], [])
     return f"{new_left} ~ {_right_side(new.terms, new.variables, new.offsets, new.intercept)}"
 
 
