@@ -1,5 +1,6 @@
 """Quantiles and p-values of a fit's statistics, whichever distribution they follow."""
 
+from functools import cache
 from numbers import Real
 
 import numpy as np
@@ -17,13 +18,18 @@ def check_alpha(alpha: float) -> float:
     return float(alpha)
 
 
+@cache
+def _quadrature() -> tuple[np.ndarray, np.ndarray]:
+    return np.polynomial.legendre.leggauss(_NODES)
+
+
 def _random_scaling_tail(statistic: np.ndarray) -> np.ndarray:
     """P(|W(1)| > t·√∫B²), for a Brownian motion W and its bridge B, which are independent.
 
     Craig's formula writes the normal tail as a mean of exponentials, and the Laplace transform of
     ∫B² is known, so the probability is the mean of √(u/sinh u) at u = t/sin φ, φ in (0, π/2).
     """
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    nodes, weights = _quadrature()
     u = np.maximum(np.asarray(statistic)[..., None], 1e-300) / np.sin((nodes + 1) * np.pi / 4)
     return np.sqrt(2 * u / -np.expm1(-2 * u)) * np.exp(-u / 2) @ weights / 2
 

@@ -37,7 +37,7 @@ class _Parser:
 
     def constraints(self) -> np.ndarray:
         """A side on its own equals zero, and a = b = c is two constraints."""
-        rows = []
+        rows: list[np.ndarray] = []
         while True:
             sides = [self.sum()]
             while self.take("="):
@@ -89,6 +89,7 @@ def constraints(hypothesis: Any, names: list[str]) -> tuple[np.ndarray, np.ndarr
     if isinstance(hypothesis, str):
         rows = _Parser(hypothesis, names).constraints()
         return rows[:, :-1], -rows[:, -1]
+    values: Any
     paired = isinstance(hypothesis, tuple) and len(hypothesis) == 2
     matrix, values = hypothesis if paired else (hypothesis, 0.0)
     if isinstance(matrix, pd.Series | pd.DataFrame):

@@ -27,6 +27,7 @@ class ColumnarTable:
     """It is a `MemoryTable` of the columns that `prepare` was told of."""
 
     in_memory = True
+    arrays: Mapping[str, Any]
 
     def __init__(self, data: Any, arrays: Mapping[str, Any]) -> None:
         self._data, self._given = data, arrays
@@ -79,7 +80,7 @@ class ColumnarTable:
 
     def close(self) -> None:
         self._memory = MemoryTable(pd.DataFrame())
-        self.arrays: Mapping[str, Any] = {}
+        self.arrays = {}
 
 
 def beside(data: pd.DataFrame, arrays: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Every task is a pure function of a partition and the seed, so Dask can redo a lo
 """
 
 import operator
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -26,6 +27,9 @@ from sgdglm._sources.table import Coder
 
 # How many sums one task adds up. Fewer would mean more tasks, and more would crowd one worker.
 _FAN_IN = 8
+# An idle worker steals tasks, and their rows with them, unless they have this name. Tying a task
+# to its worker would do too, but it could then never run if that worker died.
+_NEVER_STOLEN = "split-shuffle"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,7 @@ class _Part:
         return self.nbytes
 
 
-def _read(model: Model, seed: int, data: pd.DataFrame, number: int) -> _Part | None:
+def _read(model: Model, seed: int, number: int, data: pd.DataFrame) -> _Part | None:
     if len(data) == 0:  # its columns may have any type
         return None
     with serial_blas():
@@ -60,7 +64,7 @@ def _code(coder: Coder, part: _Part) -> _Part:
     return _Part(coder(part.rows), part.phase, part.nbytes)
 
 
-def _apply(function: Callable[[Scope, int], Any], model: Model, data: Any, number: int) -> Any:
+def _apply(function: Callable[[Scope, int], Any], model: Model, number: int, data: Any) -> Any:
     return function(Scope(model, text_labelled(data)), number) if len(data) else None
 
 
@@ -79,6 +83,17 @@ def _task(function: Callable[..., Any], *fixed: Any) -> Any:
     return dask.delayed(partial(function, *fixed), pure=False)
 
 
+def _beside_each(
+    parts: Sequence[Any], function: Callable[..., Any], *fixed: Any, numbered: bool = False
+) -> list[Any]:
+    """function(*fixed, part) or function(*fixed, number, part), on the worker that holds it."""
+    task = _task(function, *fixed)
+    return [
+        task(*[number] * numbered, part, dask_key_name=f"{_NEVER_STOLEN}-{uuid.uuid4().hex}")
+        for number, part in enumerate(parts)
+    ]
+
+
 def _total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     """Add up on the workers, in a tree whose shape doesn't depend on who finishes first."""
     add = _task(_combine, combine)
@@ -89,12 +104,11 @@ def _total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
 
 class DaskStore:
     def __init__(self, parts: list[Any], coder: Coder) -> None:
-        code = _task(_code, coder)
-        self._parts = dask.persist(*map(code, parts))
+        self._parts = dask.persist(*_beside_each(parts, _code, coder))
         parts.clear()  # the workers may forget the uncoded rows
 
     def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
-        return _total(list(map(_task(_visit, task, batch), self._parts)), combine)
+        return _total(_beside_each(self._parts, _visit, task, batch), combine)
 
     def shuffled(
         self, rng: np.random.Generator, replace: bool, size: int
@@ -141,14 +155,13 @@ class DaskTable:
     def fold(
         self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
     ) -> Any:
-        apply = _task(_apply, function, model)
-        results = [apply(data, k) for k, data in enumerate(self._partitions(columns))]
+        results = _beside_each(self._partitions(columns), _apply, function, model, numbered=True)
         return _total(results, operator.add)
 
     def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
-        read, partitions = _task(_read, model, seed), self._partitions(model.columns())
-        self._parts = list(dask.persist(*(read(data, k) for k, data in enumerate(partitions))))
-        surveys = dask.compute(*map(_task(_survey), self._parts))
+        reads = _beside_each(self._partitions(model.columns()), _read, model, seed, numbered=True)
+        self._parts = list(dask.persist(*reads))
+        surveys = dask.compute(*_beside_each(self._parts, _survey))
         self._parts = [p for p, s in zip(self._parts, surveys, strict=True) if s and s.used]
         return _merged([s for s in surveys if s]), partial(DaskStore, self._parts)
 

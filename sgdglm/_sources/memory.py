@@ -15,12 +15,17 @@ from sgdglm._sources.source import Batch, Store, Task
 from sgdglm._sources.table import Coder
 
 # A frame is stored by column, so one row costs a cache line in each. Batches are therefore dealt
-# in runs of neighbouring rows, short enough that there are thousands of them.
+# in runs of neighbouring rows, short enough that there are over a thousand of them.
 _RUNS = 2048
 _LONGEST_RUN = 256
 
 # Shuffled rows are gathered in at most this many pieces, since each reads most of the frame.
 _PIECES = 8
+
+
+def _run_length(n: int) -> int:
+    """A power of two, so that runs fill whole cache lines."""
+    return min(1 << (n // _RUNS).bit_length(), _LONGEST_RUN)
 
 
 @dataclass
@@ -36,7 +41,7 @@ class MemoryStore:
 
     def _deal(self, batch: Batch) -> np.ndarray:
         n = self.frame.count
-        run = 1 if batch.singly else max(1, min(n // _RUNS, _LONGEST_RUN))
+        run = 1 if batch.singly else _run_length(n)
         count = -(-n // run)
         if self.order is None or self.order[0] != (batch.seed, run):
             self.order = (batch.seed, run), np.random.default_rng(batch.seed).permutation(count)

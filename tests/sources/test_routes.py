@@ -148,3 +148,21 @@ def test_optional_libraries_are_not_imported():
         "assert not {'polars', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("route", STREAMED)
+@pytest.mark.parametrize("errors", [{"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "firm"}])
+def test_robust_and_clustered_errors(route, errors, trips, tmp_path, assert_same_fit):
+    data = ROUTES[route](trips, tmp_path)
+    fits = (sgdglm("y ~ gappy + city", rows, "poisson", **errors) for rows in (data, trips))
+    assert_same_fit(*fits)
+
+
+@pytest.mark.parametrize("route", STREAMED)
+def test_drop1_and_predictions_in_chunks(route, trips, tmp_path):
+    data = ROUTES[route](trips, tmp_path)
+    fit, expected = (sgdglm("late ~ gappy + city", rows, "binomial") for rows in (data, trips))
+    assert_frame_equal(fit.drop1(), expected.drop1(), atol=0.002)
+    chunks = list(fit.predict_chunks(data, interval="confidence"))
+    assert len(chunks) > 3
+    assert_frame_equal(pd.concat(chunks), fit.predict(trips, interval="confidence"))

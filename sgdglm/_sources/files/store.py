@@ -2,9 +2,7 @@
 
 import pickle
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -12,6 +10,7 @@ import numpy as np
 
 from sgdglm._design.chunk import Chunk
 from sgdglm._design.frame import Frame
+from sgdglm._errors import SgdglmError
 from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._sources.files.shelf import Record, Shelf
 from sgdglm._sources.memory import MemoryStore
@@ -76,13 +75,12 @@ def _frame(size: int, arrays: Sequence[Any]) -> Frame:
     return Frame(size, tuple(numeric), codes, None, y, weights, offset, trials, cluster)
 
 
-@contextmanager
-def _unmapping() -> Iterator[None]:
+def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
     """A notebook keeps the last traceback, and a mapping held by that would keep the whole file."""
     try:
-        yield
-    except BaseException as error:
-        traceback.clear_frames(error.__traceback__)
+        return function(*arguments)
+    except (SgdglmError, KeyboardInterrupt, MemoryError) as error:
+        error.__traceback__ = None
         raise
 
 
@@ -91,8 +89,7 @@ class FileStore:
 
     def __init__(self, shelf: Shelf, shelved: Sequence[Shelved], coder: Coder) -> None:
         self._shelf = shelf
-        with _unmapping():
-            self._parts = [_coded(shelf, each, coder) for each in shelved]
+        self._parts = [_unmapping(_coded, shelf, each, coder) for each in shelved]
         self._sizes = np.array([each.size for each in shelved])
         self._phases = np.array([each.phase for each in shelved])
 
@@ -113,9 +110,9 @@ class FileStore:
             return task(_frame(part.size, self._view(part)), np.arange(start, stop))
 
         def share(own: slice) -> Any:
+            results = (_unmapping(visit, *run) for run in runs[own] if not abandoned.is_set())
             try:
-                with _unmapping():
-                    return folded((visit(*r) for r in runs[own] if not abandoned.is_set()), combine)
+                return folded(results, combine)
             except BaseException:
                 abandoned.set()  # so that Ctrl-C doesn't wait for the other threads' whole share
                 raise
@@ -130,8 +127,7 @@ class FileStore:
         turns = rng.integers(self._sizes)  # so that each pass has other buckets
         for start, stop in pairwise(np.linspace(0, 1, count + 1)):
             if runs := self._runs(Batch(0, start, stop)):
-                with _unmapping():
-                    bucket = self._bucket(runs, turns)
+                bucket = _unmapping(self._bucket, runs, turns)
                 yield from MemoryStore(bucket).shuffled(rng, replace, size)
 
     def _bucket(self, runs: list[tuple[int, int, int]], turns: np.ndarray) -> Frame:

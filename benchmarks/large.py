@@ -1,0 +1,172 @@
+"""Time and peak memory of a logistic fit of 30 columns from Parquet, by pandas, streamed and Dask.
+
+    python benchmarks/large.py [--rows 10000000 30000000]
+
+Each fit runs in a fresh process, after a small one that loads the kernels. The data are written to
+a temporary folder: with the fit's own temporary file, that takes 500 bytes a row. Linux or macOS.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sgdglm import sgdglm
+
+COLUMNS = 30
+FILE_ROWS = 500_000  # also a Dask partition
+WARM_ROWS = 20_000
+ROUTES = {"pandas": "`read_parquet`, then fit", "files": "fit from the files"}
+
+
+def write(folder, rows):
+    folder.mkdir()
+    theta = (-1.0) ** np.arange(COLUMNS) / np.arange(1, COLUMNS + 1)
+    for number, start in enumerate(range(0, rows, FILE_ROWS)):
+        rng = np.random.default_rng(number)
+        x = rng.standard_normal((COLUMNS, min(FILE_ROWS, rows - start)))
+        frame = pd.DataFrame(x.T, columns=[f"x{j + 1}" for j in range(COLUMNS)], copy=False)
+        frame["y"] = (rng.logistic(size=len(frame)) < theta @ x - 0.5).astype(int)
+        frame.to_parquet(folder / f"{number:05}.parquet", use_dictionary=False)
+
+
+def peak_bytes():
+    """Linux's getrusage would count the peak of the process that started this one."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def timed_fit(load, folder):
+    start, cpu = time.perf_counter(), time.process_time()
+    fit = sgdglm("y ~ .", load(folder), "binomial", progress=False)
+    return {
+        "seconds": time.perf_counter() - start,
+        "cpu": time.process_time() - cpu,
+        "peak": peak_bytes(),
+        "passes": fit.passes,
+        "params": fit.params.tolist(),
+        "bse": fit.bse.tolist(),
+    }
+
+
+def measure_locally(route, warm, folder):
+    load = pd.read_parquet if route == "pandas" else str
+    timed_fit(load, warm)
+    return timed_fit(load, folder)
+
+
+def measure_on_dask(workers, warm, folder):
+    import dask.dataframe as dd
+    import psutil
+    from distributed import Client, LocalCluster
+
+    def loopback_bytes():
+        interfaces = psutil.net_io_counters(pernic=True)
+        return (interfaces.get("lo") or interfaces["lo0"]).bytes_sent
+
+    def between_workers():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
+    def warm_up():
+        timed_fit(pd.read_parquet, warm)
+
+    os.environ["NUMBA_NUM_THREADS"] = "1"  # for the workers, so that each is one core
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        client.run(warm_up)
+        timed_fit(dd.read_parquet, warm)
+        before = loopback_bytes(), between_workers()
+        result = timed_fit(dd.read_parquet, folder)
+        moved = {"sent": loopback_bytes() - before[0], "between": between_workers() - before[1]}
+    return result | moved
+
+
+def in_fresh_process(route, warm, folder):
+    print(f"{folder.name} rows: {ROUTES.get(route, f'Dask on {route} worker(s)')}", file=sys.stderr)
+    command = [sys.executable, __file__, "--measure", str(route), str(warm), str(folder)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    return json.loads(done.stdout) if done.returncode == 0 else None
+
+
+def gap(result, reference):
+    """The largest difference between two fits' estimates, in standard errors."""
+    differences = np.subtract(result["params"], reference["params"]) / reference["bse"]
+    return f"{np.abs(differences).max():.4f}"
+
+
+def print_table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, [*cells, *[""] * (len(header) - len(cells))])), "|")
+    print(flush=True)
+
+
+def local_row(rows, route, result, reference):
+    if result is None:
+        return [f"{rows:,}", ROUTES[route], "failed"]
+    seconds = result["seconds"]
+    beside = [f"{seconds / reference['seconds']:.2f}", gap(result, reference)] if reference else []
+    times = [f"{seconds:.1f}", f"{result['cpu']:.1f}", f"{1e6 * seconds / rows:.2f}"]
+    return [f"{rows:,}", ROUTES[route], *times, f"{result['peak'] / 1e6:,.0f}", *beside]
+
+
+def dask_row(rows, workers, result, reference):
+    start = [f"{rows:,}", -(-rows // FILE_ROWS), workers]
+    if result is None:
+        return [*start, "failed"]
+    sizes = (8 * (COLUMNS + 1) * rows, result["between"], result["sent"])
+    megabytes = [f"{size / 1e6:,.1f}" for size in sizes]
+    beside = [gap(result, reference)] if reference else []
+    return [*start, f"{result['seconds']:.1f}", result["passes"], *megabytes, *beside]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000, 30_000_000])
+    parser.add_argument(
+        "--workers", type=int, nargs="*", default=[1, 2], help="Dask's, at the first size"
+    )
+    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.measure:
+        route, *folders = arguments.measure
+        local = route in ROUTES
+        result = (
+            measure_locally(route, *folders) if local else measure_on_dask(int(route), *folders)
+        )
+        print(json.dumps(result))
+        return
+
+    local_rows, dask_rows = [], []
+    for rows in arguments.rows:
+        with tempfile.TemporaryDirectory() as scratch:
+            folders = Path(scratch, "warm"), Path(scratch, f"{rows:,}")
+            write(folders[0], WARM_ROWS)
+            write(folders[1], rows)
+            os.sync()  # or the first fit would share the disk with these writes
+            results = {route: in_fresh_process(route, *folders) for route in ROUTES}
+            reference = results["pandas"]
+            local_rows += [local_row(rows, *item, reference) for item in results.items()]
+            for workers in arguments.workers if rows == arguments.rows[0] else ():
+                result = in_fresh_process(workers, *folders)
+                dask_rows.append(dask_row(rows, workers, result, reference))
+    header = ["rows", "route", "seconds", "CPU seconds", "seconds a million rows", "peak MB"]
+    print_table([*header, "time / pandas", "gap to pandas (SE)"], local_rows)
+    if dask_rows:
+        header = ["rows", "partitions", "workers", "seconds", "passes", "MB of rows"]
+        traffic = ["MB between workers", "MB of all messages"]
+        print_table([*header, *traffic, "gap to pandas (SE)"], dask_rows)
+
+
+if __name__ == "__main__":
+    main()

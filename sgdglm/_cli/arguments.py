@@ -1,0 +1,155 @@
+"""The command's flags and its help."""
+
+import argparse
+from typing import Any, NoReturn
+
+from sgdglm import __version__
+
+_READ_OPTIONS = ("sep", "decimal", "encoding", "skip", "na")
+_DATA = "a CSV or Parquet file, a folder of them, or a glob in quotes"
+
+_FIT_EPILOG = """\
+examples:
+  sgdglm "y ~ x + city" trips.csv --family poisson
+  sgdglm "late ~ ns(hour, df=4)" "trips/*.parquet" --family binomial --save late.json
+  sgdglm predict late.json new.csv -o predictions.csv --keep id
+
+For the flags of predict, run: sgdglm predict --help
+A formula is code, and so is a saved fit: use only those that you trust."""
+
+_PREDICT_EPILOG = """\
+example:
+  sgdglm predict late.json new.csv -o predictions.csv --keep id --interval confidence
+
+A saved fit holds a formula, which is code: use only one that you trust."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, operands: str, description: str, epilog: str) -> None:
+        super().__init__(
+            prog,
+            f"{prog} {operands} [options]",
+            description,
+            epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"sgdglm: error: {message}. See {self.prog} --help.\n")
+
+
+def _number_or_word(text: str) -> Any:
+    """The library checks it, and knows which words are allowed."""
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    return text
+
+
+def for_fitting() -> argparse.ArgumentParser:
+    about = "Fit a generalized linear model by stochastic gradient descent, and print its summary."
+    parser = _Parser("sgdglm", "FORMULA DATA", about, _FIT_EPILOG)
+    add = parser.add_argument
+    add("formula", metavar="FORMULA", help='the model, as in R: "y ~ x + factor(g)"')
+    add("data", metavar="DATA", help=_DATA)
+    add("--version", action="version", version=f"sgdglm {__version__}")
+
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--family",
+        default="gaussian",
+        help="gaussian (default), binomial, poisson, gamma, inverse_gaussian, quasibinomial, "
+        "quasipoisson, negative_binomial or tweedie",
+    )
+    add("--link", help="identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt")
+    add("--theta", type=float, help="the negative binomial's shape (default: estimated)")
+    add("--power", type=float, help="the Tweedie's variance power")
+    add("--weights", metavar="COLUMN", help="prior weights")
+    add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
+    add("--subset", metavar="QUERY", help='the rows to use, such as "year >= 2020"')
+    add("--cov-type", default="learning-rate", metavar="TYPE", help="robust errors: HC0 to HC3")
+    add("--cluster", metavar="COLUMN", help="cluster the standard errors by this column")
+
+    add = parser.add_argument_group("optimizer (nothing here needs setting)").add_argument
+    auto: dict[str, Any] = {"default": "auto", "type": _number_or_word}
+    add("--method", default="auto", help="natural, implicit, explicit, averaged, adagrad or svrg")
+    add(
+        "--learning-rate",
+        metavar="RATE",
+        help="a number, inverse-power, trace-regression, min-variance or min-variance-matrix",
+        **auto,
+    )
+    add("--passes", metavar="N", help="passes over the data", **auto)
+    add("--batch-size", metavar="N", help="rows to a step", **auto)
+    add("--tol", help="stop this many standard errors from the MLE (default: 0.01)", **auto)
+    add("--start", type=float, nargs="+", metavar="X", help="a start for each coefficient")
+    add("--replace", action="store_true", help="draw rows with replacement")
+    add("--no-standardize", action="store_true", help="the rate is on the raw columns")
+    add("--seed", type=int, default=0, help="of the rows' random order (default: 0)")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print JSON in place of the summary")
+    add("--save", metavar="FILE", help="save the fit, for sgdglm predict")
+    add("--exponentiate", action="store_true", help="show odds ratios or rate ratios")
+    add(
+        "--compare",
+        action=argparse.BooleanOptionalAction,
+        help="show statsmodels' MLE beside the fit (default: in the summary, if it is quick)",
+    )
+    _add_shared(parser, add)
+    return parser
+
+
+def for_predicting() -> argparse.ArgumentParser:
+    about = "Write a prediction for each row of the data, from a fit that --save wrote."
+    parser = _Parser("sgdglm predict", "MODEL DATA -o FILE", about, _PREDICT_EPILOG)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a saved fit")
+    add("data", metavar="DATA", help=_DATA)
+    add("-o", "--output", required=True, metavar="FILE", help="a .csv or .parquet file")
+    add(
+        "--keep",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="columns to copy from the data, such as an ID",
+    )
+    add("--type", default="response", help="response (default) for the mean, or link")
+    add("--interval", metavar="KIND", help="confidence or prediction; adds se, lower and upper")
+    add("--offset", metavar="COLUMN", help="in place of the fit's --offset")
+    add(
+        "--weights",
+        type=_number_or_word,
+        metavar="COLUMN",
+        help="prior weights or trials for a prediction interval; a column or a number",
+    )
+    _add_shared(parser, add)
+    return parser
+
+
+def _add_shared(parser: argparse.ArgumentParser, add: Any) -> None:
+    add("--alpha", type=float, default=0.05, help="one minus the intervals' level (default: 0.05)")
+    add(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show progress on stderr (default: in a terminal, if the work is slow)",
+    )
+    add = parser.add_argument_group("reading CSV").add_argument
+    add("--sep", metavar="CHAR", help=r"the separator, such as ';' or '\t' (default: found)")
+    add("--decimal", metavar="CHAR", help="the decimal mark, '.' or ',' (default: found)")
+    add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--skip", type=int, metavar="N", help="lines above the header (default: found)")
+    add("--na", action="append", metavar="WORD", help="a word that means missing; may be repeated")
+
+
+def read_options(given: argparse.Namespace) -> dict[str, Any] | None:
+    values = {name: getattr(given, name) for name in _READ_OPTIONS}
+    return {name: value for name, value in values.items() if value is not None} or None
+
+
+def or_auto(switch: bool | None) -> bool | str:
+    return "auto" if switch is None else switch

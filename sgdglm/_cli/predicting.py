@@ -1,0 +1,55 @@
+"""`sgdglm predict MODEL DATA -o FILE`."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from sgdglm._cli.arguments import or_auto, read_options
+from sgdglm._cli.output import check_not_input, write_table
+from sgdglm._errors import SgdglmError, listed
+from sgdglm._results import storage
+from sgdglm._results.fit import Fit
+from sgdglm._results.progress import showing
+from sgdglm._sources.files.stream import FileStream
+
+
+def run(given: Namespace) -> None:
+    check_not_input(given.output, given.data, given.model)
+    fitted, _ = storage.load(given.model, {})
+    chunks = Fit(fitted, None).predict_chunks(
+        given.data,
+        type=given.type,
+        interval=given.interval,
+        alpha=given.alpha,
+        offset=given.offset,
+        weights=given.weights,
+        read_options=read_options(given),
+    )
+    with showing(or_auto(given.progress)) as progress:
+
+        def tables() -> Iterator[pd.DataFrame]:
+            progress.report("reading")
+            for chunk in chunks:
+                progress.report("predicting")
+                yield chunk.to_frame("fit") if isinstance(chunk, pd.Series) else chunk
+
+        write_table(given.output, _with_kept(tables(), given) if given.keep else tables())
+
+
+def _with_kept(tables: Iterable[pd.DataFrame], given: Namespace) -> Iterator[pd.DataFrame]:
+    """The kept columns are read apart, as text, so that an ID such as 007 comes out unchanged."""
+    stream = FileStream(given.data, read_options(given))
+    try:
+        stream.prepare(given.keep, verbatim=given.keep)
+        kept = stream.chunks(given.keep)
+        held = next(kept)
+        for table in tables:
+            if clash := [name for name in given.keep if name in table]:
+                raise SgdglmError(f"Can't keep {listed(clash)}: the output has such a column.")
+            while len(held) < len(table):  # the two readings cut the rows at different places
+                held = pd.concat([held, next(kept)])
+            yield pd.concat([held.iloc[: len(table)], table], axis=1)
+            held = held.iloc[len(table) :]
+    finally:
+        stream.close()
