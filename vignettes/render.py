@@ -1,0 +1,59 @@
+"""Run the python blocks of the README and the vignettes, and rewrite their output and plots.
+
+    python vignettes/render.py [page.md ...]
+
+A page's blocks share one namespace and run in a temporary folder. What a block prints goes into a
+`text` block right after it. A PNG file that the blocks save is copied beside the page.
+"""
+
+import io
+import re
+import shutil
+import sys
+import tempfile
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pandas as pd
+
+HERE = Path(__file__).resolve().parent
+PAGES = [HERE.parent / "README.md", *sorted(HERE.glob("*.md"))]
+
+_BLOCK = re.compile(r"^```python\n(?P<code>.*?)^```\n(?:\n```text\n.*?^```\n)?", re.M | re.S)
+# Without these, pandas would fit its tables to whatever terminal runs this.
+_DISPLAY = ("display.width", 100, "display.max_columns", 20)
+
+
+def render(page: Path, folder: Path) -> str:
+    """The page with fresh output. The files that its blocks write are left in `folder`."""
+    text = page.read_text(encoding="utf-8")
+    names = {"__name__": "__main__"}
+
+    def run(block: re.Match[str]) -> str:
+        lines_above = "\n" * text.count("\n", 0, block.start("code"))  # for true tracebacks
+        with redirect_stdout(io.StringIO()) as printed:
+            exec(compile(lines_above + block["code"], page, "exec"), names)
+        output = "".join(f"{line.rstrip()}\n" for line in printed.getvalue().splitlines())
+        return f"```python\n{block['code']}```\n" + (f"\n```text\n{output}```\n" if output else "")
+
+    matplotlib.use("agg")
+    with chdir(folder), pd.option_context(*_DISPLAY):
+        try:
+            return _BLOCK.sub(run, text)
+        finally:
+            plt.close("all")
+
+
+def main() -> None:
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
+        with tempfile.TemporaryDirectory() as folder:
+            page.write_text(render(page, Path(folder)), encoding="utf-8")
+            for picture in Path(folder).glob("*.png"):
+                shutil.copy(picture, page.parent)
+        print(page.name)
+
+
+if __name__ == "__main__":
+    main()
