@@ -175,8 +175,9 @@ def _columns(value: Any) -> tuple[tuple[np.ndarray, ...], tuple[str, ...] | None
     if getattr(value, "ndim", 1) == 2:
         labels = getattr(value, "columns", range(value.shape[1]))
         return tuple(np.asfortranarray(numbers(value)).T), tuple(map(str, labels))
-    column = np.asarray(value) if getattr(value, "dtype", None) in READABLE else numbers(value)
-    return (column,), None
+    if getattr(value, "dtype", None) not in READABLE:
+        return (numbers(value),), None
+    return (value.values if isinstance(value, pd.Series) else np.asarray(value),), None
 
 
 def _scan(

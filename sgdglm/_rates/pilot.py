@@ -16,7 +16,8 @@ from sgdglm._solvers.problem import Problem
 from sgdglm._sources.sums import Detail
 
 # The first warm-up's rate, in units of one over the mean eigenvalue of F.
-_FIRST_RATE = 1.5
+# A larger one leaves large coefficients beyond the MLE, and a smaller one short of it.
+_FIRST_RATE = 1.25
 _MOST_WARM_UPS = 6
 # A pilot is good enough when no coefficient is further from the MLE than this many times the most
 # that noise alone would put it.
