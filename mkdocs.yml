@@ -1,0 +1,38 @@
+site_name: sgdglm
+site_description: R-style generalized linear models, fitted by stochastic gradient descent
+theme:
+  name: readthedocs
+  highlightjs: false
+use_directory_urls: false
+
+nav:
+  - index.md
+  - from-r.md
+  - formulas.md
+  - methods.md
+  - inference.md
+  - files.md
+  - large-data.md
+  - command-line.md
+  - limits.md
+  - saved-format.md
+  - api.md
+  - benchmarks.md
+  - papers.md
+  - architecture.md
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            members_order: source
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
