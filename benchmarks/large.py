@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import report
 
 from sgdglm import sgdglm
 
@@ -105,12 +106,6 @@ def gap(result, reference):
     return f"{np.abs(differences).max():.4f}"
 
 
-def print_table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, [*cells, *[""] * (len(header) - len(cells))])), "|")
-    print(flush=True)
-
-
 def local_row(rows, route, result, reference):
     if result is None:
         return [f"{rows:,}", ROUTES[route], "failed"]
@@ -147,6 +142,7 @@ def main():
         print(json.dumps(result))
         return
 
+    print(report.machine("numpy", "pandas", "numba", "pyarrow", "dask"))
     local_rows, dask_rows = [], []
     for rows in arguments.rows:
         with tempfile.TemporaryDirectory() as scratch:
@@ -161,11 +157,11 @@ def main():
                 result = in_fresh_process(workers, *folders)
                 dask_rows.append(dask_row(rows, workers, result, reference))
     header = ["rows", "route", "seconds", "CPU seconds", "seconds a million rows", "peak MB"]
-    print_table([*header, "time / pandas", "gap to pandas (SE)"], local_rows)
+    report.table("Files", [*header, "time / pandas", "gap to pandas (SE)"], local_rows)
     if dask_rows:
         header = ["rows", "partitions", "workers", "seconds", "passes", "MB of rows"]
         traffic = ["MB between workers", "MB of all messages"]
-        print_table([*header, *traffic, "gap to pandas (SE)"], dask_rows)
+        report.table("Dask", [*header, *traffic, "gap to pandas (SE)"], dask_rows)
 
 
 if __name__ == "__main__":
