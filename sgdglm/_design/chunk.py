@@ -87,6 +87,18 @@ def _checksum(values: Any) -> int:
     return zlib.crc32(np.ascontiguousarray(values, dtype=np.int64).data)
 
 
+def _rough_checksum(columns: tuple[np.ndarray, ...], kept: np.ndarray) -> int:
+    """Of nine digits of a sum, as log() and its like differ in the last bit between machines."""
+    sums = []
+    for column in columns:
+        terms = np.linspace(1, 2, len(column))  # so that the order counts
+        with np.errstate(all="ignore"):
+            terms *= column
+            terms[~kept] = 0
+            sums.append(f"{terms.sum() + 2 * np.abs(terms, out=terms).sum():.8e}")
+    return zlib.crc32(" ".join(sums).encode())
+
+
 class _Variables(NamedTuple):
     """A model's variables, by name. Each is in `arrays` or in `codes`."""
 
@@ -223,6 +235,13 @@ def _survey(
         levels, used = found.levels[name], codes if chunk.rows is None else codes[chunk.rows]
         present[name] = levels.present(found.nodes[name].text, used, limited=name != CLUSTER)
         checksums[name] = _checksum([zlib.crc32(codes.data), levels.checksum()])
+    rough = {
+        name: _rough_checksum(columns, kept)
+        for name, columns in found.arrays.items()
+        if name in (RESPONSE, WEIGHTS) or found.nodes[name].kind != "column"
+    }
+    checksums |= {name: rough[name] for name in rough if found.nodes[name].kind != "column"}
+    outcome = checksums | rough  # the same for a column as for the expression that it came from
     which, response = zlib.crc32(np.packbits(kept).data), found.values[RESPONSE]
     return Survey(
         total=chunk.size,
@@ -236,5 +255,5 @@ def _survey(
             if scope.looks_across_rows(node, found.values[name])
         ),
         checksum=_checksum([which, *checksums.values()]),
-        rows_checksum=_checksum([which, checksums[RESPONSE], checksums.get(WEIGHTS, 0)]),
+        rows_checksum=_checksum([which, outcome[RESPONSE], outcome.get(WEIGHTS, 0)]),
     )

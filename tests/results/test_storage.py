@@ -162,3 +162,28 @@ def test_a_failed_write_leaves_the_old_file(path):
         temporary.write_text("half")
         raise KeyboardInterrupt
     assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
+
+
+def test_rows_are_known_on_a_machine_that_rounds_otherwise(data, path):
+    def curve(x):
+        return np.exp(x)
+
+    here = sgdglm("curve(y) ~ curve(x) + z", data)
+    here.save(path)
+
+    def curve(x):  # noqa: F811
+        return np.nextafter(np.exp(x), np.inf)
+
+    there = load(path)
+    np.testing.assert_allclose(there.residuals(data=data), here.residuals(), atol=1e-12)
+    smaller = sgdglm("w ~ z", data.assign(w=curve(data.y)))
+    pd.testing.assert_frame_equal(
+        anova(smaller, there).reset_index(drop=True),
+        anova(here.update(". ~ z"), here).reset_index(drop=True),
+    )
+    for changed in (
+        data.assign(x=data.x.mask(data.index == 0, 1)),
+        data.assign(x=data.x[::-1].values),
+    ):
+        with pytest.raises(SgdglmError, match="have changed"):
+            there.residuals(data=changed)
