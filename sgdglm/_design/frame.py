@@ -178,8 +178,11 @@ class Block:
     def information(self, weight: np.ndarray, single: bool = False) -> Information:
         """XᵀWX. With `single`, the dense columns' products are formed in float32."""
         d, q = len(self.dense), self.size - self.diagonal
-        root = np.empty(self.dense.shape, dtype=np.float32 if single else float)
-        np.multiply(self.dense, np.sqrt(weight), out=root, casting="same_kind")
+        if single:
+            root = self.dense.astype(np.float32)
+            root *= np.sqrt(weight).astype(np.float32)
+        else:
+            root = self.dense * np.sqrt(weight)
         square = root @ root.T
         if len(self.columns) == 0:
             return Information(square.astype(float, copy=False), np.empty(0))

@@ -55,8 +55,8 @@ def _variances(basis: Basis, covariance: Any) -> np.ndarray:
     return variances
 
 
-def table(fitted: Fitted, alpha: float = 0.05) -> pd.DataFrame:
-    """estimate, se, statistic, pvalue, lower and upper. A separated column gets no test."""
+def estimates(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients on the user's columns, and their standard errors."""
     estimate, uncertainty = fitted.estimate, fitted.estimate.uncertainty
     variances = (
         np.full(estimate.rank, np.nan) if uncertainty.variances is None else uncertainty.variances
@@ -64,13 +64,18 @@ def table(fitted: Fitted, alpha: float = 0.05) -> pd.DataFrame:
     if uncertainty.covariance is not None:
         variances = _variances(estimate.basis, uncertainty.covariance)
     size = len(fitted.spec.names)
-    beta, se = (
+    return (
         estimate.spread(estimate.basis.to_user(estimate.theta), size),
         estimate.spread(np.sqrt(np.maximum(variances, 0)), size),
     )
+
+
+def table(fitted: Fitted, alpha: float = 0.05) -> pd.DataFrame:
+    """estimate, se, statistic, pvalue, lower and upper. A separated column gets no test."""
+    beta, se = estimates(fitted)
     usable = se.copy()
-    usable[estimate.separated] = np.nan
-    return tested(uncertainty, beta, usable, alpha, fitted.spec.names).assign(se=se)
+    usable[fitted.estimate.separated] = np.nan
+    return tested(fitted.estimate.uncertainty, beta, usable, alpha, fitted.spec.names).assign(se=se)
 
 
 def tested(

@@ -69,14 +69,16 @@ def add_crossed(
     diagonal: np.ndarray,
 ) -> None:
     """Cross-tabulate the slots' share of XᵀWX: `panel` takes what lies below the diagonal."""
-    for i in range(len(weight)):
-        for s in range(len(columns)):
+    for s in range(len(columns)):
+        for i in range(len(weight)):
             c, weighted = _entry(columns[s, i]), weight[i] * values[s, i]
             diagonal[c] += weighted * values[s, i]
             for j in range(len(dense)):
                 panel[c, _entry(j)] += weighted * dense[j, i]
-            for t in range(s):
-                panel[c, _entry(columns[t, i])] += weighted * values[t, i]
+        for t in range(s):
+            for i in range(len(weight)):
+                product = weight[i] * values[s, i] * values[t, i]
+                panel[_entry(columns[s, i]), _entry(columns[t, i])] += product
 
 
 @kernel

@@ -68,6 +68,10 @@ class Fit:
         return self._handle
 
     @cached_property
+    def _estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        return coefficients.estimates(self._fitted)
+
+    @cached_property
     def _table(self) -> pd.DataFrame:
         return coefficients.table(self._fitted)
 
@@ -77,12 +81,12 @@ class Fit:
     @property
     def params(self) -> pd.Series:
         """The estimates; NaN where a column is aliased."""
-        return self._column("estimate")
+        return pd.Series(self._estimates[0], self._fitted.spec.names, copy=True)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors; NaN where the fit has no intervals."""
-        return self._column("se")
+        return pd.Series(self._estimates[1], self._fitted.spec.names, copy=True)
 
     @property
     def tvalues(self) -> pd.Series:

@@ -97,3 +97,18 @@ def test_dates_count_days_as_in_r():
 def test_two_columns_of_one_name():
     with pytest.raises(SgdglmError, match="more than one column named 'x'"):
         sgdglm("y ~ x", DATA[["y", "x", "x"]])
+
+
+def test_text_gives_one_fit_whether_or_not_its_objects_are_shared():
+    rng = np.random.default_rng(0)
+    words = np.array(
+        ["".join(w) for w in ("north", "south", "north", "east")] + [None, np.nan], "O"
+    )
+    shared = pd.Series(words[rng.integers(6, size=10_000)], dtype=object)[::2]
+    own = pd.Series(["".join(w) if isinstance(w, str) else w for w in shared], shared.index, object)
+    data = pd.DataFrame({"g": shared, "y": rng.normal(size=len(shared))})
+    means = data.groupby("g")["y"].mean()
+    for column in (shared, own):
+        fit = sgdglm("y ~ g - 1", data.assign(g=column))
+        assert fit.nobs == shared.count()
+        np.testing.assert_allclose(fit.params, means, atol=0.01 * fit.bse.min())
