@@ -245,7 +245,7 @@ def figure_1():
     grid = np.geomspace(0.75, 4.2, 100)
     left.plot(grid, [predicted(False, m * best) for m in grid], color="grey", label="theory")
     left.errorbar(multiples, *zip(*points, strict=True), fmt="o", label="measured")
-    left.set(xscale="log", xlabel="rate, in multiples of γ*", ylabel="n · MSE", ylim=0)
+    left.set(xscale="log", xlabel="rate, in multiples of γ*", ylabel="n · MSE", ylim=(0, 300))
     left.set_xticks(multiples, map(str, multiples))
     left.minorticks_off()
     left.set_title("(a) Scalar rates, n = 20,000")
@@ -259,8 +259,10 @@ def figure_1():
     for label, (asked, rate) in rates.items():
         means, errors = np.array([measured("b", label, asked, rate, n // 2000) for n in steps]).T
         line = right.errorbar(steps, means / steps, errors / steps, fmt="o", label=label)[0]
-        right.plot(steps, predicted(True, rate) / steps, color=line.get_color(), alpha=0.5)
+        grid = np.linspace(steps[0], steps[-1])
+        right.plot(grid, predicted(True, rate) / grid, color=line.get_color(), alpha=0.5)
     right.set(xlabel="steps, n", ylabel="MSE (lines are theory)", ylim=0)
+    right.set_xticks(steps, [f"{n:,}" for n in steps])
     right.set_title("(b) Ill-conditioned columns")
     left.legend(frameon=False)
     right.legend(frameon=False)
@@ -309,20 +311,23 @@ def conditioned_run(condition, seed):
     rng, n, p = np.random.default_rng(seed), 20_000, 10
     x = rng.standard_normal((p, n)) * np.sqrt(np.geomspace(1, condition, p))[:, None]
     data, truth = as_frame(x, slides_coefficients(p), "gaussian", rng), slides_coefficients(p)
-    rate = {"learning_rate": 1 / np.linalg.eigvalsh(x @ x.T / n)[0], "standardize": False}
-    return fitted(data, "gaussian", truth, seed=seed, **rate)[1][0]
+    eigenvalues = np.linalg.eigvalsh(x @ x.T / n)
+    options = {"learning_rate": 1 / eigenvalues[0], "standardize": False, "seed": seed}
+    plain = fitted(data, "gaussian", truth, start=np.zeros(p), **options)[1][0]
+    piloted = fitted(data, "gaussian", truth, **options)[1][0]
+    return theory.overcoverage_bound(eigenvalues[-1] / eigenvalues[0]), plain, piloted
 
 
 def over_coverage():
     rows = []
     for condition in (1, 2, 10, 100):
-        covered = np.array(repeat(partial(conditioned_run, condition), 1000))
-        bound = f"{95 + 100 * theory.overcoverage_bound(condition):.1f}"
-        rows.append(
-            (condition, len(covered), percent(covered.mean(axis=1)), percent(covered[:, -1]), bound)
-        )
-    headings = ["condition number", "runs", "mean coverage, %", "best-determined, %", "bound, %"]
-    report.table("Over-coverage at γ₁ = 1/λmin, linear, 20,000 × 10", headings, rows)
+        results = repeat(partial(conditioned_run, condition), 1000)
+        bounds, *fits = map(np.array, zip(*results, strict=True))
+        cells = [percent(c) for covered in fits for c in (covered.mean(axis=1), covered[:, -1])]
+        rows.append((condition, len(bounds), f"{95 + 100 * bounds.mean():.1f}", *cells))
+    headings = [f"{m}: {what}" for m in ("plain", "pilot") for what in ("mean", "best-determined")]
+    title = "Coverage in % at γ₁ = 1/λmin, linear, 20,000 × 10"
+    report.table(title, ["condition number", "runs", "bound", *headings], rows)
 
 
 if __name__ == "__main__":
