@@ -3,7 +3,8 @@
     python benchmarks/large.py [--rows 10000000 30000000]
 
 Each fit runs in a fresh process, after a small one that loads the kernels. The data are written to
-a temporary folder: with the fit's own temporary file, that takes 500 bytes a row. Linux or macOS.
+a temporary folder: with the fit's own temporary file, that takes 500 bytes a row. pandas and Dask
+hold the rows in memory, so they run at the first size only. Linux or macOS.
 """
 
 import argparse
@@ -128,9 +129,7 @@ def dask_row(rows, workers, result, reference):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000, 30_000_000])
-    parser.add_argument(
-        "--workers", type=int, nargs="*", default=[1, 2], help="Dask's, at the first size"
-    )
+    parser.add_argument("--workers", type=int, nargs="*", default=[1, 2], help="Dask's")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
@@ -150,10 +149,12 @@ def main():
             write(folders[0], WARM_ROWS)
             write(folders[1], rows)
             os.sync()  # or the first fit would share the disk with these writes
-            results = {route: in_fresh_process(route, *folders) for route in ROUTES}
-            reference = results["pandas"]
+            first = rows == arguments.rows[0]
+            routes = ROUTES if first else ["files"]
+            results = {route: in_fresh_process(route, *folders) for route in routes}
+            reference = results.get("pandas")
             local_rows += [local_row(rows, *item, reference) for item in results.items()]
-            for workers in arguments.workers if rows == arguments.rows[0] else ():
+            for workers in arguments.workers if first else ():
                 result = in_fresh_process(workers, *folders)
                 dask_rows.append(dask_row(rows, workers, result, reference))
     header = ["rows", "route", "seconds", "CPU seconds", "seconds a million rows", "peak MB"]
