@@ -4,13 +4,12 @@
 
 Each fit runs in a fresh process, after a small one that loads the kernels. The data are written to
 a temporary folder: with the fit's own temporary file, that takes 500 bytes a row. pandas and Dask
-hold the rows in memory, so they run at the first size only. Linux or macOS.
+hold the rows in memory, so they run at the first size only. Linux only.
 """
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -40,19 +39,25 @@ def write(folder, rows):
         frame.to_parquet(folder / f"{number:05}.parquet", use_dictionary=False)
 
 
+def uncache(folder):
+    """Otherwise a small table would be read from memory, and only a large one from the disk."""
+    os.sync()
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def peak_bytes():
-    """Linux's getrusage would count the peak of the process that started this one."""
-    if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """getrusage would count the peak of the process that started this one."""
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def timed_fit(load, folder):
-    start, cpu = time.perf_counter(), time.process_time()
+    start, cpu = time.perf_counter(), os.times().user
     fit = sgdglm("y ~ .", load(folder), "binomial", progress=False)
     return {
         "seconds": time.perf_counter() - start,
-        "cpu": time.process_time() - cpu,
+        "cpu": os.times().user - cpu,
         "peak": peak_bytes(),
         "passes": fit.passes,
         "params": fit.params.tolist(),
@@ -96,6 +101,7 @@ def measure_on_dask(workers, warm, folder):
 
 def in_fresh_process(route, warm, folder):
     print(f"{folder.name} rows: {ROUTES.get(route, f'Dask on {route} worker(s)')}", file=sys.stderr)
+    uncache(folder)
     command = [sys.executable, __file__, "--measure", str(route), str(warm), str(folder)]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     return json.loads(done.stdout) if done.returncode == 0 else None
@@ -111,7 +117,9 @@ def local_row(rows, route, result, reference):
     if result is None:
         return [f"{rows:,}", ROUTES[route], "failed"]
     seconds = result["seconds"]
-    beside = [f"{seconds / reference['seconds']:.2f}", gap(result, reference)] if reference else []
+    beside = ["", ""]
+    if reference:
+        beside = [f"{seconds / reference['seconds']:.2f}", gap(result, reference)]
     times = [f"{seconds:.1f}", f"{result['cpu']:.1f}", f"{1e6 * seconds / rows:.2f}"]
     return [f"{rows:,}", ROUTES[route], *times, f"{result['peak'] / 1e6:,.0f}", *beside]
 
@@ -148,7 +156,6 @@ def main():
             folders = Path(scratch, "warm"), Path(scratch, f"{rows:,}")
             write(folders[0], WARM_ROWS)
             write(folders[1], rows)
-            os.sync()  # or the first fit would share the disk with these writes
             first = rows == arguments.rows[0]
             routes = ROUTES if first else ["files"]
             results = {route: in_fresh_process(route, *folders) for route in routes}
@@ -157,7 +164,7 @@ def main():
             for workers in arguments.workers if first else ():
                 result = in_fresh_process(workers, *folders)
                 dask_rows.append(dask_row(rows, workers, result, reference))
-    header = ["rows", "route", "seconds", "CPU seconds", "seconds a million rows", "peak MB"]
+    header = ["rows", "route", "seconds", "user CPU, s", "seconds a million rows", "peak MB"]
     report.table("Files", [*header, "time / pandas", "gap to pandas (SE)"], local_rows)
     if dask_rows:
         header = ["rows", "partitions", "workers", "seconds", "passes", "MB of rows"]
