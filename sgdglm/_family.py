@@ -195,6 +195,11 @@ class Family:
 
 
 def make_family(name: str, link: str | None = None, shape: float | None = None) -> Family:
+    if isinstance(name, str) and "(" in name:
+        raise SgdglmError(
+            f"The family {name!r} is written as a call. Give its name alone, and any link beside "
+            'it, as in family="gamma", link="log".'
+        )
     name = choose("family", _underscored(name), KINDS)
     link = KINDS[name].link if link is None else choose("link", _underscored(link), LINKS)
     family = Family(name, link, None if shape is None else float(shape))

@@ -89,6 +89,7 @@ def test_spellings_of_a_family(family):
     ("family", "link", "message"),
     [
         ("poison", None, "Did you mean 'poisson'"),
+        ("Gamma(link='log')", None, "Give its name alone"),
         ("poisson", "lgo", "Unknown link"),
         ("poisson", "logit", "for probabilities"),
         ("tweedie", None, "needs a power"),

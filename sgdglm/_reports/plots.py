@@ -108,12 +108,17 @@ def plot_residuals(fitted: Fitted, handle: Handle) -> Any:
         axes.plot(bins["mu"], bins["residual"], "o", color=_OURS, markersize=4, label="bin mean")
         axes.set(xlabel="Fitted probability", ylabel="Mean response residual")
     else:
+        # Under a log link, a few large means would press all the others against the edge.
+        spread = fitted.family.link == "log" and rows["mu"].max() > 10 * rows["mu"].min() > 0
+        scale = "log" if spread else "linear"
         if len(rows) <= _MOST_POINTS:
             axes.plot(rows["mu"], rows["residual"], ".", color=_OURS, alpha=0.4)
         else:
-            cells = axes.hexbin(rows["mu"], rows["residual"], gridsize=70, bins="log", mincnt=1)
+            cells = axes.hexbin(
+                rows["mu"], rows["residual"], gridsize=70, bins="log", mincnt=1, xscale=scale
+            )
             figure.colorbar(cells, label="Rows")
         axes.plot(bins["mu"], bins["residual"], color=_THEIRS, label="bin mean")
-        axes.set(xlabel="Fitted mean", ylabel="Deviance residual")
+        axes.set(xlabel="Fitted mean", ylabel="Deviance residual", xscale=scale)
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
     return figure

@@ -52,6 +52,18 @@ def test_residuals_are_points_bins_or_a_density():
     assert large.plot("residuals").axes[0].collections[0].get_array().sum() == large.nobs
 
 
+@pytest.mark.parametrize(
+    ("case", "scale"),
+    [
+        ("insurance_poisson_offset", "log"),
+        ("diamonds_gamma_log", "log"),
+        ("cps_gaussian_mincer", "linear"),
+    ],
+)
+def test_means_that_span_decades_get_a_log_axis(case, scale):
+    assert fit_case(case).plot("residuals").axes[0].get_xscale() == scale
+
+
 def test_errors(monkeypatch):
     fit = fit_case("birthwt_logit_sorted")
     with pytest.raises(SgdglmError, match="Did you mean 'residuals'"):
