@@ -1,6 +1,8 @@
 """A factor's levels: finding them, merging those of chunks, and putting them in order."""
 
+import unicodedata
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,6 +77,17 @@ class Levels:
         if not named:
             raise unknown(f"level of {self.name}:", ref, levels)
         return named[0]
+
+
+def look_alikes(levels: Iterable[Any]) -> tuple[str, str] | None:
+    """Two text levels that differ only in case, spacing, a final stop or their Unicode form."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if isinstance(level, str):
+            plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+            if (first := seen.setdefault(plain, level)) != level:
+                return first, level
+    return None
 
 
 def _spellings(level: Any) -> tuple[Any, ...]:

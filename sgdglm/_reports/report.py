@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from sgdglm._design.levels import look_alikes
 from sgdglm._errors import counted
 from sgdglm._fitting.estimate import NORMAL, STUDENT
 from sgdglm._inference import coefficients
@@ -253,6 +254,12 @@ def _notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
                 "A scalar rate makes every interval as wide as the worst-determined direction "
                 f"needs: here {low:,.1f} to {high:,.1f} times the MLE's, so wider than need be. "
                 'For the MLE\'s width, use method="natural".'
+            )
+    for name, variable in fitted.spec.variables.items():
+        if pair := look_alikes(variable.levels or ()):
+            notes.append(
+                f"{name} has levels that look alike, such as {pair[0]!a} and {pair[1]!a}. "
+                "They are fitted apart, so recode them if they mean the same."
             )
     if e.run.full_batch:
         notes.append("The last steps were full-batch, because the data are tiny or a pass failed.")

@@ -78,6 +78,14 @@ def test_what_a_summary_says(data):
     assert "Odds ratio" in odds and f" x {np.exp(fit.params['x']):.3f} " in odds
 
 
+@pytest.mark.parametrize("other", ["café", "Café.", "Café ", "Cafe\u0301", "Ｃafé", "Bar"])
+def test_levels_that_look_alike_are_noted(data, other):
+    shops = data.assign(shop=np.resize(["Café", other, "Deli"], len(data)))
+    fit = sgdglm("x ~ shop", shops)
+    assert len(fit.params) == 3
+    assert ("shop has levels that look alike" in flat(fit.summary(False))) == (other != "Bar")
+
+
 def test_notes(data):
     assert 'family="quasipoisson"' in flat(sgdglm("k ~ x", data, "poisson").summary(False))
     assert "overdispersed" not in flat(sgdglm("k ~ y", data, "poisson").summary(False))
