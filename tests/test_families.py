@@ -109,3 +109,16 @@ def test_a_bad_family(family, link, message):
 def test_a_bad_parameter(make, value):
     with pytest.raises(SgdglmError, match="must be"):
         make(value)
+
+
+@pytest.mark.parametrize(
+    ("response", "name", "family", "parameters"),
+    [
+        ("count", "poisson", sm.families.Poisson(), 2),
+        ("size", "gaussian", sm.families.Gaussian(), 3),
+    ],
+)
+def test_bic_counts_an_estimated_dispersion_as_r_does(response, name, family, parameters):
+    known = sm.GLM(DATA[response], sm.add_constant(DATA.x), family).fit()
+    expected = -2 * known.llf + parameters * np.log(len(DATA))
+    assert sgdglm(f"{response} ~ x", DATA, name).bic == pytest.approx(expected, abs=1e-3)
