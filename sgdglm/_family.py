@@ -195,11 +195,6 @@ class Family:
 
 
 def make_family(name: str, link: str | None = None, shape: float | None = None) -> Family:
-    if isinstance(name, str) and "(" in name:
-        raise SgdglmError(
-            f"The family {name!r} is written as a call. Give its name alone, and any link beside "
-            'it, as in family="gamma", link="log".'
-        )
     name = choose("family", _underscored(name), KINDS)
     link = KINDS[name].link if link is None else choose("link", _underscored(link), LINKS)
     family = Family(name, link, None if shape is None else float(shape))
@@ -220,6 +215,11 @@ def _underscored(name: Any) -> Any:
 def resolve(family: Any, link: str | None) -> Family:
     """The family that the user's `family=` and `link=` mean."""
     if isinstance(family, str):
+        if "(" in family:
+            raise SgdglmError(
+                f"The family {family!r} is written as a call. Give its name alone, and any link "
+                'beside it, as in family="gamma", link="log".'
+            )
         return make_family(family, link)
     if callable(family):  # statsmodels' Poisson, or our negative_binomial, without the brackets
         try:
