@@ -47,18 +47,13 @@ def uncache(folder):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def peak_bytes():
-    """getrusage would count the peak of the process that started this one."""
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-
-
 def timed_fit(load, folder):
     start, cpu = time.perf_counter(), os.times().user
     fit = sgdglm("y ~ .", load(folder), "binomial", progress=False)
     return {
         "seconds": time.perf_counter() - start,
         "cpu": os.times().user - cpu,
-        "peak": peak_bytes(),
+        "peak": report.memory_bytes("VmHWM"),
         "passes": fit.passes,
         "params": fit.params.tolist(),
         "bse": fit.bse.tolist(),
@@ -77,8 +72,7 @@ def measure_on_dask(workers, warm, folder):
     from distributed import Client, LocalCluster
 
     def loopback_bytes():
-        interfaces = psutil.net_io_counters(pernic=True)
-        return (interfaces.get("lo") or interfaces["lo0"]).bytes_sent
+        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
     def between_workers():
         return sum(

@@ -256,11 +256,11 @@ def figure_1():
         "Γ*": ("min-variance-matrix", theory.optimal_matrix_rate(hessian)),
     }
     steps = 2000 * np.array([2, 5, 10])
+    between = np.linspace(steps[0], steps[-1])
     for label, (asked, rate) in rates.items():
         means, errors = np.array([measured("b", label, asked, rate, n // 2000) for n in steps]).T
         line = right.errorbar(steps, means / steps, errors / steps, fmt="o", label=label)[0]
-        grid = np.linspace(steps[0], steps[-1])
-        right.plot(grid, predicted(True, rate) / grid, color=line.get_color(), alpha=0.5)
+        right.plot(between, predicted(True, rate) / between, color=line.get_color(), alpha=0.5)
     right.set(xlabel="steps, n", ylabel="MSE (lines are theory)", ylim=0)
     right.set_xticks(steps, [f"{n:,}" for n in steps])
     right.set_title("(b) Ill-conditioned columns")

@@ -1,4 +1,4 @@
-"""Tables and charts for the docs."""
+"""Tables and charts for the docs, and what the machine says of itself."""
 
 import os
 import platform
@@ -19,6 +19,12 @@ def machine(*packages):
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
     cores = f"{os.cpu_count()} cores ({platform.machine()})"
     return f"{cores}, Python {platform.python_version()}, {versions}"
+
+
+def memory_bytes(field):
+    """Linux's VmRSS (now) or VmHWM (the peak). getrusage would count the parent's peak too."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
 def subplots(columns, size):

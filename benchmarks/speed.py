@@ -274,21 +274,18 @@ MEMORY = {
 }
 
 
-def _status(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
-
-
 def peak(name):
     """In a process of its own: the frame's bytes, what the fit adds at its peak, and the time."""
     make, fit = MEMORY[name]
     fit(*many_levels(2000, 5))
     formula, data, family = make()
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-    before, began = _status("VmRSS"), time.perf_counter()
+    before, began = report.memory_bytes("VmRSS"), time.perf_counter()
     fit(formula, data, family)
     print(
-        data.memory_usage(deep=True).sum(), _status("VmHWM") - before, time.perf_counter() - began
+        data.memory_usage(deep=True).sum(),
+        report.memory_bytes("VmHWM") - before,
+        time.perf_counter() - began,
     )
 
 
