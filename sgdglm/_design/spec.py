@@ -12,8 +12,8 @@ import pandas as pd
 
 from sgdglm._design import limits
 from sgdglm._design.chunk import Chunk, Survey, read_chunk
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.frame import Frame
 from sgdglm._design.layout import Column, Layout
 from sgdglm._design.levels import Levels
 from sgdglm._design.model import CLUSTER, OFFSET, RESPONSE, WEIGHTS, Model
@@ -64,7 +64,7 @@ class Spec:
     def layout(self) -> Layout:
         return Layout.of(self.columns, [len(levels) for levels in self.factors.values()])
 
-    def frame(self, chunk: Chunk, clusters: pd.Index | None = None) -> Frame:
+    def code(self, chunk: Chunk, clusters: pd.Index | None = None) -> CodedRows:
         """A chunk with its codes translated to this model's levels."""
         codes = np.empty((len(self.factors), chunk.size), dtype=np.int32)
         for row, (name, levels) in zip(codes, self.factors.items(), strict=True):
@@ -80,7 +80,7 @@ class Spec:
         y, weights, trials = self._response(chunk)
         offset = _role(chunk, OFFSET)
         cluster = None if clusters is None else _recode(chunk, CLUSTER, clusters)
-        return Frame(
+        return CodedRows(
             chunk.size, tuple(numeric), codes, chunk.rows, y, weights, offset, trials, cluster
         )
 
@@ -97,7 +97,7 @@ class Spec:
         y = np.divide(successes, trials, out=np.zeros(chunk.size), where=trials > 0)
         return y, trials if weights is None else trials * weights, trials
 
-    def frame_to_predict(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> Frame:
+    def code_new_rows(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> CodedRows:
         """New rows, coded as the fitted ones were. Those that lack a value are not in `.rows`."""
         chunk, survey = read_chunk(Scope(self.model, data, arrays), self.factors)
         for name, variable in self.variables.items():
@@ -106,7 +106,7 @@ class Spec:
                     f"{name!r} had {len(variable.labels)} columns in the fit, "
                     f"but has {len(survey.labels[name] or [name])} here."
                 )
-        return self.frame(chunk)
+        return self.code(chunk)
 
 
 def _role(chunk: Chunk, name: str) -> np.ndarray | None:

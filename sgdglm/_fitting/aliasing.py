@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._design.information import Information
 from sgdglm._fitting.scaling import R_TOLERANCE, Scaling
 from sgdglm._sources.source import Source

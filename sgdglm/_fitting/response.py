@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdglm._design.block import Block
 from sgdglm._design.chunk import Survey
-from sgdglm._design.frame import Block
 from sgdglm._design.model import RESPONSE
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, counted, listed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdglm._design.basis import Basis
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._design.layout import Layout
 from sgdglm._errors import SgdglmError
 from sgdglm._kernels import gather, slots

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._design.information import Information
 from sgdglm._family import Family
 from sgdglm._fitting.aliasing import null_space

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._family import Family
 from sgdglm._solvers.problem import Problem
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError, listed, unknown
 from sgdglm._family import Family
 from sgdglm._fitting.response import Response

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._family import Family
 from sgdglm._sources.source import Source
 
@@ -55,8 +55,8 @@ def _combine(first: Parts, second: Parts) -> Parts:
 
 
 def _block_gradients(family: Family, theta: np.ndarray, clusters: range, block: Block) -> Parts:
-    assert block.frame.cluster is not None
-    cluster = block.frame.cluster[block.rows].astype(np.int64) - clusters.start
+    assert block.coded.cluster is not None
+    cluster = block.coded.cluster[block.rows].astype(np.int64) - clusters.start
     inside = (cluster >= 0) & (cluster < len(clusters))
     rows = slice(None) if inside.all() else inside
     cluster, width = cluster[rows], block.size + 1  # a slot's column −1 takes the spare place

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._design.block import blocks
 from sgdglm._design.chunk import Chunk
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.levels import encode
@@ -30,9 +31,9 @@ _JUMP = 10
 
 def _total(fitted: Fitted, chunk: Chunk, per: np.ndarray | None = None) -> np.ndarray:
     """The weighted sum of the means, each over `per`, followed by its gradient in θ."""
-    estimate, frame = fitted.estimate, fitted.spec.frame(chunk)
+    estimate, coded = fitted.estimate, fitted.spec.code(chunk)
     theta, total = estimate.basis.to_block(estimate.theta), np.zeros(estimate.rank + 1)
-    for block in frame.blocks(fitted.layout, estimate.basis, frame.used()):
+    for block in blocks(coded, fitted.layout, estimate.basis, coded.used()):
         mu, slope, _ = estimate.family.means(block.eta(theta))
         weights = block.weights if per is None else block.weights / per[block.rows]
         total[0] += weights @ mu
@@ -175,8 +176,8 @@ def marginal_effects(fitted: Fitted, handle: Handle, alpha: float) -> pd.DataFra
     estimate, weight = fitted.estimate, 0.0
     totals: dict[str, np.ndarray] = {}
     for scope, chunk in handle.chunks(fitted):
-        frame = fitted.spec.frame(chunk)
-        weight += frame.count if frame.weights is None else frame.weights[frame.used()].sum()
+        coded = fitted.spec.code(chunk)
+        weight += coded.count if coded.weights is None else coded.weights[coded.used()].sum()
         with np.errstate(all="ignore"):  # rows that the fit left out may hold anything
             for name, total in _effects(fitted, scope, chunk):
                 totals[name] = totals.get(name, 0) + total

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design.chunk import Chunk, read_chunk
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.frame import Frame
 from sgdglm._design.layout import Layout
 from sgdglm._design.model import Model
 from sgdglm._design.spec import Spec
@@ -80,11 +80,11 @@ class Handle:
         for _ in self.chunks(fitted):
             pass
 
-    def frames(self, fitted: Fitted) -> Iterator[tuple[pd.Index, Frame]]:
+    def coded(self, fitted: Fitted) -> Iterator[tuple[pd.Index, CodedRows]]:
         """The fitted rows in the data's order, a chunk at a time, with their labels."""
         for scope, chunk in self.chunks(fitted):
             index = scope.data.index
-            yield index if chunk.rows is None else index[chunk.rows], fitted.spec.frame(chunk)
+            yield index if chunk.rows is None else index[chunk.rows], fitted.spec.code(chunk)
 
     def chunks(self, fitted: Fitted) -> Iterator[tuple[Scope, Chunk]]:
         """The raw columns and the model's variables, for each chunk that has a fitted row."""

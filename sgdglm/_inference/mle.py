@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design.basis import Basis
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._family import KINDS, Family
 from sgdglm._fitting.estimate import NORMAL, STUDENT, Uncertainty

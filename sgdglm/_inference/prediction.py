@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design.basis import Basis
+from sgdglm._design.block import Block, blocks
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.frame import Block, Frame
 from sgdglm._design.model import OFFSET, WEIGHTS, columns_of
 from sgdglm._design.spec import Spec
 from sgdglm._design.syntax import Node
@@ -52,17 +53,17 @@ def request(fitted: Fitted, scale: Any, interval: Any, alpha: Any, weights: Any)
     return Request(scale, interval, check_alpha(alpha))
 
 
-def by_row(fitted: Fitted, frame: Frame, function: RowFunction) -> np.ndarray:
+def by_row(fitted: Fitted, coded: CodedRows, function: RowFunction) -> np.ndarray:
     """function(block) on the rows that a frame uses. Its last axis is the rows."""
-    blocks = frame.blocks(fitted.layout, fitted.estimate.basis, frame.used())
+    pieces = blocks(coded, fitted.layout, fitted.estimate.basis, coded.used())
     with np.errstate(all="ignore"):
-        return np.concatenate([function(block) for block in blocks], axis=-1)
+        return np.concatenate([function(block) for block in pieces], axis=-1)
 
 
 def on_fitted_rows(fitted: Fitted, handle: Handle, function: RowFunction) -> pd.DataFrame:
     """A column for each row of function(block), on the labels of the rows that the fit used."""
-    frames = handle.frames(fitted)
-    return pd.concat([pd.DataFrame(by_row(fitted, f, function).T, index) for index, f in frames])
+    parts = handle.coded(fitted)
+    return pd.concat([pd.DataFrame(by_row(fitted, f, function).T, index) for index, f in parts])
 
 
 def linear_predictor(fitted: Fitted) -> RowFunction:
@@ -106,39 +107,39 @@ def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
 
 
 def _labelled(
-    fitted: Fitted, asked: Request, function: RowFunction, index: pd.Index, frame: Frame
+    fitted: Fitted, asked: Request, function: RowFunction, index: pd.Index, coded: CodedRows
 ) -> Any:
     """`index` labels either all of the frame's rows, or those that it uses."""
     values = np.full((1 if asked.interval is None else 4, len(index)), np.nan)
-    if frame.count:
-        places = frame.used() if len(index) == frame.size else slice(None)
-        values[:, places] = by_row(fitted, frame, function)
+    if coded.count:
+        places = coded.used() if len(index) == coded.size else slice(None)
+        values[:, places] = by_row(fitted, coded, function)
     if asked.interval is None:
         return pd.Series(values[0], index)
     return pd.DataFrame(values.T, index, ["fit", "se", "lower", "upper"])
 
 
-def predictions(fitted: Fitted, asked: Request, frames: Iterator[tuple[pd.Index, Frame]]) -> Any:
-    """An iterator of a Series, or with an interval a DataFrame, for each frame."""
+def predictions(fitted: Fitted, asked: Request, parts: Iterator[tuple[pd.Index, CodedRows]]) -> Any:
+    """An iterator of a Series, or with an interval a DataFrame, for each part."""
     function = _predictor(fitted, asked)
-    return (_labelled(fitted, asked, function, index, frame) for index, frame in frames)
+    return (_labelled(fitted, asked, function, index, coded) for index, coded in parts)
 
 
-def joined(fitted: Fitted, asked: Request, frames: Iterator[tuple[pd.Index, Frame]]) -> Any:
-    if parts := list(predictions(fitted, asked, frames)):
-        return pd.concat(parts)
+def joined(fitted: Fitted, asked: Request, parts: Iterator[tuple[pd.Index, CodedRows]]) -> Any:
+    if found := list(predictions(fitted, asked, parts)):
+        return pd.concat(found)
     empty = pd.DataFrame(columns=["fit", "se", "lower", "upper"], dtype=float)
     return empty if asked.interval else pd.Series(dtype=float)
 
 
-def new_frames(
+def new_rows(
     fitted: Fitted,
     asked: Request,
     newdata: Any,
     offset: Any,
     weights: Any,
     read_options: Mapping[str, Any] | None,
-) -> Iterator[tuple[pd.Index, Frame]]:
+) -> Iterator[tuple[pd.Index, CodedRows]]:
     """New rows, a chunk at a time. Those that lack a value are not among a frame's `rows`."""
     spec = with_offset(fitted, offset)
     arrays = {} if offset is None or isinstance(offset, str) else {OFFSET: offset}
@@ -159,20 +160,20 @@ def new_frames(
             "new data."
         )
 
-    def frames() -> Iterator[tuple[pd.Index, Frame]]:
+    def parts() -> Iterator[tuple[pd.Index, CodedRows]]:
         try:
             table.prepare(reading, predicting=True)
             for data in table.chunks(reading.columns(predicting=True)):
-                frame = spec.frame_to_predict(data, table.arrays)
-                _check_span(fitted, frame)
+                coded = spec.code_new_rows(data, table.arrays)
+                _check_span(fitted, coded)
                 if weights is not None:
                     scope = Scope(reading, data, table.arrays)
-                    frame = replace(frame, weights=_weights(scope, weights))
-                yield data.index, frame
+                    coded = replace(coded, weights=_weights(scope, weights))
+                yield data.index, coded
         finally:
             table.close()
 
-    return frames()
+    return parts()
 
 
 def _own_weights(fitted: Fitted, columns: list[str]) -> str | None:
@@ -221,13 +222,13 @@ def with_offset(fitted: Fitted, offset: Any) -> Spec:
     return replace(fitted.spec, model=replace(model, offsets=offsets))
 
 
-def _check_span(fitted: Fitted, frame: Frame) -> None:
+def _check_span(fitted: Fitted, coded: CodedRows) -> None:
     if fitted.estimate.witness is None:
         return
     layout = fitted.spec.layout
     witness = fitted.estimate.witness[layout.positions]
-    blocks = frame.blocks(layout, Basis.identity(layout.size, layout.dense), frame.used())
-    if count := sum(int((np.abs(block.times(witness)) > _OUTSIDE_SPAN).sum()) for block in blocks):
+    pieces = blocks(coded, layout, Basis.identity(layout.size, layout.dense), coded.used())
+    if count := sum(int((np.abs(block.times(witness)) > _OUTSIDE_SPAN).sum()) for block in pieces):
         warn(
             f"The prediction for {counted(count, 'row')} depends on an aliased coefficient, which "
             "the data could not estimate. It is taken as zero."

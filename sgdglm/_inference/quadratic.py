@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._design.basis import Basis
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 
 
 def quadratic_form(basis: Basis, matrix: Any) -> Callable[[Block], np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError, choose
 from sgdglm._inference.fitted import Fitted, Handle
 from sgdglm._inference.prediction import linear_predictor, on_fitted_rows

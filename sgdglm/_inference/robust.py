@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, pinvh
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._design.information import Information
 from sgdglm._design.model import CLUSTER
 from sgdglm._errors import SgdglmError, counted

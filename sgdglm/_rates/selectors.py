@@ -53,7 +53,7 @@ def trace_regression(evidence: Evidence) -> Rate:
     same limit, needs no dispersion, and cancels the noise that the runs have in common.
     """
     problem, pilot, _, rng = evidence
-    rows = next(problem.source.blocks(rng))
+    rows = next(problem.source.shuffled(rng))
     # Below 1/λmin the trace can grow too, from the start being forgotten slowly, so begin there.
     rate = MARGIN / pilot.spectrum.smallest
     length = _RUN_LENGTH * rate * curvatures(problem, pilot.theta).mean()

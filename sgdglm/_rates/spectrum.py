@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from sgdglm._design.basis import Basis
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._family import Family
 from sgdglm._solvers.problem import Problem
 

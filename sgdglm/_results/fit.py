@@ -336,12 +336,12 @@ class Fit:
         if newdata is None:
             if any(value is not None for value in (offset, weights, read_options)):
                 raise SgdglmError("offset=, weights= and read_options= are for newdata.")
-            frames = self._rows(data).frames(fitted)
+            parts = self._rows(data).coded(fitted)
         elif data is not None:
             raise SgdglmError("Give newdata or data=, not both.")
         else:
-            frames = prediction.new_frames(fitted, asked, newdata, offset, weights, read_options)
-        return prediction.joined(fitted, asked, frames)
+            parts = prediction.new_rows(fitted, asked, newdata, offset, weights, read_options)
+        return prediction.joined(fitted, asked, parts)
 
     def predict_chunks(
         self,
@@ -356,8 +356,8 @@ class Fit:
     ) -> Iterator[Any]:
         """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
         asked = prediction.request(self._fitted, type, interval, alpha, weights)
-        frames = prediction.new_frames(self._fitted, asked, source, offset, weights, read_options)
-        return prediction.predictions(self._fitted, asked, frames)
+        parts = prediction.new_rows(self._fitted, asked, source, offset, weights, read_options)
+        return prediction.predictions(self._fitted, asked, parts)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row a coefficient: `term`, `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.

@@ -7,7 +7,7 @@ import numpy as np
 
 from sgdglm._kernels import steps
 from sgdglm._solvers.problem import Problem
-from sgdglm._sources.source import Rows
+from sgdglm._sources.source import ShuffledRows
 
 _NO_MATRIX = np.empty((0, 0))
 
@@ -47,7 +47,7 @@ class Descent:
         sparse = np.arange(p) >= basis.dense
         self.standardizing = (sparse * basis.center / basis.scale, 1 / basis.scale)
 
-    def take(self, rows: Rows, order: np.ndarray | None = None) -> None:
+    def take(self, rows: ShuffledRows, order: np.ndarray | None = None) -> None:
         """Step through the rows. Only plain steps on single rows can follow another `order`."""
         common = (*self.standardizing, self.implicit, self.problem.safe_eta)
         family, (rate, delay, power) = self.problem.family.codes, self.schedule
@@ -65,7 +65,7 @@ class Descent:
         return self.clock, self.theta, self.pending, self.memory
 
     def one_pass(self, rng: np.random.Generator, replace: bool = False) -> np.ndarray:
-        for rows in self.problem.source.blocks(rng, replace):
+        for rows in self.problem.source.shuffled(rng, replace):
             self.problem.progress.report("fitting")
             self.take(rows)
         if self.clock[1]:  # a short last batch counts for its share

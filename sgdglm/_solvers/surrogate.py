@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._design.information import Cholesky, Information
 from sgdglm._solvers.problem import Problem
 from sgdglm._sources.source import Batch

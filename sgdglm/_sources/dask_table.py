@@ -15,14 +15,14 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design.chunk import Survey, read_chunk
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.frame import Frame
 from sgdglm._design.model import Model
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.memory import text_labelled
 from sgdglm._sources.parts import shuffle, span
-from sgdglm._sources.source import Batch, Store, Task, folded
+from sgdglm._sources.source import Batch, RowsFunction, Store, folded
 from sgdglm._sources.table import Coder
 
 # How many sums one task adds up. Fewer would mean more tasks, and more would crowd one worker.
@@ -34,7 +34,7 @@ _NEVER_STOLEN = "split-shuffle"
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """A partition's used rows, shuffled: a Chunk and its survey at first, and then a Frame."""
+    """A partition's used rows, shuffled: a Chunk and its survey at first, and then coded."""
 
     rows: Any
     phase: float
@@ -68,7 +68,7 @@ def _apply(function: Callable[[Scope, int], Any], model: Model, number: int, dat
     return function(Scope(model, text_labelled(data)), number) if len(data) else None
 
 
-def _visit(task: Task, batch: Batch | None, part: _Part) -> Any:
+def _visit(task: RowsFunction, batch: Batch | None, part: _Part) -> Any:
     start, stop = span(part.rows.size, part.phase, batch)
     with serial_blas():
         return task(part.rows, np.arange(start, stop)) if stop > start else None
@@ -107,12 +107,14 @@ class DaskStore:
         self._parts = dask.persist(*_beside_each(parts, _code, coder))
         parts.clear()  # the workers may forget the uncoded rows
 
-    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
+    def fold(
+        self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
+    ) -> Any:
         return _total(_beside_each(self._parts, _visit, task, batch), combine)
 
     def shuffled(
         self, rng: np.random.Generator, replace: bool, size: int
-    ) -> Iterator[tuple[Frame, np.ndarray]]:
+    ) -> Iterator[tuple[CodedRows, np.ndarray]]:
         raise SgdglmError(
             "This method goes row by row, but a Dask frame's rows stay on its workers. Use "
             'method="natural", or give the path of the files in place of the frame.'

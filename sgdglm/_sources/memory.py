@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design.chunk import Survey, read_chunk
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.frame import Frame
 from sgdglm._design.model import Model
-from sgdglm._sources.source import Batch, Store, Task
+from sgdglm._sources.source import Batch, RowsFunction, Store
 from sgdglm._sources.table import Coder
 
 # A frame is stored by column, so one row costs a cache line in each. Batches are therefore dealt
@@ -30,17 +30,17 @@ def _run_length(n: int) -> int:
 
 @dataclass
 class MemoryStore:
-    frame: Frame
+    coded: CodedRows
     dealt: dict[Batch | None, np.ndarray] = field(default_factory=dict)
     order: tuple[Any, np.ndarray] | None = None
 
     def rows(self, batch: Batch | None) -> np.ndarray:
         if batch not in self.dealt:
-            self.dealt[batch] = self.frame.used() if batch is None else self._deal(batch)
+            self.dealt[batch] = self.coded.used() if batch is None else self._deal(batch)
         return self.dealt[batch]
 
     def _deal(self, batch: Batch) -> np.ndarray:
-        n = self.frame.count
+        n = self.coded.count
         run = 1 if batch.singly else _run_length(n)
         count = -(-n // run)
         if self.order is None or self.order[0] != (batch.seed, run):
@@ -48,18 +48,20 @@ class MemoryStore:
         runs = np.sort(self.order[1][round(batch.start * count) : round(batch.stop * count)])
         rows = (run * runs[:, None] + np.arange(run)).ravel()
         rows = rows[: np.searchsorted(rows, n)]
-        return rows if self.frame.rows is None else self.frame.rows[rows]
+        return rows if self.coded.rows is None else self.coded.rows[rows]
 
-    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
-        return task(self.frame, self.rows(batch))
+    def fold(
+        self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
+    ) -> Any:
+        return task(self.coded, self.rows(batch))
 
     def shuffled(
         self, rng: np.random.Generator, replace: bool, size: int
-    ) -> Iterator[tuple[Frame, np.ndarray]]:
+    ) -> Iterator[tuple[CodedRows, np.ndarray]]:
         rows = self.rows(None)
         order = rng.choice(rows, len(rows)) if replace else rng.permutation(rows)
         for piece in np.array_split(order, min(_PIECES, -(-len(rows) // size))):
-            yield self.frame, piece
+            yield self.coded, piece
 
     def close(self) -> None:
         self.dealt.clear()

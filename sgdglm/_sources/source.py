@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from sgdglm._design.basis import Basis
-from sgdglm._design.frame import Block, Frame, block_rows
+from sgdglm._design.block import Block, block_rows, blocks
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.layout import Layout
 from sgdglm._kernels.gather import deal_rows
 from sgdglm._kernels.threads import in_parallel, shares
@@ -34,24 +35,26 @@ class Batch(NamedTuple):
     singly: bool = False
 
 
-Task = Callable[[Frame, np.ndarray], Any]
+RowsFunction = Callable[[CodedRows, np.ndarray], Any]
 
 
 class Store(Protocol):
-    """Coded rows, wherever they are. Frames come in the data's order."""
+    """Coded rows, wherever they are. Parts come in the data's order."""
 
-    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
-        """Combine task(frame, sorted positions) over a batch or all rows; None if it has none."""
+    def fold(
+        self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
+    ) -> Any:
+        """Combine task(coded, sorted positions) over a batch or all rows; None if it has none."""
 
     def shuffled(
         self, rng: np.random.Generator, replace: bool, size: int
-    ) -> Iterator[tuple[Frame, np.ndarray]]:
-        """One pass in random order, as positions in frames, about `size` or more at a time."""
+    ) -> Iterator[tuple[CodedRows, np.ndarray]]:
+        """One pass in random order, as positions in parts, about `size` or more at a time."""
 
     def close(self) -> None: ...
 
 
-class Rows(NamedTuple):
+class ShuffledRows(NamedTuple):
     """Shuffled rows, stored by row. `columns` and `values` are the slots of the factors."""
 
     dense: np.ndarray
@@ -76,12 +79,14 @@ def _over_blocks(
     function: Callable[[Block], T],
     combine: Callable[[T, T], T],
     expanded: bool,
-    frame: Frame,
+    coded: CodedRows,
     rows: np.ndarray,
 ) -> T | None:
     def share(part: slice) -> T | None:
         with np.errstate(all="ignore"):  # outside the link's domain, the loss says so
-            return folded(map(function, frame.blocks(layout, basis, rows[part], expanded)), combine)
+            return folded(
+                map(function, blocks(coded, layout, basis, rows[part], expanded)), combine
+            )
 
     least = _THREAD_VALUES // (layout.dense + 2 * layout.slots + 8) + 1
     return folded(in_parallel(share, shares(len(rows), least)), combine)
@@ -120,24 +125,26 @@ class Source:
         """A fixed random batch of about that many rows."""
         return None if 2 * rows > self.count else Batch(0, 0.0, rows / self.count)
 
-    def blocks(self, rng: np.random.Generator, replace: bool = False) -> Iterator[Rows]:
+    def shuffled(self, rng: np.random.Generator, replace: bool = False) -> Iterator[ShuffledRows]:
         """One pass over the rows in random order. Each piece reuses the memory of the last."""
         layout, space = self.layout, np.empty(0)
         size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 3)
-        for frame, positions in self.store.shuffled(rng, replace, size):
+        for coded, positions in self.store.shuffled(rng, replace, size):
             m = len(positions)
             if len(space) < m * layout.dense:
                 space = np.empty(m * layout.dense)
             dense = space[: m * layout.dense].reshape(m, layout.dense)
             slots = np.empty((m, layout.slots), dtype=np.int32), np.empty((m, layout.slots))
-            piece = Rows(dense, *slots, np.empty(m), np.empty(m), np.zeros(m))
+            piece = ShuffledRows(dense, *slots, np.empty(m), np.empty(m), np.zeros(m))
             order = np.argsort(positions)  # memory is read in its own order, and dealt out
-            fill = partial(self._fill, piece, frame, positions)
+            fill = partial(self._fill, piece, coded, positions)
             in_parallel(fill, [order[part] for part in shares(m, block_rows(layout.dense))])
             yield piece
 
-    def _fill(self, piece: Rows, frame: Frame, positions: np.ndarray, places: np.ndarray) -> None:
-        for block in frame.blocks(self.layout, self.basis, positions[places]):
+    def _fill(
+        self, piece: ShuffledRows, coded: CodedRows, positions: np.ndarray, places: np.ndarray
+    ) -> None:
+        for block in blocks(coded, self.layout, self.basis, positions[places]):
             to, places = places[: len(block.rows)], places[len(block.rows) :]
             deal_rows(block.dense, to, piece.dense)
             piece.y[to], piece.weights[to] = block.y, block.weights

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._design.frame import Block
+from sgdglm._design.block import Block
 from sgdglm._design.information import Information
 from sgdglm._family import Family
 from sgdglm._sources.source import Batch, Source, add_fields

@@ -10,8 +10,8 @@ import pandas as pd
 
 from sgdglm._design.basis import Basis
 from sgdglm._design.chunk import Chunk, Survey
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.frame import Frame
 from sgdglm._design.model import CLUSTER, Model, columns_of
 from sgdglm._design.spec import Spec, specify
 from sgdglm._design.syntax import Node
@@ -21,7 +21,7 @@ from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.source import Source, Store
 from sgdglm._sources.text_columns import noting_text
 
-Coder = Callable[[Chunk], Frame]
+Coder = Callable[[Chunk], CodedRows]
 
 
 class Table(Protocol):
@@ -73,7 +73,7 @@ def opened(table: Table, model: Model, seed: int = 0) -> Iterator[Opened]:
             spec = specify(noting_text(model, survey), survey)
             clusters = survey.levels[CLUSTER].values if CLUSTER in survey.levels else None
             layout = spec.layout
-            store = make_store(partial(spec.frame, clusters=clusters))
+            store = make_store(partial(spec.code, clusters=clusters))
             source = Source(store, survey.used, layout, Basis.identity(layout.size, layout.dense))
             yield Opened(spec, survey, source, clusters, sampled)
     finally:

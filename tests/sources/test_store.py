@@ -53,7 +53,7 @@ def test_a_pass_has_each_row_once_in_random_order(tmp_path):
     n, rng = 5000, np.random.default_rng(0)
     with numbered_rows(tmp_path, n) as source:
         first, second, drawn = (
-            np.vstack([np.c_[rows.y, rows.dense[:, 1]] for rows in source.blocks(rng, replace)])
+            np.vstack([np.c_[rows.y, rows.dense[:, 1]] for rows in source.shuffled(rng, replace)])
             for replace in (False, False, True)
         )
     assert sorted(first[:, 0]) == list(range(n))

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdglm._design.chunk import Chunk
-from sgdglm._design.frame import Frame
+from sgdglm._design.coded import CodedRows
 from sgdglm._errors import SgdglmError
 from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._sources.files.shelf import Record, Shelf
 from sgdglm._sources.memory import MemoryStore
 from sgdglm._sources.parts import shuffle, span
-from sgdglm._sources.source import Batch, Task, folded
+from sgdglm._sources.source import Batch, RowsFunction, folded
 from sgdglm._sources.table import Coder
 
 # Rows are shuffled together in buckets of this size. Each visits every part, so fewer are quicker.
@@ -65,14 +65,14 @@ def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _Part:
     return _Part(shelved.size, records, [position.get(id(array)) for array in arrays])
 
 
-def _arrays(frame: Frame) -> list[Any]:
-    vectors = [frame.y, frame.weights, frame.offset, frame.trials]
-    return [frame.codes, frame.cluster, *vectors, *frame.numeric]
+def _arrays(coded: CodedRows) -> list[Any]:
+    vectors = [coded.y, coded.weights, coded.offset, coded.trials]
+    return [coded.codes, coded.cluster, *vectors, *coded.numeric]
 
 
-def _frame(size: int, arrays: Sequence[Any]) -> Frame:
+def _from_arrays(size: int, arrays: Sequence[Any]) -> CodedRows:
     codes, cluster, y, weights, offset, trials, *numeric = arrays
-    return Frame(size, tuple(numeric), codes, None, y, weights, offset, trials, cluster)
+    return CodedRows(size, tuple(numeric), codes, None, y, weights, offset, trials, cluster)
 
 
 def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -102,12 +102,14 @@ class FileStore:
         starts, stops = span(self._sizes, self._phases, batch)
         return [(k, starts[k], stops[k]) for k in np.flatnonzero(stops > starts).tolist()]
 
-    def fold(self, task: Task, combine: Callable[[Any, Any], Any], batch: Batch | None) -> Any:
+    def fold(
+        self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
+    ) -> Any:
         runs, abandoned = self._runs(batch), threading.Event()
 
         def visit(k: int, start: int, stop: int) -> Any:
             part = self._parts[k]
-            return task(_frame(part.size, self._view(part)), np.arange(start, stop))
+            return task(_from_arrays(part.size, self._view(part)), np.arange(start, stop))
 
         def share(own: slice) -> Any:
             results = (_unmapping(visit, *run) for run in runs[own] if not abandoned.is_set())
@@ -121,7 +123,7 @@ class FileStore:
 
     def shuffled(
         self, rng: np.random.Generator, replace: bool, size: int
-    ) -> Iterator[tuple[Frame, np.ndarray]]:
+    ) -> Iterator[tuple[CodedRows, np.ndarray]]:
         """With `replace`, rows are drawn from one bucket at a time."""
         count = -(-8 * len(self._parts[0].picks) * int(self._sizes.sum()) // BUCKET_BYTES)
         turns = rng.integers(self._sizes)  # so that each pass has other buckets
@@ -130,7 +132,7 @@ class FileStore:
                 bucket = _unmapping(self._bucket, runs, turns)
                 yield from MemoryStore(bucket).shuffled(rng, replace, size)
 
-    def _bucket(self, runs: list[tuple[int, int, int]], turns: np.ndarray) -> Frame:
+    def _bucket(self, runs: list[tuple[int, int, int]], turns: np.ndarray) -> CodedRows:
         """A copy of those rows, each part having been rotated by its turn."""
         ends = np.cumsum([0, *(stop - start for _, start, stop in runs)]).tolist()
         bucket = [_room_for(array, ends[-1]) for array in self._view(self._parts[0])]
@@ -139,7 +141,7 @@ class FileStore:
             for target, array in zip(bucket, self._view(self._parts[k]), strict=True):
                 if array is not None:
                     target[..., first:last] = array.take(rows, axis=-1)
-        return _frame(ends[-1], bucket)
+        return _from_arrays(ends[-1], bucket)
 
     def close(self) -> None:
         self._shelf.close()

@@ -1,18 +1,17 @@
-"""Coded rows, and the blocks of design matrix that are gathered from them."""
+"""Blocks: cache-sized pieces of the design matrix, gathered from coded rows as they are needed."""
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from sgdglm._design.basis import Basis
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.information import Information
 from sgdglm._design.layout import Layout
 from sgdglm._kernels import slots
-from sgdglm._kernels.gather import address_table, gather
+from sgdglm._kernels.gather import gather
 
 # A block holds about this many values, so that it is still in the cache when it is used again.
 _BLOCK_VALUES = 250_000
@@ -37,79 +36,54 @@ def block_rows(width: int) -> int:
     return max(fewest, _BLOCK_VALUES // (width + _ROW_EXTRAS))
 
 
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """Every array has `size` rows, of which `rows` are used (None for all)."""
+def blocks(
+    coded: CodedRows, layout: Layout, basis: Basis, rows: np.ndarray, expanded: bool = False
+) -> Iterator["Block"]:
+    """Blocks of bounded size, shorter if `expanded`. Each reuses the last's memory."""
+    wide = expanded or basis.rotation is not None
+    step = block_rows(layout.size if wide else layout.dense + 2 * layout.slots)
+    count = -(-len(rows) // step)
+    step = -(-len(rows) // max(count, 1))  # evened out
+    space = _Spare.take(step * layout.dense)
+    try:
+        for start in range(0, len(rows), max(step, 1)):
+            yield gathered(coded, layout, basis, rows[start : start + step], space)
+    finally:
+        _Spare.give(space)
 
-    size: int
-    numeric: tuple[np.ndarray, ...]
-    codes: np.ndarray
-    rows: np.ndarray | None
-    y: np.ndarray | None
-    weights: np.ndarray | None
-    offset: np.ndarray | None
-    trials: np.ndarray | None
-    cluster: np.ndarray | None
 
-    @property
-    def count(self) -> int:
-        return self.size if self.rows is None else len(self.rows)
-
-    @cached_property
-    def table(self) -> np.ndarray:
-        return address_table(self.numeric)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Addresses mean nothing in another process."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def used(self, part: slice = slice(None)) -> np.ndarray:
-        """The positions of the rows that are used, or of a slice of them."""
-        return np.arange(*part.indices(self.size)) if self.rows is None else self.rows[part]
-
-    def blocks(
-        self, layout: Layout, basis: Basis, rows: np.ndarray, expanded: bool = False
-    ) -> Iterator["Block"]:
-        """Blocks of bounded size, shorter if `expanded`. Each reuses the last's memory."""
-        wide = expanded or basis.rotation is not None
-        step = block_rows(layout.size if wide else layout.dense + 2 * layout.slots)
-        count = -(-len(rows) // step)
-        step = -(-len(rows) // max(count, 1))  # evened out
-        space = _Spare.take(step * layout.dense)
-        try:
-            for start in range(0, len(rows), max(step, 1)):
-                yield self.block(layout, basis, rows[start : start + step], space)
-        finally:
-            _Spare.give(space)
-
-    def block(
-        self, layout: Layout, basis: Basis, rows: np.ndarray, space: np.ndarray | None = None
-    ) -> "Block":
-        m, d, k = len(rows), layout.dense, layout.slots
-        dense = (np.empty(d * m) if space is None else space[: d * m]).reshape(d, m)
-        gather(self.table, layout.products, rows, basis.center, basis.scale, dense)
-        columns, values = np.empty((k, m), dtype=np.int32), _ones(k * m).reshape(k, m)
-        if k and layout.slot_products.max() >= 0:
-            values = np.empty((k, m))
-            gather(self.table, layout.slot_products, rows, np.zeros(k), np.ones(k), values)
-        if k:
-            cells = (
-                layout.slot_factors,
-                layout.slot_strides,
-                layout.slot_tables,
-                layout.slot_starts,
-            )
-            slots.look_up(self.codes, *cells, rows, columns)
-        offset = None if self.offset is None else self.offset.take(rows)
-        if layout.pinned is not None:
-            pinned, coefficients = layout.pinned
-            known = self.block(pinned, Basis.identity(pinned.size, pinned.dense), rows)
-            offset = known.eta(coefficients)
-        block = Block(self, rows, layout.size, layout.diagonal, dense, columns, values, offset)
-        if basis.rotation is None:
-            return block
-        rotated = basis.rotation.T @ block.matrix()
-        return Block(self, rows, layout.size, 0, rotated, columns[:0], values[:0], offset)
+def gathered(
+    coded: CodedRows,
+    layout: Layout,
+    basis: Basis,
+    rows: np.ndarray,
+    space: np.ndarray | None = None,
+) -> "Block":
+    m, d, k = len(rows), layout.dense, layout.slots
+    dense = (np.empty(d * m) if space is None else space[: d * m]).reshape(d, m)
+    gather(coded.table, layout.products, rows, basis.center, basis.scale, dense)
+    columns, values = np.empty((k, m), dtype=np.int32), _ones(k * m).reshape(k, m)
+    if k and layout.slot_products.max() >= 0:
+        values = np.empty((k, m))
+        gather(coded.table, layout.slot_products, rows, np.zeros(k), np.ones(k), values)
+    if k:
+        cells = (
+            layout.slot_factors,
+            layout.slot_strides,
+            layout.slot_tables,
+            layout.slot_starts,
+        )
+        slots.look_up(coded.codes, *cells, rows, columns)
+    offset = None if coded.offset is None else coded.offset.take(rows)
+    if layout.pinned is not None:
+        pinned, coefficients = layout.pinned
+        known = gathered(coded, pinned, Basis.identity(pinned.size, pinned.dense), rows)
+        offset = known.eta(coefficients)
+    block = Block(coded, rows, layout.size, layout.diagonal, dense, columns, values, offset)
+    if basis.rotation is None:
+        return block
+    rotated = basis.rotation.T @ block.matrix()
+    return Block(coded, rows, layout.size, 0, rotated, columns[:0], values[:0], offset)
 
 
 class _Spare:
@@ -131,7 +105,7 @@ class _Spare:
 class Block:
     """Some rows of the design X, by column: dense columns standardized, and factors as slots."""
 
-    frame: Frame
+    coded: CodedRows
     rows: np.ndarray
     size: int
     diagonal: int
@@ -145,16 +119,16 @@ class Block:
 
     @property
     def y(self) -> np.ndarray:
-        return self._taken(self.frame.y)
+        return self._taken(self.coded.y)
 
     @property
     def weights(self) -> np.ndarray:
-        return self._taken(self.frame.weights)
+        return self._taken(self.coded.weights)
 
     @property
     def trials(self) -> np.ndarray:
         """As R counts them: cbind's totals, or else the weights."""
-        return self.weights if self.frame.trials is None else self._taken(self.frame.trials)
+        return self.weights if self.coded.trials is None else self._taken(self.coded.trials)
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ."""
