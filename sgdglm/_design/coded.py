@@ -1,5 +1,6 @@
 """A model's variables as kernels read them: numbers in place, and factors as integer codes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,26 @@ import numpy as np
 
 from sgdglm._kernels.gather import address_table
 
+_ARRAYS = (
+    "codes",
+    "absorbed",
+    "clusters",
+    "y",
+    "weights",
+    "offset",
+    "trials",
+    "frequencies",
+    "zero_offset",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class CodedRows:
     """A run of rows, ready for kernels. Every array has `size` rows.
 
-    `rows` are the positions of those that the model uses, or None for all.
+    `rows` are the positions of those that the model uses, or None for all. `codes`, `absorbed` and
+    `clusters` are int32, with a line for each factor. With two cluster columns, the third line of
+    `clusters` is their intersection. `weights` already include `trials` and `frequencies`.
     """
 
     size: int
@@ -24,7 +39,22 @@ class CodedRows:
     weights: np.ndarray | None
     offset: np.ndarray | None
     trials: np.ndarray | None
-    cluster: np.ndarray | None
+    cluster: np.ndarray | None  # the first line of `clusters`
+    absorbed: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    frequencies: np.ndarray | None = None
+    zero_offset: np.ndarray | None = None
+
+    def arrays(self) -> list[Any]:
+        """Every array or None, as `from_arrays` takes them. Rows are the last axis."""
+        return [*(getattr(self, name) for name in _ARRAYS), *self.numeric]
+
+    @classmethod
+    def from_arrays(cls, size: int, arrays: Sequence[Any]) -> "CodedRows":
+        """Rows that are all used."""
+        named = dict(zip(_ARRAYS, arrays, strict=False))
+        cluster = None if named["clusters"] is None else named["clusters"][0]
+        return cls(size, tuple(arrays[len(_ARRAYS) :]), rows=None, cluster=cluster, **named)
 
     @property
     def count(self) -> int:

@@ -131,7 +131,9 @@ class Scope:
         if transform.apply is None:
             return state
         value = transform.apply(self.subject(node), state)
-        return value.iloc[:, 1:] if transform.spans_intercept and self.model.intercept else value
+        return (
+            value.iloc[:, 1:] if transform.spans_intercept and self.model.spans_constant else value
+        )
 
     def reads_rows(self, node: Node) -> bool:
         return node.kind == "column" or (
@@ -148,9 +150,13 @@ class Scope:
         with blaming(node):
             transform, x = self.transform(node), self.subject(node)
             # An infinite value is reported later, if its row is one that the fit uses.
-            return Sketch.of(
-                x[np.isfinite(x)], transform.degree, seed if transform.needs_sample else None
-            )
+            known, counts = np.isfinite(x), None
+            if self.model.frequencies is not None:
+                counts = numbers(self.variable(self.model.frequencies))
+                known &= np.isfinite(counts) & (counts >= 1)
+                counts = counts[known]
+            sample_seed = seed if transform.needs_sample else None
+            return Sketch.of(x[known], transform.degree, sample_seed, counts)
 
     def call(self, node: Node) -> Any:
         """Call Python. The result is missing where its inputs are: NaN > 1 is not False."""

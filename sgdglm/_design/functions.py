@@ -27,6 +27,14 @@ _EPOCH = pd.Timestamp(0, tz="UTC")
 _LONGEST_SEQUENCE = 1_000_000  # so that a slip such as 1:1e10 doesn't fill the memory
 
 
+class Ordered(Factor):
+    """A factor whose levels rank: one that `ordered()` made."""
+
+
+def is_ordered(value: Any) -> bool:
+    return isinstance(value, Ordered) or bool(getattr(series(value).dtype, "ordered", False))
+
+
 def _arithmetic(function: Callable[..., Any], *operands: Any) -> Any:
     if any(kind_of(x) == "date" for x in operands if isinstance(x, pd.Series)):
         return function(*operands)
@@ -86,6 +94,8 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
 
 def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
     factor = x if isinstance(x, Factor) else Factor(series(x))
+    if ordered:
+        factor = Ordered(factor.values, factor.reference, factor.contrast)
     if levels is None:
         if labels is not None:
             raise SgdglmError("labels= needs levels= beside it")
@@ -219,7 +229,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as.character": lambda x: series(x).astype(str).mask(missing(x)),
     "factor": _factor,
     "as.factor": _factor,
-    "ordered": _factor,
+    "ordered": partial(_factor, ordered=True),
     "droplevels": _factor,  # unused levels are always dropped
     "C": _contrasted,
     "relevel": _relevel,

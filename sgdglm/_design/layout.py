@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Column(NamedTuple):
+class DesignColumn(NamedTuple):
     """A product of numeric columns, and of indicators that a factor is at a level."""
 
     position: int  # in the formula's order
@@ -22,7 +22,7 @@ class Column(NamedTuple):
 class Layout:
     """The largest slot comes last: its share of XᵀWX is diagonal, and is stored as such."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[DesignColumn, ...]
     level_counts: tuple[int, ...]
     products: np.ndarray  # the numeric columns that each dense column multiplies
     slot_products: np.ndarray
@@ -34,9 +34,9 @@ class Layout:
     pinned: "tuple[Layout, np.ndarray] | None" = None  # columns with known coefficients
 
     @classmethod
-    def of(cls, columns: Iterable[Column], level_counts: Sequence[int]) -> "Layout":
-        dense: list[Column] = []
-        grouped: dict[tuple, list[Column]] = {}
+    def of(cls, columns: Iterable[DesignColumn], level_counts: Sequence[int]) -> "Layout":
+        dense: list[DesignColumn] = []
+        grouped: dict[tuple, list[DesignColumn]] = {}
         for column in sorted(columns):
             key = (tuple(factor for factor, _ in column.levels), column.numeric)
             (grouped.setdefault(key, []) if column.levels else dense).append(column)

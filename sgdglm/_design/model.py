@@ -3,9 +3,9 @@
 import builtins
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,22 +13,45 @@ import pandas as pd
 from sgdglm._design import limits
 from sgdglm._design.functions import CONSTANTS, FUNCTIONS
 from sgdglm._design.syntax import Node, label, parse
-from sgdglm._design.terms import Term, expand
+from sgdglm._design.terms import Expansion, Term, absorbed_factors, expand, split_at_bar
 from sgdglm._design.transforms import TRANSFORMS
-from sgdglm._errors import SgdglmError, unknown
+from sgdglm._errors import SgdglmError, listed, unknown
 
 # Variables with a part to play, and the names of the columns that arrays given for them become.
 RESPONSE, WEIGHTS, OFFSET = "(response)", "(weights)", "(offset)"
-CLUSTER, SUBSET = "(cluster)", "(subset)"
+CLUSTER, SECOND_CLUSTER, SUBSET = "(cluster)", "(second cluster)", "(subset)"
+FREQUENCIES, ZERO_OFFSET = "(freq_weights)", "(zero offset)"
+_STAND_INS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
 
 MODULES = {"np": np, "numpy": np, "pd": pd, "math": math}
 _CONTRASTS = ("contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")
 _PYTHON_FUNCTIONS = ("int", "float", "str", "bool", "range", "list")
 
 
+class Grouping(NamedTuple):
+    """An absorbed factor or a cluster: a level for each combination of `parts` that occurs."""
+
+    name: str
+    parts: tuple[Node, ...]
+
+
+class ZeroPart(NamedTuple):
+    """The second list of terms of a zero-inflated or hurdle model, as `zero=` gave it."""
+
+    formula: str
+    terms: tuple[Term, ...]
+    intercept: bool
+    offsets: tuple[Node, ...]
+
+
 @dataclass(frozen=True)
 class Model:
-    """`context` holds the caller's functions and constants, and `learnt` the transforms' state."""
+    """A formula and its arguments, with every name resolved. It has seen no rows.
+
+    `variables` are the expressions that terms multiply, those of the zero part included.
+    `context` holds the caller's functions and constants, and `learnt` the transforms' state.
+    A model with absorbed factors has no intercept.
+    """
 
     formula: str
     response: Node
@@ -42,12 +65,45 @@ class Model:
     subset_columns: tuple[str, ...] = ()
     context: dict[str, Any] = field(default_factory=dict)
     learnt: dict[str, Any] = field(default_factory=dict)
+    absorbed: tuple[Grouping, ...] = ()
+    second_cluster: Node | None = None
+    frequencies: Node | None = None
+    zero: ZeroPart | None = None
+    labelled_response: bool = False  # whether even a response of numbers is read as labels
+
+    @property
+    def spans_constant(self) -> bool:
+        """Whether factors must leave out a level, as they do beside an intercept."""
+        return self.intercept or bool(self.absorbed)
+
+    @property
+    def clusters(self) -> tuple[Node, ...]:
+        return tuple(filter(None, (self.cluster, self.second_cluster)))
+
+    @property
+    def zero_offsets(self) -> tuple[Node, ...]:
+        return self.zero.offsets if self.zero else ()
+
+    def groupings(self, predicting: bool = False) -> dict[str, Grouping]:
+        """The absorbed factors, each cluster column and the two together, by key in a chunk."""
+        found = {f"(absorbed {k})": factor for k, factor in enumerate(self.absorbed)}
+        sets = [] if predicting else [(node,) for node in self.clusters]
+        sets += [self.clusters] if len(sets) == 2 else []
+        for key, parts in zip((CLUSTER, SECOND_CLUSTER, "(both clusters)"), sets, strict=False):
+            found[key] = Grouping("^".join(node.text for node in parts), parts)
+        return found
 
     def expressions(self, predicting: bool = False) -> Iterator[Node]:
         yield from self.variables.values()
-        yield from self.offsets
+        yield from self.offsets + self.zero_offsets
+        yield from (part for factor in self.absorbed for part in factor.parts)
         if not predicting:
-            yield from filter(None, (self.response, self.weights, self.cluster))
+            yield from filter(None, (self.response, self.weights, *self.clusters, self.frequencies))
+
+    def columns_to_learn(self, transform: Node) -> list[str]:
+        """The data's columns that a transform reads while it learns."""
+        nodes = filter(None, (transform, self.frequencies))
+        return list(dict.fromkeys(name for node in nodes for name in columns_of(node)))
 
     def columns(self, predicting: bool = False) -> list[str]:
         """The data's columns that a fit, or a prediction, reads."""
@@ -59,7 +115,9 @@ class Model:
         makers = ("C", "factor", "as.factor", "ordered", "relevel")
         nodes = [node for tree in self.expressions() for node in tree.walk()]
         made = [node for node in nodes if node.kind == "function" and node.value in makers]
-        return {name for node in filter(None, [*made, self.cluster]) for name in columns_of(node)}
+        grouped = [part for grouping in self.groupings().values() for part in grouping.parts]
+        made += [part for part in grouped if part.kind == "column"]
+        return {name for node in made for name in columns_of(node)}
 
 
 def columns_of(node: Node) -> list[str]:
@@ -73,19 +131,63 @@ def bind(
     *,
     weights: str | None = None,
     offset: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
     subset: str | None = None,
+    freq_weights: str | None = None,
+    zero: str | None = None,
+    labelled_response: bool = False,
 ) -> Model:
-    """The keyword arguments name columns, but `subset` may be a query."""
+    """Read a formula against the data's columns and the caller's names.
+
+    `weights`, `offset` and `freq_weights` name a column, and `cluster` one or two. `subset` may be
+    a query, and `zero` is the right side of a formula.
+    """
     if not isinstance(formula, str):
         raise SgdglmError(f"The formula must be a string such as 'y ~ x'; got {type(formula)}.")
     left, right = parse(formula)
     if left is None:
         raise SgdglmError("The formula needs a response to the left of ~, as in 'y ~ x'.")
+    right, after_bar = split_at_bar(right)
     binder = _Binder(dict.fromkeys(columns), namespace)
     response = binder.bind(left)._replace(text=label(left))
-    taken = {*columns_of(response), WEIGHTS, OFFSET, CLUSTER, SUBSET}
-    expansion = expand(right, [name for name in columns if name not in taken])
+    absorbed = tuple(
+        Grouping(name, tuple(binder.bind(part)._replace(text=label(part)) for part in parts))
+        for name, parts in (absorbed_factors(after_bar) if after_bar else {}).items()
+    )
+    parts = [part for factor in absorbed for part in factor.parts]
+    if response.text in (part.text for part in parts):
+        raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
+    taken = {*_STAND_INS, *(name for node in (response, *parts) for name in columns_of(node))}
+    dot = [name for name in columns if name not in taken]
+    main = _bound_terms(right, dot, binder, response)
+    variables, zero_part = main.variables, None
+    if zero is not None:
+        second = _bound_terms(_zero_side(zero), dot, binder, response)
+        variables = variables | second.variables
+        zero_part = ZeroPart(zero, tuple(second.terms), second.intercept, tuple(second.offsets))
+    clusters = [binder.column(name) for name in _cluster_names(cluster)]
+    return Model(
+        formula=formula,
+        response=response,
+        variables=variables,
+        terms=tuple(main.terms),
+        intercept=main.intercept and not absorbed,
+        offsets=(*main.offsets, *([] if offset is None else [binder.column(offset)])),
+        weights=None if weights is None else binder.column(weights),
+        cluster=clusters[0] if clusters else None,
+        subset=subset,
+        subset_columns=binder.query_columns(subset),
+        context=binder.context,
+        absorbed=absorbed,
+        second_cluster=clusters[1] if clusters[1:] else None,
+        frequencies=None if freq_weights is None else binder.column(freq_weights),
+        zero=zero_part,
+        labelled_response=labelled_response,
+    )
+
+
+def _bound_terms(right: Node, dot: list[str], binder: "_Binder", response: Node) -> Expansion:
+    expansion = expand(right, dot)
     if len(expansion.terms) > limits.COEFFICIENTS:
         raise SgdglmError(
             f"The formula has {len(expansion.terms):,} terms, past the limit of "
@@ -95,20 +197,27 @@ def bind(
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
     # Binding every variable catches a misspelt one that is only taken away, as in `. - idd`.
     bound = {name: binder.bind(node) for name, node in expansion.variables.items()}
+    variables = {name: bound[name] for term in expansion.terms for name in term}
     offsets = [bound[label(node)] for node in expansion.offsets]
-    return Model(
-        formula=formula,
-        response=response,
-        variables={name: bound[name] for term in expansion.terms for name in term},
-        terms=tuple(expansion.terms),
-        intercept=expansion.intercept,
-        offsets=(*offsets, *([] if offset is None else [binder.column(offset)])),
-        weights=None if weights is None else binder.column(weights),
-        cluster=None if cluster is None else binder.column(cluster),
-        subset=subset,
-        subset_columns=binder.query_columns(subset),
-        context=binder.context,
-    )
+    return Expansion(expansion.terms, variables, expansion.intercept, offsets)
+
+
+def _zero_side(zero: Any) -> Node:
+    if not isinstance(zero, str):
+        raise SgdglmError(f"zero must be a string such as '~ a + b'; got {type(zero).__name__}.")
+    left, right = parse(zero if "~" in zero else f"~ {zero}")
+    if left is not None or split_at_bar(right)[1] is not None:
+        raise SgdglmError(f"zero takes only terms, as in '~ a + b'; got {zero!r}.")
+    return right
+
+
+def _cluster_names(cluster: str | Sequence[str] | None) -> list[str]:
+    if cluster is None:
+        return []
+    names = [cluster] if isinstance(cluster, str) else list(cluster)
+    if len(names) not in (1, 2) or len(set(names)) < len(names):
+        raise SgdglmError(f"cluster takes one column, or two different ones; got {listed(names)}.")
+    return names
 
 
 @dataclass

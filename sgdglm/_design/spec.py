@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -14,9 +14,10 @@ from sgdglm._design import limits
 from sgdglm._design.chunk import Chunk, Survey, read_chunk
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.layout import Column, Layout
+from sgdglm._design.ids import Ids
+from sgdglm._design.layout import DesignColumn, Layout
 from sgdglm._design.levels import Levels
-from sgdglm._design.model import CLUSTER, OFFSET, RESPONSE, WEIGHTS, Model
+from sgdglm._design.model import FREQUENCIES, OFFSET, RESPONSE, WEIGHTS, ZERO_OFFSET, Model
 from sgdglm._design.terms import Term
 from sgdglm._errors import SgdglmError, listed
 
@@ -40,12 +41,28 @@ class Variable:
 
 @dataclass(frozen=True)
 class Spec:
-    """`outcomes` are the two labels of a response that has them; the second is the event."""
+    """A model together with what its rows settled: every factor's levels, and so every column.
+
+    `outcomes` are the labels of a response that has them, which is coded 0, 1, … in that order.
+    Of two, the second is the event. `ordered` says whether the user meant them to rank.
+    `absorbed` and `clusters` hold the labels behind the lines of the same name in `CodedRows`.
+    """
 
     model: Model
     variables: dict[str, Variable]
     outcomes: tuple[Any, ...] | None = None
     across_rows: tuple[str, ...] = ()
+    ordered: bool = False
+    absorbed: tuple[Ids, ...] = ()
+    clusters: tuple[Ids, ...] = ()
+
+    @cached_property
+    def zero(self) -> "Spec":
+        """The zero part of a two-part model. Its `layout` reads the same coded rows."""
+        part = self.model.zero
+        if part is None:
+            return self
+        return replace(self, model=replace(self.model, terms=part.terms, intercept=part.intercept))
 
     @cached_property
     def factors(self) -> dict[str, pd.Index]:
@@ -53,7 +70,7 @@ class Spec:
         return {name: pd.Index(v.levels, dtype=object) for name, v in variables if v.levels}
 
     @cached_property
-    def columns(self) -> tuple[Column, ...]:
+    def columns(self) -> tuple[DesignColumn, ...]:
         return tuple(_columns(self))
 
     @cached_property
@@ -78,15 +95,29 @@ class Spec:
                 numeric.extend(np.array(variable.coding).T[:, row])
 
         y, weights, trials = self._response(chunk)
-        offset = _role(chunk, OFFSET)
-        cluster = None if clusters is None else _recode(chunk, CLUSTER, clusters)
+        keys = [key for key in self.model.groupings() if key in chunk.codes]
+        cluster_codes = _recode_ids(chunk, keys[len(self.model.absorbed) :], self.clusters)
         return CodedRows(
-            chunk.size, tuple(numeric), codes, chunk.rows, y, weights, offset, trials, cluster
+            size=chunk.size,
+            numeric=tuple(numeric),
+            codes=codes,
+            rows=chunk.rows,
+            y=y,
+            weights=weights,
+            offset=_role(chunk, OFFSET),
+            trials=trials,
+            cluster=None if cluster_codes is None else cluster_codes[0],
+            absorbed=_recode_ids(chunk, keys, self.absorbed),
+            clusters=cluster_codes,
+            frequencies=_role(chunk, FREQUENCIES),
+            zero_offset=_role(chunk, ZERO_OFFSET),
         )
 
     def _response(self, chunk: Chunk) -> tuple[np.ndarray | None, ...]:
         """The response as numbers, the prior weights, and the trials of a cbind()."""
-        weights = _role(chunk, WEIGHTS)
+        weights, frequencies = _role(chunk, WEIGHTS), _role(chunk, FREQUENCIES)
+        if frequencies is not None:
+            weights = frequencies if weights is None else weights * frequencies
         if RESPONSE in chunk.codes:
             outcomes = pd.Index(self.outcomes, dtype=object)
             return _recode(chunk, RESPONSE, outcomes).astype(float), weights, None
@@ -99,6 +130,25 @@ class Spec:
 
     def code_new_rows(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> CodedRows:
         """New rows, coded as the fitted ones were. Those that lack a value are not in `.rows`."""
+        return self.code(self.read_new_rows(data, arrays))
+
+    def unseen(self, chunk: Chunk) -> dict[str, np.ndarray]:
+        """For each factor, absorbed or not, that has new levels: a mask of the rows at them."""
+        tables = {name: (name, _table(chunk, name, known)) for name, known in self.factors.items()}
+        groupings = self.model.groupings().items()
+        for (key, grouping), ids in zip(groupings, self.absorbed, strict=False):
+            tables[key] = grouping.name, ids.find(chunk.levels[key])
+        used = np.zeros(chunk.size, dtype=bool)
+        used[slice(None) if chunk.rows is None else chunk.rows] = True
+        masks = {
+            name: np.append(table < 0, False)[chunk.codes[key]] & used
+            for key, (name, table) in tables.items()
+            if (table < 0).any()
+        }
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def read_new_rows(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> Chunk:
+        """The right side of the formula on new rows, ready for `code`."""
         chunk, survey = read_chunk(Scope(self.model, data, arrays), self.factors)
         for name, variable in self.variables.items():
             if variable.levels is None and len(chunk.numbers[name]) != len(variable.labels):
@@ -106,7 +156,7 @@ class Spec:
                     f"{name!r} had {len(variable.labels)} columns in the fit, "
                     f"but has {len(survey.labels[name] or [name])} here."
                 )
-        return self.code(chunk)
+        return chunk
 
 
 def _role(chunk: Chunk, name: str) -> np.ndarray | None:
@@ -116,10 +166,27 @@ def _role(chunk: Chunk, name: str) -> np.ndarray | None:
     return np.require(chunk.numbers[name][0], float, ["C", "A", "W"])
 
 
+def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.ndarray | None:
+    """Codes into `known`, a line for each key. A missing or unknown label gets −1."""
+    if not keys or not known:
+        return None
+    codes = np.empty((len(known), chunk.size), dtype=np.int32)
+    for line, key, ids in zip(codes, keys, known, strict=False):
+        np.append(ids.find(chunk.levels[key]), np.int32(-1)).take(
+            chunk.codes[key], out=line, mode="wrap"
+        )
+    return codes
+
+
+def _table(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
+    """Where each of the chunk's own levels is among `levels`, or −1."""
+    return levels.get_indexer(chunk.levels[name].astype(levels.dtype)).astype(np.int32)
+
+
 def _recode(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
     """Codes into `levels`. A row that isn't used may get any code."""
     found, codes = chunk.levels[name], chunk.codes[name]
-    table = levels.get_indexer(found.astype(levels.dtype)).astype(np.int32)
+    table = _table(chunk, name, levels)
     if (table < 0).any():
         used = np.unique(codes if chunk.rows is None else codes[chunk.rows])
         if len(unseen := used[table[used] < 0]):
@@ -144,7 +211,21 @@ def specify(model: Model, survey: Survey) -> Spec:
     outcomes = (False, True) if survey.logical_response else None
     if RESPONSE in survey.levels:
         outcomes = tuple(survey.levels[RESPONSE].ordered())
-    return Spec(model, variables, outcomes, tuple(sorted(survey.across_rows)))
+    across_rows = tuple(sorted(survey.across_rows))
+    if across_rows and model.frequencies is not None:
+        raise SgdglmError(
+            f"{listed(across_rows)} depends on other rows than its own, and can't know that "
+            "freq_weights repeat them. Use mean(x), sd(x) or scale(x), or add it as a column."
+        )
+    ids = tuple(survey.ids[key].merged() for key in model.groupings())
+    absorbed, clusters = ids[: len(model.absorbed)], ids[len(model.absorbed) :]
+    if (count := sum(map(len, absorbed))) > limits.ABSORBED_LEVELS:
+        raise SgdglmError(
+            f"The absorbed factors have {count:,} levels in all, past the limit of "
+            f"{limits.ABSORBED_LEVELS:,}."
+        )
+    ordered = outcomes is not None and survey.ordered_response
+    return Spec(model, variables, outcomes, across_rows, ordered, absorbed, clusters)
 
 
 def _factor(name: str, found: Levels) -> Variable:
@@ -173,7 +254,7 @@ def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
     """Where each factor leaves out a level, so that the design has full rank."""
     pieces = {term: [tuple((name, True) for name in term)] for term in model.terms}
     crossed = [term for term in model.terms if not set(term).isdisjoint(factors)]
-    if not crossed or (model.intercept and max(map(len, crossed)) == 1):
+    if not crossed or (model.spans_constant and max(map(len, crossed)) == 1):
         return pieces
     for term in crossed:
         if sum(name in factors for name in term) > limits.INTERACTION_ORDER:
@@ -183,7 +264,7 @@ def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
             )
     names = dict.fromkeys(name for term in crossed for name in term)
     terms = tuple(term for term in model.terms if all(name in names for name in term))
-    return pieces | _full_rank(terms, tuple(factors), model.intercept)
+    return pieces | _full_rank(terms, tuple(factors), model.spans_constant)
 
 
 @lru_cache(maxsize=32)
@@ -210,7 +291,7 @@ def _full_rank(
     }
 
 
-def _columns(spec: Spec) -> Iterator[Column]:
+def _columns(spec: Spec) -> Iterator[DesignColumn]:
     starts = itertools.accumulate((len(v.labels) for v in spec.variables.values()), initial=0)
     first = dict(zip(spec.variables, starts, strict=False))
     factor_number = {name: k for k, name in enumerate(spec.factors)}
@@ -230,7 +311,7 @@ def _columns(spec: Spec) -> Iterator[Column]:
 
     count = int(spec.model.intercept)
     if count:
-        yield Column(0, "Intercept", -1, (), ())
+        yield DesignColumn(0, "Intercept", -1, (), ())
     for t, (term, pieces) in enumerate(_pieces(spec.model, list(spec.factors)).items()):
         for piece in pieces:
             options = [choices(*part) for part in piece]
@@ -241,5 +322,5 @@ def _columns(spec: Spec) -> Iterator[Column]:
                 )
             for combination in itertools.product(*reversed(options)):  # the first varies fastest
                 labels, numeric, levels = zip(*reversed(combination), strict=True)
-                yield Column(count, ":".join(labels), t, sum(numeric, ()), sum(levels, ()))
+                yield DesignColumn(count, ":".join(labels), t, sum(numeric, ()), sum(levels, ()))
                 count += 1

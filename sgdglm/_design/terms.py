@@ -15,6 +15,10 @@ _Terms = dict[frozenset[str], Term]
 # Most products of terms repeat one another, so more are allowed than the terms that may remain.
 _PRODUCTS = 5 * limits.COEFFICIENTS
 
+_NO_RANDOM_EFFECTS = (
+    " Random effects aren't supported. For a fixed effect of each level, write 'y ~ x | g'."
+)
+
 
 @dataclass
 class Expansion:
@@ -62,7 +66,7 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
                 raise SgdglmError(f"{node.text!r} is not a term. Put arithmetic inside I().")
             return _cross(node.value, left, right)
         if node.kind in ("infix", "prefix"):
-            random = " Random effects aren't supported." if node.value == "|" else ""
+            random = _NO_RANDOM_EFFECTS if node.value == "|" else ""
             raise SgdglmError(f"{node.text!r} is not a term. Write I({node.text}).{random}")
         return variable(node)
 
@@ -75,6 +79,51 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
         if not offsets:
             result.terms.append(term)
     return result
+
+
+def split_at_bar(right: Node) -> tuple[Node, Node | None]:
+    """The two parts of `terms | absorbed factors`. The second is None if there is no bar."""
+    if not _is_bar(right):
+        return right, None
+    if _is_bar(right.args[0]):
+        raise SgdglmError(
+            "The formula has more than one |. List all the absorbed factors after a single one, "
+            "as in 'y ~ x | a + b'."
+        )
+    return right.args[0], right.args[1]
+
+
+def _is_bar(node: Node) -> bool:
+    """The parser gives `||` and `or` the same value, but they only ever mean "or"."""
+    if (node.kind, node.value) != ("infix", "|"):
+        return False
+    rest = node.text[len(node.args[0].text) :].lstrip()
+    return rest.startswith("|") and not rest.startswith("||")
+
+
+def absorbed_factors(node: Node) -> dict[str, tuple[Node, ...]]:
+    """What follows the bar: each factor's name, and the variables whose levels it combines."""
+    summed = node.kind == "sum" and "-" not in node.value
+    factors: dict[frozenset[str], tuple[str, tuple[Node, ...]]] = {}
+    for factor in node.args if summed else (node,):
+        parts = {label(part): part for part in _combined(factor)}
+        name = (":" if factor.value == ":" else "^").join(parts)
+        factors.setdefault(frozenset(parts), (name, tuple(parts.values())))
+    return dict(factors.values())
+
+
+def _combined(node: Node) -> list[Node]:
+    if node.kind == "infix" and node.value in ("^", ":"):
+        return [part for side in node.args for part in _combined(side)]
+    if node.kind == "group" and node.value == "(":
+        return _combined(node.args[0])
+    if node.kind not in ("name", "call", "attribute") or node.text == "." or _is_offset(node):
+        raise SgdglmError(
+            f"{node.text!r} can't be absorbed. After | come factors, as in 'y ~ x | a + b^c', "
+            "where b^c has a level for each pair. Slopes and offsets go before the |, and so "
+            "does I(a | b) for 'or'."
+        )
+    return [node]
 
 
 def _is_offset(node: Node) -> bool:

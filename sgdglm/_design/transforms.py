@@ -51,28 +51,39 @@ class Sketch:
     weights: np.ndarray
     sample: np.ndarray
     keys: np.ndarray  # random; a merged sample keeps the smallest
+    counts: np.ndarray  # how many rows each value of the sample stands for
 
     @classmethod
-    def of(cls, x: np.ndarray, degree: int, seed: int | None) -> "Sketch":
+    def of(
+        cls, x: np.ndarray, degree: int, seed: int | None, counts: np.ndarray | None = None
+    ) -> "Sketch":
         """Gauss quadrature with degree + 1 points, and all of x if a `seed` asks for a sample."""
         if len(x) == 0:
-            return cls(np.inf, -np.inf, x, x, x, x)
-        centers, norms = _recurrence(x, np.ones(len(x)), degree)
+            return cls(np.inf, -np.inf, x, x, x, x, x)
+        counts = np.ones(len(x)) if counts is None else counts
+        centers, norms = _recurrence(x, counts, degree)
         points, vectors = eigh_tridiagonal(np.subtract(centers, centers[0]), norms[1:])
-        sample = x[: 0 if seed is None else None]
-        keys = np.random.default_rng(seed).random(len(sample))
-        return cls(x.min(), x.max(), points + centers[0], len(x) * vectors[0] ** 2, sample, keys)
+        weights, sampled = counts.sum() * vectors[0] ** 2, slice(0 if seed is None else None)
+        keys = np.random.default_rng(seed).random(len(x[sampled]))
+        return cls(
+            x.min(), x.max(), points + centers[0], weights, x[sampled], keys, counts[sampled]
+        )
 
     def __add__(self, other: "Sketch") -> "Sketch":
-        points, weights, sample, keys = (
+        points, weights, sample, keys, counts = (
             np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in ("points", "weights", "sample", "keys")
+            for name in ("points", "weights", "sample", "keys", "counts")
         )
         if len(keys) > SAMPLE_ROWS:
             kept = np.argpartition(keys, SAMPLE_ROWS)[:SAMPLE_ROWS]
-            sample, keys = sample[kept], keys[kept]
+            sample, keys, counts = sample[kept], keys[kept], counts[kept]
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Sketch(low, high, points, weights, sample, keys)
+        return Sketch(low, high, points, weights, sample, keys, counts)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the sample lacks some of the rows."""
+        return len(self.sample) == SAMPLE_ROWS and round(self.counts.sum()) < self.count
 
     @property
     def count(self) -> int:
@@ -85,9 +96,25 @@ class Sketch:
     def spread(self, about: float, ddof: float = 1) -> float:
         return float(np.sqrt(self.weights @ (self.points - about) ** 2 / (self.count - ddof)))
 
+    def quantiles(self, at: np.ndarray, low: float = -np.inf, high: float = np.inf) -> np.ndarray:
+        """R's default quantiles of the sample's values from `low` to `high`."""
+        inside = (self.sample >= low) & (self.sample <= high)
+        values, counts = self.sample[inside], self.counts[inside]
+        if (counts == 1).all():
+            return np.quantile(values, at)
+        if not ((at >= 0) & (at <= 1)).all():
+            raise SgdglmError("its probabilities must be from 0 to 1")
+        order = np.argsort(values)
+        ends = np.cumsum(counts[order])
+        rank = at * (ends[-1] - 1)
+        below, above = (
+            values[order[np.searchsorted(ends, whole, side="right")]]
+            for whole in (np.floor(rank), np.ceil(rank))
+        )
+        return below + (above - below) * (rank - np.floor(rank))
+
     def knots(self, count: int, low: float, high: float) -> list[float]:
-        inside = self.sample[(self.sample >= low) & (self.sample <= high)]
-        return np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1]).tolist()
+        return self.quantiles(np.linspace(0, 1, count + 2)[1:-1], low, high).tolist()
 
 
 class Transform(NamedTuple):
@@ -258,9 +285,7 @@ def _statistic(learn: Callable[[Sketch], Any], needs_sample: bool = False) -> Tr
 def _quantile(probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True) -> Transform:
     def learn(sketch: Sketch) -> np.ndarray:
         at = np.asarray(probs)
-        return np.select(
-            [at == 0, at == 1], [sketch.low, sketch.high], np.quantile(sketch.sample, at)
-        )
+        return np.select([at == 0, at == 1], [sketch.low, sketch.high], sketch.quantiles(at))
 
     return _statistic(learn, needs_sample=True)
 
