@@ -32,7 +32,8 @@ class Levels:
         if self.name is not None and len(self.values) > limits.LEVELS:
             raise SgdglmError(
                 f"{self.name!r} has over {limits.LEVELS:,} levels, the limit for a factor. "
-                "If it is an ID, leave it out; if it holds numbers, convert it."
+                "If it is an ID, absorb it after a bar, as in 'y ~ x | id', or leave it out; "
+                "if it holds numbers, convert it."
             )
 
     def present(self, name: str, codes: np.ndarray, limited: bool) -> "Levels":
@@ -44,7 +45,7 @@ class Levels:
     def __add__(self, other: "Levels") -> "Levels":
         declared = self.declared
         if declared is not None and other.declared is not None:
-            declared = declared.append(other.declared).unique()
+            declared = merged_order(declared, other.declared)
         return replace(self, values=self.values.append(other.values).unique(), declared=declared)
 
     def checksum(self) -> int:
@@ -77,6 +78,18 @@ class Levels:
         if not named:
             raise unknown(f"level of {self.name}:", ref, levels)
         return named[0]
+
+
+def merged_order(first: pd.Index, second: pd.Index) -> pd.Index:
+    """The order of a Categorical's levels, when two parts of the data each declare their own."""
+    both = first.append(second).unique()
+    if len(both) == len(first):
+        return first
+    if len(both) == len(second):
+        return second
+    # Parts that each sorted their own levels get the order that the whole would have.
+    each_sorted = first.is_monotonic_increasing and second.is_monotonic_increasing
+    return both.sort_values() if each_sorted and both.inferred_type != "mixed-integer" else both
 
 
 def look_alikes(levels: Iterable[Any]) -> tuple[str, str] | None:

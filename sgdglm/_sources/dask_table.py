@@ -7,7 +7,7 @@ import operator
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import dask
@@ -17,6 +17,7 @@ import pandas as pd
 from sgdglm._design.chunk import Survey, read_chunk
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
+from sgdglm._design.ids import IdPile
 from sgdglm._design.model import Model
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._kernels.threads import serial_blas
@@ -57,7 +58,17 @@ def _read(model: Model, seed: int, number: int, data: pd.DataFrame) -> _Part | N
 
 
 def _survey(part: _Part | None) -> Survey | None:
-    return None if part is None else part.survey
+    """Without the labels of IDs, which may be as many as the rows."""
+    return None if part is None or part.survey is None else replace(part.survey, ids={})
+
+
+def _ids(part: _Part) -> dict[str, IdPile]:
+    assert part.survey is not None
+    return part.survey.ids
+
+
+def _add_ids(first: dict[str, IdPile], second: dict[str, IdPile]) -> dict[str, IdPile]:
+    return {key: first[key] + second[key] for key in first}
 
 
 def _code(coder: Coder, part: _Part) -> _Part:
@@ -83,18 +94,27 @@ def _task(function: Callable[..., Any], *fixed: Any) -> Any:
     return dask.delayed(partial(function, *fixed), pure=False)
 
 
-def _beside_each(
-    parts: Sequence[Any], function: Callable[..., Any], *fixed: Any, numbered: bool = False
+def beside_each(
+    parts: Sequence[Any],
+    function: Callable[..., Any],
+    *fixed: Any,
+    numbered: bool = False,
+    large: bool = False,
 ) -> list[Any]:
-    """function(*fixed, part) or function(*fixed, number, part), on the worker that holds it."""
+    """function(*fixed, part) or function(*fixed, number, part), on the worker that holds it.
+
+    If `fixed` is `large`, it is sent once to each worker, and not with every task.
+    """
     task = _task(function, *fixed)
+    if large:
+        task = partial(dask.delayed(operator.call, pure=False), task)
     return [
         task(*[number] * numbered, part, dask_key_name=f"{_NEVER_STOLEN}-{uuid.uuid4().hex}")
         for number, part in enumerate(parts)
     ]
 
 
-def _total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+def total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     """Add up on the workers, in a tree whose shape doesn't depend on who finishes first."""
     add = _task(_combine, combine)
     while len(results) > 1:
@@ -103,14 +123,16 @@ def _total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
 
 
 class DaskStore:
+    """Coded rows on Dask's workers. `parts` has a delayed `_Part` for each partition."""
+
     def __init__(self, parts: list[Any], coder: Coder) -> None:
-        self._parts = dask.persist(*_beside_each(parts, _code, coder))
+        self.parts = dask.persist(*beside_each(parts, _code, coder, large=True))
         parts.clear()  # the workers may forget the uncoded rows
 
     def fold(
         self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
     ) -> Any:
-        return _total(_beside_each(self._parts, _visit, task, batch), combine)
+        return total(beside_each(self.parts, _visit, task, batch), combine)
 
     def shuffled(
         self, rng: np.random.Generator, replace: bool, size: int
@@ -121,10 +143,12 @@ class DaskStore:
         )
 
     def close(self) -> None:
-        self._parts = ()
+        self.parts = ()
 
 
 class DaskTable:
+    """A Dask frame, read where its partitions are."""
+
     in_memory = False
 
     def __init__(self, data: Any) -> None:
@@ -157,27 +181,18 @@ class DaskTable:
     def fold(
         self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
     ) -> Any:
-        results = _beside_each(self._partitions(columns), _apply, function, model, numbered=True)
-        return _total(results, operator.add)
+        results = beside_each(self._partitions(columns), _apply, function, model, numbered=True)
+        return total(results, operator.add)
 
     def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
-        reads = _beside_each(self._partitions(model.columns()), _read, model, seed, numbered=True)
+        reads = beside_each(self._partitions(model.columns()), _read, model, seed, numbered=True)
         self._parts = list(dask.persist(*reads))
-        surveys = dask.compute(*_beside_each(self._parts, _survey))
+        surveys = dask.compute(*beside_each(self._parts, _survey))
         self._parts = [p for p, s in zip(self._parts, surveys, strict=True) if s and s.used]
-        return _merged([s for s in surveys if s]), partial(DaskStore, self._parts)
+        survey = folded(surveys, operator.add) or Survey()
+        if self._parts and model.groupings():
+            survey = replace(survey, ids=total(beside_each(self._parts, _ids), _add_ids))
+        return survey, partial(DaskStore, self._parts)
 
     def close(self) -> None:
         self._parts.clear()
-
-
-def _merged(surveys: list[Survey]) -> Survey:
-    """Partitions that each sorted their own categories get the order that the whole would have."""
-    total = reduce(operator.add, surveys) if surveys else Survey()
-    levels = dict(total.levels)
-    for name, found in total.levels.items():
-        own = [survey.levels[name].declared for survey in surveys if survey.used]
-        each_sorted = all(order is not None and order.is_monotonic_increasing for order in own)
-        if found.declared is not None and each_sorted:
-            levels[name] = replace(found, declared=found.declared.sort_values())
-    return replace(total, levels=levels)

@@ -12,7 +12,9 @@ from sgdglm._design.basis import Basis
 from sgdglm._design.chunk import Chunk, Survey
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.model import CLUSTER, Model, columns_of
+from sgdglm._design.extension import extended
+from sgdglm._design.ids import Ids
+from sgdglm._design.model import Model
 from sgdglm._design.spec import Spec, specify
 from sgdglm._design.syntax import Node
 from sgdglm._design.transforms import Sketch
@@ -51,18 +53,23 @@ class Table(Protocol):
 
 @dataclass(frozen=True)
 class Opened:
-    """`clusters` are the labels that the frames' cluster codes stand for."""
+    """A table's rows, read and coded for one model."""
 
     spec: Spec
     survey: Survey
     source: Source
-    clusters: pd.Index | None
+    clusters: Ids | None  # the labels of the first cluster column
     sampled: tuple[str, ...]  # transforms that learnt from a sample of the rows
 
 
 @contextmanager
-def opened(table: Table, model: Model, seed: int = 0) -> Iterator[Opened]:
-    """The model's rows, while the block lasts. Transforms learn what they don't yet know."""
+def opened(
+    table: Table, model: Model, seed: int = 0, extending: Spec | None = None
+) -> Iterator[Opened]:
+    """The model's rows, while the block lasts. Transforms learn what they don't yet know.
+
+    `extending` is an earlier fit's specification, whose coding these rows then keep and add to.
+    """
     store = None
     try:
         with serial_blas():
@@ -70,10 +77,13 @@ def opened(table: Table, model: Model, seed: int = 0) -> Iterator[Opened]:
             model, sampled = _learn(table, model)
             survey, make_store = table.read(model, seed)
             _check(survey, table)
-            spec = specify(noting_text(model, survey), survey)
-            clusters = survey.levels[CLUSTER].values if CLUSTER in survey.levels else None
+            if extending is None:
+                spec = specify(noting_text(model, survey), survey)
+            else:
+                spec = extended(extending, survey)
+            clusters = spec.clusters[0] if spec.clusters else None
             layout = spec.layout
-            store = make_store(partial(spec.code, clusters=clusters))
+            store = make_store(spec.code)
             source = Source(store, survey.used, layout, Basis.identity(layout.size, layout.dense))
             yield Opened(spec, survey, source, clusters, sampled)
     finally:
@@ -92,13 +102,13 @@ def _learn(table: Table, model: Model) -> tuple[Model, tuple[str, ...]]:
     for node in (part for tree in model.expressions() for part in tree.walk()):
         if node.kind != "transform" or node.text in model.learnt:
             continue
-        sketch = table.fold(partial(_sketch, node), model, list(dict.fromkeys(columns_of(node))))
+        sketch = table.fold(partial(_sketch, node), model, model.columns_to_learn(node))
         if sketch is None or sketch.count == 0:
             raise SgdglmError(f"No rows are left: {node.text!r} has no values.")
         with blaming(node):
             transform = Scope(model, pd.DataFrame()).transform(node)
             model.learnt[node.text] = transform.learn(sketch)
-        if transform.needs_sample and len(sketch.sample) < sketch.count:
+        if transform.needs_sample and sketch.is_partial:
             sampled.append(node.text)
     return model, tuple(sampled)
 

@@ -15,8 +15,8 @@ from sgdglm._sources.files.scratch import scratch_space
 _ALIGNMENT = 64
 
 
-class Record(NamedTuple):
-    """Arrays that were written together: the bytes they cover, and each one's place among them."""
+class Placement(NamedTuple):
+    """Where arrays that were written together are: their bytes, and each one's place in those."""
 
     start: int
     stop: int
@@ -24,38 +24,41 @@ class Record(NamedTuple):
 
 
 class Shelf:
-    """One thread at a time may add arrays. Any number may view them."""
+    """A temporary file of arrays. One thread at a time may add some, and any number view them."""
 
     def __init__(self) -> None:
         with scratch_space():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._end = 0
 
-    def add(self, arrays: Iterable[np.ndarray]) -> Record:
+    def add(self, arrays: Iterable[np.ndarray]) -> Placement:
         start = self._end - self._end % mmap.ALLOCATIONGRANULARITY  # where a mapping may start
         places = []
         with scratch_space():
             for array in arrays:
                 places.append((array.shape, array.dtype, self._end - start))
-                padding = _ALIGNMENT - array.nbytes % _ALIGNMENT  # never none: nor can a mapping be
+                # At least one byte, even after an empty array, since mmap can't map zero bytes.
+                padding = _ALIGNMENT - array.nbytes % _ALIGNMENT
                 self._file.write(np.ascontiguousarray(array).ravel().data)
                 self._file.write(bytes(padding))
                 self._end += array.nbytes + padding
             self._file.flush()
-        return Record(start, self._end, places)
+        return Placement(start, self._end, places)
 
-    def view(self, record: Record) -> list[np.ndarray]:
+    def view(self, placement: Placement) -> list[np.ndarray]:
         """The arrays. Only pages that are touched take memory, and only until these are dropped."""
+        if not placement.arrays:
+            return []
         # Copy-on-write makes them writable, so kernels aren't compiled again for read-only arrays.
         mapped = mmap.mmap(
             self._file.fileno(),
-            record.stop - record.start,
+            placement.stop - placement.start,
             access=mmap.ACCESS_COPY,
-            offset=record.start,
+            offset=placement.start,
         )
         return [
             np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape)
-            for shape, dtype, offset in record.arrays
+            for shape, dtype, offset in placement.arrays
         ]
 
     def close(self) -> None:

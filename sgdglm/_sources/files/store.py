@@ -12,7 +12,7 @@ from sgdglm._design.chunk import Chunk
 from sgdglm._design.coded import CodedRows
 from sgdglm._errors import SgdglmError
 from sgdglm._kernels.threads import in_parallel, shares
-from sgdglm._sources.files.shelf import Record, Shelf
+from sgdglm._sources.files.shelf import Placement, Shelf
 from sgdglm._sources.memory import MemoryStore
 from sgdglm._sources.parts import shuffle, span
 from sgdglm._sources.source import Batch, RowsFunction, folded
@@ -25,20 +25,20 @@ _PARTS_A_THREAD = 4
 
 
 class Shelved(NamedTuple):
-    """A chunk's used rows, with codes of its own."""
+    """A chunk's used rows on the shelf, shuffled. Its factors' codes are still its own."""
 
     size: int
     phase: float
-    record: Record
+    placement: Placement
     widths: dict[str, int]  # of the numeric variables
 
 
 class _Part(NamedTuple):
-    """`picks` finds each array of a frame among the two records' arrays."""
+    """A chunk's coded rows on the shelf: the arrays that were read, and those that coding made."""
 
     size: int
-    records: tuple[Record, Record]
-    picks: list[int | None]
+    placements: tuple[Placement, Placement]
+    picks: list[int | None]  # where each of `CodedRows.arrays()` is among the placements' arrays
 
 
 def shelve(shelf: Shelf, chunk: Chunk, seed: int, number: int) -> Shelved:
@@ -46,37 +46,31 @@ def shelve(shelf: Shelf, chunk: Chunk, seed: int, number: int) -> Shelved:
     # The labels of clusters can be as many as the rows, so they too wait on disk.
     labels = np.frombuffer(pickle.dumps(chunk.levels), np.uint8)
     numbers = [column for columns in chunk.numbers.values() for column in columns]
-    record = shelf.add([labels, *numbers, *(chunk.codes[name] for name in chunk.levels)])
+    placement = shelf.add([labels, *numbers, *(chunk.codes[name] for name in chunk.levels)])
     widths = {name: len(columns) for name, columns in chunk.numbers.items()}
-    return Shelved(chunk.size, phase, record, widths)
+    return Shelved(chunk.size, phase, placement, widths)
 
 
 def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _Part:
     """Add the arrays that coding makes, so that it is done once and not in every batch."""
-    stored = shelf.view(shelved.record)
+    stored = shelf.view(shelved.placement)
     levels, rest = pickle.loads(stored[0].data), iter(stored[1:])
     numbers = {name: tuple(islice(rest, width)) for name, width in shelved.widths.items()}
     chunk = Chunk(shelved.size, numbers, dict(zip(levels, rest, strict=True)), levels, None)
-    arrays = _arrays(coder(chunk))
+    arrays = coder(chunk).arrays()
     old = set(map(id, stored))
     new = {id(array): array for array in arrays if array is not None and id(array) not in old}
     position = {key: k for k, key in enumerate([*map(id, stored), *new])}
-    records = shelved.record, shelf.add(new.values())
-    return _Part(shelved.size, records, [position.get(id(array)) for array in arrays])
-
-
-def _arrays(coded: CodedRows) -> list[Any]:
-    vectors = [coded.y, coded.weights, coded.offset, coded.trials]
-    return [coded.codes, coded.cluster, *vectors, *coded.numeric]
-
-
-def _from_arrays(size: int, arrays: Sequence[Any]) -> CodedRows:
-    codes, cluster, y, weights, offset, trials, *numeric = arrays
-    return CodedRows(size, tuple(numeric), codes, None, y, weights, offset, trials, cluster)
+    placements = shelved.placement, shelf.add(new.values())
+    return _Part(shelved.size, placements, [position.get(id(array)) for array in arrays])
 
 
 def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A notebook keeps the last traceback, and a mapping held by that would keep the whole file."""
+    """Call the function, and drop the traceback of an error that the user may well meet.
+
+    A notebook keeps the last traceback. Its frames hold mapped arrays, which would keep the whole
+    temporary file on the disk.
+    """
     try:
         return function(*arguments)
     except (SgdglmError, KeyboardInterrupt, MemoryError) as error:
@@ -85,7 +79,10 @@ def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class FileStore:
-    """A batch is the same fraction of every part: a stratified sample, read in sequence."""
+    """Coded rows on a shelf, in shuffled parts.
+
+    A batch is the same fraction of every part. So it is a stratified sample, read in sequence.
+    """
 
     def __init__(self, shelf: Shelf, shelved: Sequence[Shelved], coder: Coder) -> None:
         self._shelf = shelf
@@ -94,7 +91,7 @@ class FileStore:
         self._phases = np.array([each.phase for each in shelved])
 
     def _view(self, part: _Part) -> list[Any]:
-        arrays = [array for record in part.records for array in self._shelf.view(record)]
+        arrays = [array for each in part.placements for array in self._shelf.view(each)]
         return [None if k is None else arrays[k] for k in part.picks]
 
     def _runs(self, batch: Batch | None) -> list[tuple[int, int, int]]:
@@ -109,7 +106,7 @@ class FileStore:
 
         def visit(k: int, start: int, stop: int) -> Any:
             part = self._parts[k]
-            return task(_from_arrays(part.size, self._view(part)), np.arange(start, stop))
+            return task(CodedRows.from_arrays(part.size, self._view(part)), np.arange(start, stop))
 
         def share(own: slice) -> Any:
             results = (_unmapping(visit, *run) for run in runs[own] if not abandoned.is_set())
@@ -125,7 +122,8 @@ class FileStore:
         self, rng: np.random.Generator, replace: bool, size: int
     ) -> Iterator[tuple[CodedRows, np.ndarray]]:
         """With `replace`, rows are drawn from one bucket at a time."""
-        count = -(-8 * len(self._parts[0].picks) * int(self._sizes.sum()) // BUCKET_BYTES)
+        width = sum(pick is not None for pick in self._parts[0].picks)
+        count = -(-8 * width * int(self._sizes.sum()) // BUCKET_BYTES)
         turns = rng.integers(self._sizes)  # so that each pass has other buckets
         for start, stop in pairwise(np.linspace(0, 1, count + 1)):
             if runs := self._runs(Batch(0, start, stop)):
@@ -141,7 +139,7 @@ class FileStore:
             for target, array in zip(bucket, self._view(self._parts[k]), strict=True):
                 if array is not None:
                     target[..., first:last] = array.take(rows, axis=-1)
-        return _from_arrays(ends[-1], bucket)
+        return CodedRows.from_arrays(ends[-1], bucket)
 
     def close(self) -> None:
         self._shelf.close()

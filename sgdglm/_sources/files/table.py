@@ -34,8 +34,7 @@ class FileTable:
         self._shelf: Shelf | None = None
 
     def prepare(self, model: Model, predicting: bool = False) -> None:
-        verbatim = text_columns(model) if predicting else ()
-        self.stream.prepare(model.columns(predicting), model.factor_columns(), verbatim)
+        self.stream.prepare(model.columns(predicting), model.factor_columns(), text_columns(model))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         return self.stream.chunks(columns)
