@@ -1,32 +1,14 @@
 """A family is a small frozen value: a link, a variance function and a range for the response."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logit, ndtri, xlogy
+from scipy.special import gammaln, xlogy
 
 from sgdglm._errors import SgdglmError, choose, listed
 from sgdglm._kernels import likelihood as k
-
-
-class Link(NamedTuple):
-    code: int
-    apply: Callable[[Any], Any]
-
-
-LINKS = {
-    "identity": Link(k.IDENTITY, lambda mu: mu),
-    "log": Link(k.LOG, np.log),
-    "logit": Link(k.LOGIT, logit),
-    "probit": Link(k.PROBIT, ndtri),
-    "cloglog": Link(k.CLOGLOG, lambda mu: np.log(-np.log1p(-mu))),
-    "inverse": Link(k.INVERSE, lambda mu: np.divide(1, mu)),
-    "inverse_squared": Link(k.INVERSE_SQUARED, lambda mu: np.divide(1, mu * mu)),
-    "sqrt": Link(k.SQRT, np.sqrt),
-}
-_PROBABILITY_LINKS = ("logit", "probit", "cloglog")
+from sgdglm._links import LINKS, Link
 
 
 class Kind(NamedTuple):
@@ -46,6 +28,14 @@ KINDS = {
     "quasipoisson": Kind(k.POISSON, "log", True, "Poisson"),
     "negative_binomial": Kind(k.NEGATIVE_BINOMIAL, "log", False, "NegativeBinomial"),
     "tweedie": Kind(k.TWEEDIE, "log", True, "Tweedie"),
+}
+
+_CANONICAL = {
+    k.CONSTANT: "identity",
+    k.BINOMIAL: "logit",
+    k.POISSON: "log",
+    k.GAMMA: "inverse",
+    k.INVERSE_GAUSSIAN: "inverse_squared",
 }
 
 # statsmodels' power links, by their exponent. Its other links have our names.
@@ -84,6 +74,10 @@ class Family:
         return f"{self.name}{shape}, {self.link} link"
 
     @property
+    def link_function(self) -> Link:
+        return LINKS[self.link]
+
+    @property
     def variance(self) -> int:
         if self.name == "tweedie" and self.shape in (1, 2):  # the deviance's two limits
             return k.POISSON if self.shape == 1 else k.GAMMA
@@ -92,7 +86,7 @@ class Family:
     @property
     def codes(self) -> tuple[int, int, float]:
         """The family as kernels take it."""
-        return LINKS[self.link].code, self.variance, float(self.shape or 1)
+        return self.link_function.code, self.variance, float(self.shape or 1)
 
     @property
     def estimates_dispersion(self) -> bool:
@@ -110,13 +104,17 @@ class Family:
     @property
     def has_edge(self) -> bool:
         """Whether some finite η gives a mean that the family can't have."""
-        if self.is_binomial:
-            return self.link not in _PROBABILITY_LINKS
-        return self.link != "log" and not self.is_linear and self.link not in _PROBABILITY_LINKS
+        link = self.link_function
+        return not (link.probability if self.is_binomial else link.unitless or self.is_linear)
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information is the expected one."""
+        return self.link == _CANONICAL.get(self.variance)
 
     def eta(self, mu: Any) -> Any:
         with np.errstate(all="ignore"):
-            return LINKS[self.link].apply(mu)
+            return self.link_function.apply(mu)
 
     def means(self, eta: np.ndarray) -> Means:
         out = np.empty((3, len(eta)))
@@ -198,7 +196,7 @@ def make_family(name: str, link: str | None = None, shape: float | None = None) 
     name = choose("family", _underscored(name), KINDS)
     link = KINDS[name].link if link is None else choose("link", _underscored(link), LINKS)
     family = Family(name, link, None if shape is None else float(shape))
-    if link in _PROBABILITY_LINKS and not family.is_binomial and name != "gaussian":
+    if LINKS[link].probability and not family.is_binomial and name != "gaussian":
         raise SgdglmError(f"The {link} link is for probabilities, not for the {name} family.")
     if name == "tweedie" and shape is None:
         raise SgdglmError("The Tweedie family needs a power: use families.tweedie(power=1.5).")

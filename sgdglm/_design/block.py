@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sgdglm._algebra.covariance import Covariance
+from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.basis import Basis
 from sgdglm._design.coded import CodedRows
-from sgdglm._design.information import Information
 from sgdglm._design.layout import Layout
 from sgdglm._kernels import slots
 from sgdglm._kernels.gather import gather
@@ -40,7 +41,7 @@ def blocks(
     coded: CodedRows, layout: Layout, basis: Basis, rows: np.ndarray, expanded: bool = False
 ) -> Iterator["Block"]:
     """Blocks of bounded size, shorter if `expanded`. Each reuses the last's memory."""
-    wide = expanded or basis.rotation is not None
+    wide = expanded or basis.expands
     step = block_rows(layout.size if wide else layout.dense + 2 * layout.slots)
     count = -(-len(rows) // step)
     step = -(-len(rows) // max(count, 1))  # evened out
@@ -82,6 +83,8 @@ def gathered(
     block = Block(coded, rows, layout.size, layout.diagonal, dense, columns, values, offset)
     if basis.rotation is None:
         return block
+    if not basis.expands:
+        return replace(block, dense=basis.rotation.T @ dense)
     rotated = basis.rotation.T @ block.matrix()
     return Block(coded, rows, layout.size, 0, rotated, columns[:0], values[:0], offset)
 
@@ -149,23 +152,37 @@ class Block:
         slots.add_transposed(self.columns, self.values, r, product)
         return product[1:]
 
-    def information(self, weight: np.ndarray, single: bool = False) -> Information:
-        """XᵀWX. With `single`, the dense columns' products are formed in float32."""
+    def information(self, weight: np.ndarray, single: bool = False) -> Bordered:
+        """XᵀWX. With `single`, the dense columns' products may be formed in float32."""
         d, q = len(self.dense), self.size - self.diagonal
-        if single:
-            root = self.dense.astype(np.float32)
-            root *= np.sqrt(weight).astype(np.float32)
-        else:
+        if weight.min(initial=0) < 0:
+            square = (self.dense * weight) @ self.dense.T
+        else:  # BLAS takes half the time over a matrix times its own transpose
             root = self.dense * np.sqrt(weight)
-        square = root @ root.T
+            root = root.astype(np.float32) if single else root
+            square = root @ root.T
         if len(self.columns) == 0:
-            return Information(square.astype(float, copy=False), np.empty(0))
+            return Bordered(square.astype(float, copy=False), np.empty(0))
         panel, diagonal = np.zeros((self.size + 1, q + 1)), np.zeros(self.size + 1)
         slots.add_crossed(self.dense, self.columns, self.values, weight, panel, diagonal)
         panel, diagonal = panel[1:, 1:], diagonal[1:]
         np.fill_diagonal(panel[:q], diagonal[:q])
         panel[:d, :d] = square
-        return Information(panel, diagonal[q:])
+        return Bordered(panel, diagonal[q:])
+
+    def variances(self, covariance: Covariance) -> np.ndarray:
+        """xᵀΣx for each row x."""
+        first = np.arange(len(self.dense))
+        total = np.einsum("ji,ji->i", self.dense, covariance.part(first, first) @ self.dense)
+        columns, values = np.maximum(self.columns, 0), self.values * (self.columns >= 0)
+        for s, column in enumerate(columns):
+            present, which = np.unique(column, return_inverse=True)
+            crossed = np.einsum("ij,ji->i", covariance.part(present, first)[which], self.dense)
+            for t in range(s):
+                crossed += covariance.entries(column, columns[t]) * values[t]
+            own = covariance.entries(present, present)[which]
+            total += values[s] * (2 * crossed + values[s] * own)
+        return total
 
     def matrix(self) -> np.ndarray:
         """Xᵀ in full, dummies and all. Ask for `expanded` blocks, which are short enough for it."""

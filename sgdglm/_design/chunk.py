@@ -234,9 +234,7 @@ def _evaluate(scope: Scope, factors: Collection[str] | None) -> _Variables:
 
 
 def _add_groupings(scope: Scope, found: _Variables, predicting: bool) -> None:
-    encoded: dict[
-        Node, tuple[np.ndarray, Ids]
-    ] = {}  # a column may be absorbed and a cluster
+    encoded: dict[Node, tuple[np.ndarray, Ids]] = {}  # a column may be absorbed and a cluster
     for key, (name, parts) in scope.model.groupings(predicting).items():
         for part in parts:
             if part not in encoded:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
+from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
-from sgdglm._design.information import Information
 from sgdglm._fitting.scaling import R_TOLERANCE, Scaling
 from sgdglm._sources.source import Source
 
@@ -62,7 +62,7 @@ def null_space(gram: np.ndarray, order: np.ndarray) -> NullSpace:
     return NullSpace(lost, vectors)
 
 
-def _block_gram(block: Block) -> Information:
+def _block_gram(block: Block) -> Bordered:
     return block.information(np.ones(len(block.rows)))
 
 
@@ -82,7 +82,7 @@ def _block_triangle(block: Block) -> np.ndarray:
     return _triangle(block.matrix().T)
 
 
-def _pivot(gram: Information | None) -> float:
+def _pivot(gram: Bordered | None) -> float:
     factor = None if gram is None else gram.factor()
     return 0.0 if factor is None else factor.smallest_pivot()
 

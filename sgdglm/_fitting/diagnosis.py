@@ -3,6 +3,7 @@
 from sgdglm._design.layout import Layout
 from sgdglm._errors import counted, listed
 from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.response import Response
 from sgdglm._fitting.shape import LARGEST_THETA
@@ -27,7 +28,7 @@ def warnings(estimate: Estimate, layout: Layout, response: Response, options: Op
         )
     if not run.converged:
         found.append(f"The fit did not converge: {_shortfall(estimate, options)}")
-    if uncertainty.covariance is None and uncertainty.variances is None and run.method != "adagrad":
+    if not uncertainty.has_intervals and METHODS[run.method].has_intervals:
         found.append(f"No intervals. {uncertainty.reason}")
     if estimate.theta_se is not None and estimate.family.shape == LARGEST_THETA:
         found.append(
@@ -42,14 +43,14 @@ def warnings(estimate: Estimate, layout: Layout, response: Response, options: Op
 def _shortfall(estimate: Estimate, options: Options) -> str:
     run, family = estimate.run, estimate.family
     distance = f"{run.distance:.3g} standard errors from the MLE"
-    if not options.converges:
+    if not run.certifies:
         return (
             f"it ended {distance}, further than its theory allows, so don't rely on it. "
             'Use more passes, or method="natural".'
         )
     if options.passes:
         remedy = "Allow more passes."
-    elif run.method == "svrg":
+    elif METHODS[run.method].by_row:
         remedy = 'Use method="natural".'
     elif family.has_edge:
         safe = "logit" if family.is_binomial else "log"

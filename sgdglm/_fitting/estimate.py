@@ -1,10 +1,11 @@
 """The plain numbers that a fit comes to."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from sgdglm._algebra.covariance import Covariance
+from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.basis import Basis
 from sgdglm._family import Family
 
@@ -15,15 +16,20 @@ NORMAL, STUDENT, RANDOM_SCALING = "normal", "t", "random scaling"
 class Uncertainty:
     """All that intervals, tests, regions and predictions know of a fit's error.
 
-    `covariance` is that of the working coordinates: a number (times I), a matrix, or None.
+    `covariance` is that of the working coordinates. `reason` says where it comes from, or why
+    it is unknown.
     Random scaling has only `variances`, of the user's coefficients in the working order.
     """
 
-    covariance: Any
+    covariance: Covariance
     reason: str
     distribution: str = NORMAL
     df: int | None = None
     variances: np.ndarray | None = None
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.covariance.known or self.variances is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +37,13 @@ class Run:
     """What the optimizer did. `sweeps` only chose the rate or start, or measured the distance."""
 
     method: str
-    rate: Any  # a number, or a matrix in the working coordinates
+    rate: float | Covariance  # a matrix is in the working coordinates
     rate_origin: str
     passes: int
     converged: bool
     distance: float
     trace: list[float]  # the deviance at the start, and after each pass
+    certifies: bool  # whether the method runs until it is within `tol` of the MLE
     distances: list[float] = field(default_factory=list)  # after each pass, where measured
     sweeps: int = 0
     warm_ups: int = 0
@@ -47,10 +54,11 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`positions` says where each working coordinate's column stands in the formula's order.
+    """A fit's coefficients, their uncertainty and its figures, without any names or rows.
 
-    Columns that are not among them are aliased. `standard` is the basis of the standardized
-    columns, on which a rate is stated.
+    `theta` is in the working coordinates of `basis`, and applies to a block of rows as it is.
+    `positions` says where each coordinate's column stands in the formula's order. Columns that are
+    not among them are aliased. `standard` is the basis on which a learning rate is stated.
     """
 
     family: Family
@@ -71,6 +79,9 @@ class Estimate:
     theta_se: float | None  # of the negative binomial's shape, where that was estimated
     run: Run
     warnings: list[str]
+    information: Bordered | None = None  # at the optimum, from the methods that certify it
+    runaway: np.ndarray | None = None  # where there is separation; see Separation.witness
+    on_edge: bool = False  # whether the maximum is on the edge of the link's range
 
     @property
     def rank(self) -> int:

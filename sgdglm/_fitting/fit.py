@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sgdglm._algebra.covariance import Covariance
 from sgdglm._design import limits
 from sgdglm._design.basis import Basis
 from sgdglm._design.layout import Layout
@@ -14,15 +15,16 @@ from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
 from sgdglm._fitting import aliasing, diagnosis, separation
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.methods import METHODS
+from sgdglm._fitting.methods import METHODS, forms_matrix
 from sgdglm._fitting.methods.task import Outcome, Singular, Task
 from sgdglm._fitting.options import DEFAULT_TOL, Options
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.shape import Shape, estimate_shape
 from sgdglm._fitting.start import default_start, fit_null, starting_at, user_start
+from sgdglm._objectives.glm import Glm
 from sgdglm._solvers.natural import natural
-from sgdglm._solvers.problem import Problem, Progress, Solution
+from sgdglm._solvers.problem import GlmProblem, Progress, Solution
 from sgdglm._sources.source import Source
 
 # Up to this many columns, a p×p matrix costs less than choosing a scalar rate does, so every
@@ -34,7 +36,7 @@ _SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
 
 
 class Solved(NamedTuple):
-    problem: Problem
+    problem: GlmProblem
     null_deviance: float
     outcome: Outcome
     separated: list[int]
@@ -57,17 +59,17 @@ class Prepared:
             else Basis.identity(layout.size, layout.dense)
         )
 
-    def problem(self, family: Family, basis: Basis | None = None) -> tuple[Problem, float]:
+    def problem(self, family: Family, basis: Basis | None = None) -> tuple[GlmProblem, float]:
         """The problem from the default start, and the null deviance."""
         source, well_conditioned, _ = self.screened
         source = source if basis is None else replace(source, basis=basis)
         null = fit_null(source, family, self.response)
         start, at = default_start(source, family, null)
         reach, extent = self.scaling.sizes(source.layout, source.basis)
-        if source.basis.rotation is not None:
-            reach = np.ones(len(reach))
-        known = (at.loss, null.level, null.mean_eta, reach, extent, well_conditioned, self.progress)
-        return Problem(source, family, start, at, *known), null.deviance
+        reach[: source.basis.rotated] = 1
+        known = (at.loss, null.level, reach, extent, source.count, self.progress, well_conditioned)
+        problem = GlmProblem(Glm(source, family), start, at, *known, safe_eta=null.mean_eta)
+        return problem, null.deviance
 
 
 def fit(
@@ -89,7 +91,7 @@ def fit(
     source = source.laid_out(layout)
     response = describe_response(source, family, response_name)
     scaling = Scaling.of(source)
-    if options.forms_matrix or layout.size <= NARROW or source.count <= layout.size:
+    if forms_matrix(options) or layout.size <= NARROW or source.count <= layout.size:
         screened = aliasing.screen(source, scaling)
     else:
         screened = aliasing.without_constants(source, scaling)
@@ -115,7 +117,7 @@ def fit(
 
 
 def _check_size(layout: Layout, options: Options) -> None:
-    if options.forms_matrix and layout.size > limits.MATRIX_COEFFICIENTS:
+    if forms_matrix(options) and layout.size > limits.MATRIX_COEFFICIENTS:
         raise SgdglmError(
             f"The model has {layout.size:,} coefficients, past the limit of "
             f"{limits.MATRIX_COEFFICIENTS:,} for a method or rate that holds a p×p matrix. "
@@ -132,7 +134,7 @@ def _estimate(
     else:
         solved = _solve(prepared, full, family, options, warm)
     problem, null_deviance, outcome, separated = solved
-    solution, uncertainty, run = outcome
+    basis, solution, uncertainty, run = outcome
     source, at = problem.source, solution.at
     exact = problem.is_exact(at)
     deviance = 0.0 if exact else max(2 * at.loss, 0.0)
@@ -140,7 +142,7 @@ def _estimate(
     estimate = Estimate(
         family=problem.family,
         positions=source.layout.positions,
-        basis=source.basis,
+        basis=basis,
         standard=prepared.standard(options.standardize),
         theta=solution.theta,
         uncertainty=uncertainty,
@@ -156,6 +158,7 @@ def _estimate(
         theta_se=theta_se,
         run=replace(run, sweeps=prepared.progress.sweeps),
         warnings=[],
+        information=solution.information,
     )
     return replace(
         estimate, warnings=diagnosis.warnings(estimate, full, prepared.response, options)
@@ -173,7 +176,7 @@ def _solve_with_shape(
         before, shape = shape.theta, estimate_shape(solved.problem, theta)
         if abs(shape.theta - before) <= _SETTLED_SHAPE * options.tol * min(shape.se, shape.theta):
             break
-        if options.converges and options.passes is None:
+        if METHODS[options.method].certifies and options.passes is None:
             warm = np.zeros(len(prepared.scaling.mean))
             warm[source.layout.positions] = source.basis.to_user(theta)
             options = replace(options, start=None)
@@ -189,9 +192,8 @@ def _solve(
     names = [column.name for column in sorted(full.columns)]
     if layout.size == 0:  # nothing to step along, as in y ~ 0 + offset(x)
         options = Options(seed=options.seed)
-    is_natural = options.method == "natural"
     problem, null_deviance = prepared.problem(
-        family, None if is_natural else prepared.standard(options.standardize)
+        family, prepared.standard(options.standardize) if METHODS[options.method].by_row else None
     )
     if options.start is not None:
         problem = starting_at(problem, user_start(options.start, names))
@@ -207,7 +209,7 @@ def _solve(
         options = replace(options, learning_rate=_rate_matrix(options.learning_rate, names, layout))
 
     @cache
-    def at_mle() -> tuple[Problem, Solution]:
+    def at_mle() -> tuple[GlmProblem, Solution]:
         own = prepared.problem(family)[0]
         return own, natural(own, seed=options.seed, tol=DEFAULT_TOL)
 
@@ -215,16 +217,38 @@ def _solve(
         own, solution = at_mle()
         return problem.source.basis.from_user(own.source.basis.to_user(solution.theta))
 
-    outcome = METHODS[options.method].fit(Task(problem, options, optimum))
+    outcome = _on_blocks(METHODS[options.method].fit(Task(problem, options, optimum)))
+    problem = replace(problem, objective=problem.objective.on_blocks())
     separated: list[int] = []
     if prepared.response.boundary:
-        if outcome.run.converged and options.converges and options.tol <= DEFAULT_TOL:
+        if (
+            outcome.run.converged
+            and METHODS[options.method].certifies
+            and options.tol <= DEFAULT_TOL
+        ):
             separated = separation.separated(problem, outcome.solution)
-        elif (options.converges or layout.size <= NARROW) and separation.is_moving(
+        elif (METHODS[options.method].certifies or layout.size <= NARROW) and separation.is_moving(
             problem, outcome.solution.gap
         ):
             separated = separation.separated(*at_mle())
     return Solved(problem, null_deviance, outcome, separated)
+
+
+def _on_blocks(outcome: Outcome) -> Outcome:
+    """The outcome in coordinates that apply to a block as they are."""
+    basis, solution, uncertainty, run = outcome
+    if (factors := basis.factors) is None:
+        return outcome
+
+    def mapped(covariance: Covariance) -> Covariance:
+        return covariance.explicit().mapped(factors.scale, factors.center)
+
+    return Outcome(
+        basis.on_blocks(),
+        replace(solution, theta=factors.to_user(solution.theta), gap=factors.to_user(solution.gap)),
+        replace(uncertainty, covariance=mapped(uncertainty.covariance)),
+        run if isinstance(run.rate, float) else replace(run, rate=mapped(run.rate)),
+    )
 
 
 def _rate_matrix(rate: Any, names: list[str], layout: Layout) -> np.ndarray:

@@ -1,35 +1,37 @@
 """Plus or minus the learning rate: the covariance that a rate earns, or why it earns none."""
 
-from typing import Any
-
 import numpy as np
 
 from sgdglm import theory
+from sgdglm._algebra.covariance import Covariance, Dense, Factored, Unknown
+from sgdglm._algebra.curvature import Inverse
 from sgdglm._fitting.estimate import STUDENT, Uncertainty
+from sgdglm._objectives.objective import Sums
 from sgdglm._solvers.problem import Problem, Solution
-from sgdglm._sources.sums import Sums
 
 # λmin(ΓF) is estimated, so one this near to ½ can't be told from one below it.
 _TOO_SMALL = 0.52
 
 
-def _scaled(problem: Problem, at: Sums, unit: Any, reason: str) -> Uncertainty:
+def _scaled(problem: Problem, at: Sums, unit: Covariance, reason: str) -> Uncertainty:
     """φ times `unit`, with t statistics if φ is estimated."""
-    if not problem.family.estimates_dispersion:
+    if not problem.objective.traits.estimates_dispersion:
         return Uncertainty(unit, reason)
-    if problem.n <= problem.p:
+    if problem.nobs <= problem.p:
         return Uncertainty(
-            None,
+            Unknown(problem.p),
             "There are no residual degrees of freedom, so the dispersion and the standard errors "
             "can't be estimated.",
         )
     if problem.is_exact(at):
         return Uncertainty(
-            None,
+            Unknown(problem.p),
             "The fit is exact, so the dispersion is zero and the standard errors can't be "
             "estimated.",
         )
-    return Uncertainty(problem.dispersion(at) * unit, reason, STUDENT, problem.n - problem.p)
+    return Uncertainty(
+        unit.times(problem.dispersion(at)), reason, STUDENT, problem.nobs - problem.p
+    )
 
 
 def at_mle(problem: Problem, solution: Solution) -> Uncertainty:
@@ -37,7 +39,8 @@ def at_mle(problem: Problem, solution: Solution) -> Uncertainty:
         "Plus or minus the learning rate, here the inverse Fisher information, so they are the "
         "MLE's Wald intervals."
     )
-    return _scaled(problem, solution.at, solution.inverse_information, reason)
+    assert solution.information is not None
+    return _scaled(problem, solution.at, Inverse(solution.information), reason)
 
 
 def _drawn(draws: int | None) -> tuple[float, str]:
@@ -56,13 +59,13 @@ def scalar_rate(
     """`smallest` is γ₁·λmin."""
     if not settled:
         return Uncertainty(
-            None,
+            Unknown(problem.p),
             "The design is too ill-conditioned to find lambda_min, on which a scalar rate's "
             'interval rests. Use method="natural".',
         )
     if smallest <= _TOO_SMALL:
         return Uncertainty(
-            None,
+            Unknown(problem.p),
             f"The learning rate {rate:.3g} is too small for any valid interval: it is not above "
             f"1/(2 lambda_min) = {rate / smallest / 2:.3g}. Use {rate / smallest:.3g} or more, or "
             '"auto".',
@@ -75,7 +78,9 @@ def scalar_rate(
         )
         rate *= smallest / (2 * smallest - 1)
     inflation, note = _drawn(draws)
-    return _scaled(problem, at, inflation * rate / problem.n, reason + note)
+    return _scaled(
+        problem, at, Factored.number(inflation * rate / problem.n, problem.p), reason + note
+    )
 
 
 def matrix_rate(
@@ -89,7 +94,7 @@ def matrix_rate(
     """`information` is F, or None if the rate is known to be F⁻¹. `smallest` is λmin(ΓF)."""
     if smallest <= _TOO_SMALL:
         return Uncertainty(
-            None,
+            Unknown(problem.p),
             "The learning rate is too small for any valid interval: lambda_min(rate x "
             f"information) is {smallest:.3g}, and "
             'must be above 1/2. Scale it up, or use "min-variance-matrix".',
@@ -102,4 +107,4 @@ def matrix_rate(
         )
         rate = theory.asymptotic_covariance(information, information, rate)
     inflation, note = _drawn(draws)
-    return _scaled(problem, at, inflation * rate / problem.n, reason + note)
+    return _scaled(problem, at, Dense(rate, inflation / problem.n), reason + note)

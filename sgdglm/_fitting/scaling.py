@@ -93,8 +93,7 @@ class Scaling:
 
     def sparse(self, layout: Layout) -> Basis:
         """As `standard`, but factors are left alone. A matrix rate makes up for that."""
-        standard, dense = self.standard(layout), np.arange(layout.size) < layout.dense
-        return Basis(standard.center * dense, np.where(dense, standard.scale, 1.0), layout.dense)
+        return self.standard(layout).on_blocks()
 
     def sizes(self, layout: Layout, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
         """Each working column's typical non-zero, and its range."""

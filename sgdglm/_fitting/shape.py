@@ -8,7 +8,7 @@ from scipy.special import digamma, polygamma
 
 from sgdglm._design.block import Block
 from sgdglm._family import Family
-from sgdglm._solvers.problem import Problem
+from sgdglm._solvers.problem import GlmProblem
 
 # Past this the family is the Poisson in all but name, and the score is lost in rounding.
 LARGEST_THETA = 1e6
@@ -35,11 +35,11 @@ def _block_score(
     return np.array([slope, curvature]) @ block.weights
 
 
-def estimate_shape(problem: Problem, coefficients: np.ndarray) -> Shape:
+def estimate_shape(problem: GlmProblem, coefficients: np.ndarray) -> Shape:
     """Newton's method on log theta, kept inside a bracket."""
     source, theta = problem.source, problem.family.codes[2]
     low, high = _SMALLEST_THETA, LARGEST_THETA
-    score = partial(_block_score, problem.family, source.basis.to_block(coefficients))
+    score = partial(_block_score, problem.family, problem.objective.to_block(coefficients))
     for _ in range(_MOST_STEPS):
         problem.progress.sweep("estimating theta")
         slope, curvature = source.reduce(partial(score, theta))

@@ -11,15 +11,14 @@ from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError, listed, unknown
 from sgdglm._family import Family
 from sgdglm._fitting.response import Response
+from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._solvers.natural import natural
-from sgdglm._solvers.problem import Problem, Progress
+from sgdglm._solvers.problem import GlmProblem, Progress
 from sgdglm._sources.source import Source, add_fields
-from sgdglm._sources.sums import Detail, Sums, sums
 
 # The null deviance is reported to many digits, and one column is cheap to fit.
 _NULL_TOL = 1e-5
-# Links whose η = 0 is no natural place to start: it is outside the domain, or arbitrary.
-_FROM_THE_MEAN = ("inverse", "inverse_squared", "sqrt", "identity", "log")
 # A start must keep each η at least this share of the mean's distance from the domain's edge.
 _INSET = 0.05
 
@@ -55,15 +54,14 @@ def fit_null(source: Source, family: Family, response: Response) -> Null:
     if family.link == "log" and 0 < response.exposure < np.inf:
         intercept = eta - np.log(response.exposure / response.weight)
     theta = np.full(null.layout.size, intercept)
-    at = sums(null, family, theta, Detail.LOSS)
+    at = Glm(null, family).sums(theta, Detail.LOSS)
     if layout.intercept and response.offsets:
         if not np.isfinite(at.loss):
             theta = near_the_mean(null, family, eta)
-            at = sums(null, family, theta, Detail.LOSS)
+            at = Glm(null, family).sums(theta, Detail.LOSS)
         ones = np.ones(1)
-        problem = Problem(
-            null, family, theta, at, at.loss, level, eta, ones, ones, False, Progress()
-        )
+        sizes = (at.loss, level, ones, ones, null.count)
+        problem = GlmProblem(Glm(null, family), theta, at, *sizes, Progress(), safe_eta=eta)
         solution = natural(problem, seed=0, tol=_NULL_TOL)
         theta, at = solution.theta, solution.at
     # A response that is always at one bound is fitted perfectly, by an infinite intercept.
@@ -76,11 +74,11 @@ def default_start(source: Source, family: Family, null: Null) -> tuple[np.ndarra
     beta = np.zeros(source.layout.size)
     beta[: source.layout.intercept] = null.intercept
     valid = np.isfinite(null.at.loss + null.at.weight)
-    zero_will_do = valid and (family.is_linear or family.link not in _FROM_THE_MEAN)
+    zero_will_do = valid and (family.is_linear or family.link_function.probability)
     if source.layout.intercept or len(beta) == 0 or zero_will_do:
         return source.basis.from_user(beta), null.at
     theta = near_the_mean(source, family, null.mean_eta)
-    at = sums(source, family, theta, Detail.LOSS)
+    at = Glm(source, family).sums(theta, Detail.LOSS)
     return (beta, null.at) if valid and null.at.loss < at.loss else (theta, at)
 
 
@@ -94,19 +92,19 @@ def near_the_mean(source: Source, family: Family, eta: float) -> np.ndarray:
     """A θ inside the link's domain: least squares towards the mean's η, then towards the domain."""
     from scipy.optimize import minimize  # slow to import, and few models come here
 
-    basis, unit = source.basis, abs(eta) or 1.0
+    objective, unit = Glm(source, family), abs(eta) or 1.0
 
     def excess(point: np.ndarray, low: float, high: float) -> tuple[float, np.ndarray]:
-        function = partial(_block_excess, basis.to_block(unit * point), low, high)
+        function = partial(_block_excess, objective.to_block(unit * point), low, high)
         value, gradient = source.reduce(function, combine=add_fields)
-        return value / unit**2, basis.from_block(gradient) / unit
+        return value / unit**2, objective.from_block(gradient) / unit
 
     edges = family.eta(np.array([0.0, 1.0 if family.is_binomial else np.inf]))
     inset = np.sort(edges * (1 - _INSET) + _INSET * eta)
     point = np.zeros(source.layout.size)
     for bounds in ((eta, eta), tuple(inset)):
         point = minimize(excess, point, args=bounds, jac=True, method="L-BFGS-B").x
-        if np.isfinite(sums(source, family, unit * point, Detail.LOSS).loss):
+        if np.isfinite(Glm(source, family).sums(unit * point, Detail.LOSS).loss):
             return unit * point
     raise SgdglmError(
         f"No coefficients were found that keep every row's mean valid under the {family.link} "
@@ -129,7 +127,7 @@ def user_start(start: Any, names: list[str]) -> np.ndarray:
     return np.nan_to_num(values.astype(float))
 
 
-def starting_at(problem: Problem, beta: np.ndarray) -> Problem:
+def starting_at(problem: GlmProblem, beta: np.ndarray) -> GlmProblem:
     """The problem with another start, given on the user's columns in the formula's order."""
     source = problem.source
     theta = source.basis.from_user(beta[source.layout.positions])

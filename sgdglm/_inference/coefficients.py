@@ -1,68 +1,35 @@
 """Estimates, standard errors and intervals on the user's own columns."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.basis import Basis
+from sgdglm._algebra.covariance import Covariance
+from sgdglm._design.basis import user_variances
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate, Uncertainty
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.distributions import critical_value, p_value
-from sgdglm._inference.fitted import Fitted
 
 
-def has_intervals(uncertainty: Uncertainty) -> bool:
-    return uncertainty.covariance is not None or uncertainty.variances is not None
-
-
-def working_covariance(estimate: Estimate) -> Any:
-    """A number (times I) or a matrix; an error if the fit has neither."""
+def working_covariance(estimate: Estimate) -> Covariance:
+    """The covariance of θ, or an error that says why the fit has none."""
     uncertainty = estimate.uncertainty
     if uncertainty.variances is not None:
         raise SgdglmError(
             "Random scaling gives an interval for each coefficient alone, and no covariance. "
             'For this, use method="natural" or "implicit".'
         )
-    if uncertainty.covariance is None:
+    if not uncertainty.covariance.known:
         raise SgdglmError(f"This fit has no intervals. {uncertainty.reason}")
     return uncertainty.covariance
-
-
-def variance_of(covariance: Any, contrasts: np.ndarray) -> np.ndarray:
-    """cᵀΣc for each column c of contrasts on the working coordinates."""
-    spread = covariance @ contrasts if np.ndim(covariance) else covariance * contrasts
-    return np.einsum("ji,ji->i", contrasts, spread)
-
-
-def picking(basis: Basis, places: np.ndarray) -> np.ndarray:
-    """The contrasts on θ that give the user's coefficients at those places in the working order."""
-    picks = np.zeros((len(basis.scale), len(places)))
-    picks[places, np.arange(len(places))] = 1
-    return basis.pull_back(picks)
-
-
-def user_covariance(basis: Basis, covariance: Any) -> np.ndarray:
-    matrix = covariance if np.ndim(covariance) else covariance * np.eye(len(basis.scale))
-    return basis.to_user(basis.to_user(matrix).T)
-
-
-def _variances(basis: Basis, covariance: Any) -> np.ndarray:
-    if basis.rotation is not None or len(basis.scale) == 0:
-        return user_covariance(basis, covariance).diagonal()
-    variances = (covariance.diagonal() if np.ndim(covariance) else covariance) / basis.scale**2
-    variances[0] = variance_of(covariance, basis.pull_back(np.eye(len(variances), 1)))[0]
-    return variances
 
 
 def estimates(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients on the user's columns, and their standard errors."""
     estimate, uncertainty = fitted.estimate, fitted.estimate.uncertainty
-    variances = (
-        np.full(estimate.rank, np.nan) if uncertainty.variances is None else uncertainty.variances
-    )
-    if uncertainty.covariance is not None:
-        variances = _variances(estimate.basis, uncertainty.covariance)
+    variances = uncertainty.variances
+    if variances is None:
+        variances = user_variances(estimate.basis, uncertainty.covariance)
     size = len(fitted.spec.names)
     return (
         estimate.spread(estimate.basis.to_user(estimate.theta), size),
@@ -105,7 +72,7 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def wald_intervals(fitted: Fitted, alpha: float) -> pd.DataFrame:
-    if not has_intervals(fitted.estimate.uncertainty):
+    if not fitted.estimate.uncertainty.has_intervals:
         working_covariance(fitted.estimate)
     return table(fitted, alpha)[["lower", "upper"]]
 
@@ -119,18 +86,16 @@ def square(fitted: Fitted, matrix: np.ndarray) -> pd.DataFrame:
 
 
 def covariance(fitted: Fitted) -> pd.DataFrame:
-    return square(
-        fitted, user_covariance(fitted.estimate.basis, working_covariance(fitted.estimate))
-    )
+    to_user = fitted.estimate.basis.to_user
+    return square(fitted, to_user(to_user(working_covariance(fitted.estimate).matrix()).T))
 
 
 def learning_rate(fitted: Fitted) -> float | pd.DataFrame:
     """On the standardized columns, unless the fit was made with standardize=False."""
-    estimate = fitted.estimate
-    rate = estimate.run.rate
-    if np.ndim(rate) == 0:
-        return float(rate)
-    if estimate.run.method == "natural":  # it works in coordinates of its own
-        for _ in range(2):
-            rate = estimate.standard.from_user(estimate.basis.to_user(rate)).T
-    return square(fitted, rate)
+    estimate, rate = fitted.estimate, fitted.estimate.run.rate
+    if isinstance(rate, float):
+        return rate
+    matrix = rate.matrix()
+    for _ in range(2):
+        matrix = estimate.standard.from_user(estimate.basis.to_user(matrix)).T
+    return square(fitted, matrix)

@@ -9,7 +9,8 @@ from scipy.special import chdtrc, fdtrc
 
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.handle import Handle
 from sgdglm._inference.refits import Refitter, check_likelihood, refitting
 
 # Deviances are right to about this many times the dispersion, so a smaller rise is no rise.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._algebra.covariance import variances
 from sgdglm._design.block import blocks
 from sgdglm._design.chunk import Chunk
 from sgdglm._design.evaluate import Scope
@@ -18,9 +19,10 @@ from sgdglm._design.levels import encode
 from sgdglm._design.model import columns_of
 from sgdglm._design.values import kind_of, numbers
 from sgdglm._errors import SgdglmError, listed
-from sgdglm._inference.coefficients import tested, variance_of
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.coefficients import tested
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._inference.handle import Handle
 
 # A central difference is most accurate at about this share of the scale on which a term bends:
 # the column's spread, or near zero the value itself, down to the second share of the spread.
@@ -32,13 +34,12 @@ _JUMP = 10
 def _total(fitted: Fitted, chunk: Chunk, per: np.ndarray | None = None) -> np.ndarray:
     """The weighted sum of the means, each over `per`, followed by its gradient in θ."""
     estimate, coded = fitted.estimate, fitted.spec.code(chunk)
-    theta, total = estimate.basis.to_block(estimate.theta), np.zeros(estimate.rank + 1)
+    theta, total = estimate.theta, np.zeros(estimate.rank + 1)
     for block in blocks(coded, fitted.layout, estimate.basis, coded.used()):
         mu, slope, _ = estimate.family.means(block.eta(theta))
         weights = block.weights if per is None else block.weights / per[block.rows]
         total[0] += weights @ mu
         total[1:] += block.transposed(weights * slope)
-    total[1:] = estimate.basis.from_block(total[1:])
     return total
 
 
@@ -183,7 +184,6 @@ def marginal_effects(fitted: Fitted, handle: Handle, alpha: float) -> pd.DataFra
                 totals[name] = totals.get(name, 0) + total
     means = np.reshape(list(totals.values()), (len(totals), estimate.rank + 1)).T / weight
     means[:, ~means.any(axis=0)] = np.nan  # it moves nothing: its columns are aliased, or steps
-    covariance = estimate.uncertainty.covariance
-    variances = variance_of(np.nan if covariance is None else covariance, means[1:])
-    table = tested(estimate.uncertainty, means[0], np.sqrt(variances), alpha, list(totals))
+    se = np.sqrt(variances(estimate.uncertainty.covariance, means[1:]))
+    table = tested(estimate.uncertainty, means[0], se, alpha, list(totals))
     return table.reset_index(names="term")

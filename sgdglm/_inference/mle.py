@@ -2,22 +2,22 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.basis import Basis
+from sgdglm._algebra.covariance import Dense, Unknown
 from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._family import KINDS, Family
 from sgdglm._fitting.estimate import NORMAL, STUDENT, Uncertainty
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.robust import with_sandwich
 from sgdglm._inference import coefficients
-from sgdglm._inference.fitted import Fitted, Handle
-from sgdglm._inference.robust import is_robust, with_sandwich
+from sgdglm._inference.handle import Handle
+from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._sources.source import Source, add_fields
-from sgdglm._sources.sums import Detail, as_matrix, sums
 
 # Unasked, the comparison runs up to a few seconds' work and a few hundred megabytes.
 _AUTO_WORK, _AUTO_VALUES = 2e9, 1e7
@@ -25,15 +25,6 @@ _AUTO_WORK, _AUTO_VALUES = 2e9, 1e7
 _MOST_VALUES = 2e8
 # statsmodels has failed if it stops further than this from the maximum, in standard errors.
 _FAILED = 0.05
-
-_LINKS = {
-    "identity": "Identity",
-    "log": "Log",
-    "logit": "Logit",
-    "probit": "Probit",
-    "sqrt": "Sqrt",
-}
-_LINKS |= {"cloglog": "CLogLog", "inverse": "InversePower", "inverse_squared": "InverseSquared"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +52,9 @@ def too_large(fitted: Fitted) -> str | None:
     )
 
 
-def _block_arrays(basis: Basis, block: Block) -> tuple[list, ...]:
+def _block_arrays(block: Block) -> tuple[list, ...]:
     offset = np.zeros(len(block.rows)) if block.offset is None else block.offset
-    return [basis.from_block(block.matrix()).T.copy()], [block.y], [block.weights], [offset]
+    return [block.matrix().T.copy()], [block.y], [block.weights], [offset]
 
 
 def _statsmodels_family(family: Family) -> Any:
@@ -73,7 +64,7 @@ def _statsmodels_family(family: Family) -> Any:
         "negative_binomial": {"alpha": 1 / family.codes[2]},
         "tweedie": {"var_power": family.shape},
     }
-    link = getattr(families.links, _LINKS[family.link])()
+    link = getattr(families.links, family.link_function.statsmodels)()
     kind = getattr(families, KINDS[family.name].statsmodels)
     return kind(link=link, check_link=False, **shape.get(family.name, {}))
 
@@ -82,7 +73,7 @@ def _statsmodels_fit(source: Source, family: Family) -> tuple[np.ndarray, np.nda
     """θ and its covariance. It gets arrays, since its formulas differ from R's."""
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    parts = source.reduce(partial(_block_arrays, source.basis), combine=add_fields, expanded=True)
+    parts = source.reduce(_block_arrays, combine=add_fields, expanded=True)
     x, y, weights, offset = map(np.concatenate, parts)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # its score is checked instead
@@ -91,11 +82,10 @@ def _statsmodels_fit(source: Source, family: Family) -> tuple[np.ndarray, np.nda
         return result.params, result.cov_params()
 
 
-def _distance(source: Source, family: Family, theta: np.ndarray, dispersion: float) -> float:
-    at = sums(source, family, theta, Detail.INFORMATION)
+def _distance(at: Sums, dispersion: float) -> float:
     if not np.isfinite(at.loss + at.weight):
         return np.inf
-    gap = np.linalg.lstsq(as_matrix(source, at.information), at.gradient, rcond=None)[0]
+    gap = np.linalg.lstsq(at.information.matrix(), at.gradient, rcond=None)[0]
     return float(np.sqrt(abs(at.gradient @ gap) / dispersion)) if dispersion > 0 else 0.0
 
 
@@ -110,7 +100,9 @@ def fit_mle(fitted: Fitted, handle: Handle) -> Mle:
             theta, covariance = _statsmodels_fit(source, family)
         except (ValueError, ZeroDivisionError, np.linalg.LinAlgError) as error:
             return Mle(nothing, nothing, None, f"statsmodels failed to fit this model: {error}")
-        if (distance := _distance(source, family, theta, estimate.dispersion)) > _FAILED:
+        objective = fitted.objective(rows.source)
+        at = objective.sums(theta, Detail.INFORMATION)
+        if (distance := _distance(at, estimate.dispersion)) > _FAILED:
             where = (
                 f"{distance:.3g} standard errors from the maximum"
                 if distance < np.inf
@@ -120,10 +112,10 @@ def fit_mle(fitted: Fitted, handle: Handle) -> Mle:
                 nothing, nothing, None, f"statsmodels failed to find the MLE: it stopped {where}."
             )
         df = estimate.df_resid if family.estimates_dispersion else None
-        uncertainty = Uncertainty(covariance, "", NORMAL if df is None else STUDENT, df)
-        theirs = replace(estimate, theta=theta, uncertainty=uncertainty)
-        if is_robust(fitted.options):
-            theirs = with_sandwich(theirs, source, fitted.options, rows)
+        uncertainty = Uncertainty(Dense(covariance), "", NORMAL if df is None else STUDENT, df)
+        theirs = replace(estimate, theta=theta, uncertainty=uncertainty, information=at.information)
+        if fitted.options.is_robust:
+            theirs = with_sandwich(theirs, objective, fitted.options, rows)
     found = coefficients.table(replace(fitted, estimate=theirs))
     found.iloc[estimate.separated] = np.nan
     return Mle(found["estimate"].to_numpy(), found["se"].to_numpy(), theirs.uncertainty.df)
@@ -131,7 +123,7 @@ def fit_mle(fitted: Fitted, handle: Handle) -> Mle:
 
 def comparison(fitted: Fitted, mle: Mle, alpha: float = 0.05) -> pd.DataFrame:
     table = coefficients.table(fitted, alpha)[["estimate", "se", "lower", "upper"]]
-    distribution = Uncertainty(None, "", NORMAL if mle.df is None else STUDENT, mle.df)
+    distribution = Uncertainty(Unknown(0), "", NORMAL if mle.df is None else STUDENT, mle.df)
     half = coefficients.critical_value(distribution, alpha) * mle.se
     return table.assign(
         mle_estimate=mle.estimate,

@@ -18,11 +18,11 @@ from sgdglm._design.syntax import Node
 from sgdglm._design.values import numbers
 from sgdglm._errors import SgdglmError, choose, counted, listed, unknown, warn
 from sgdglm._family import Family
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import predictive
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
-from sgdglm._inference.fitted import Fitted, Handle
-from sgdglm._inference.quadratic import quadratic_form
+from sgdglm._inference.handle import Handle
 from sgdglm._sources.inputs import as_table
 
 # A new row is outside the span of the fitted ones when the witness of aliasing gives it this much.
@@ -67,7 +67,7 @@ def on_fitted_rows(fitted: Fitted, handle: Handle, function: RowFunction) -> pd.
 
 
 def linear_predictor(fitted: Fitted) -> RowFunction:
-    theta = fitted.estimate.basis.to_block(fitted.estimate.theta)
+    theta = fitted.estimate.theta
     return lambda block: block.eta(theta)
 
 
@@ -76,11 +76,11 @@ def _predictor(fitted: Fitted, asked: Request) -> RowFunction:
     estimate, family, eta_of = fitted.estimate, fitted.estimate.family, linear_predictor(fitted)
     if asked.interval is None:
         return eta_of if asked.scale == "link" else lambda block: family.means(eta_of(block)).mu
-    variance_of = quadratic_form(estimate.basis, working_covariance(estimate))
+    covariance = working_covariance(estimate)
     q = critical_value(estimate.uncertainty, asked.alpha)
 
     def with_interval(block: Block) -> np.ndarray:
-        eta, se = eta_of(block), np.sqrt(np.maximum(variance_of(block), 0))
+        eta, se = eta_of(block), np.sqrt(np.maximum(block.variances(covariance), 0))
         if asked.scale == "link":
             return np.array([eta, se, eta - q * se, eta + q * se])
         mu, slope, variance = family.means(eta)
@@ -98,7 +98,7 @@ def _predictor(fitted: Fitted, asked: Request) -> RowFunction:
 
 def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """The mean at a limit of eta's interval, which stops at the edge of the link's domain."""
-    if family.link in ("inverse", "inverse_squared", "sqrt"):
+    if family.link_function.keeps_sign:
         limit = np.where(limit * eta > 0, limit, np.sign(eta) * _TINY)
     mu = family.means(limit).mu
     if family.name == "gaussian":

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from sgdglm._algebra.covariance import variances
+from sgdglm._design.basis import picking
 from sgdglm._errors import SgdglmError, listed, warn
-from sgdglm._inference.coefficients import picking, variance_of
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._inference.handle import Handle
 from sgdglm._inference.refits import Refitter, check_likelihood, refitting
 
 # The root of the deviance is all but straight, so one more secant step from this near is exact.
@@ -49,7 +51,7 @@ def profile_intervals(fitted: Fitted, handle: Handle, alpha: float) -> pd.DataFr
         for place, position in enumerate(estimate.positions):
             if position in estimate.separated:
                 continue
-            variance = variance_of(refitter.inverse, picking(estimate.basis, np.array([place])))
+            variance = variances(refitter.inverse, picking(estimate.basis, np.array([place])))
             se = np.sqrt(estimate.dispersion * variance[0])
             limits[position] = [_limit(refitter, place, beta[place], u, target) for u in (-se, se)]
             if np.isnan(limits[position]).any():

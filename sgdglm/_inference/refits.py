@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sgdglm._algebra.covariance import Covariance
+from sgdglm._design.basis import picking
 from sgdglm._design.layout import Layout
 from sgdglm._errors import SgdglmError, warn
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.fit import fit
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.options import Options
-from sgdglm._inference.coefficients import picking
-from sgdglm._inference.fitted import Fitted, Handle
-from sgdglm._inference.robust import inverse_information, is_robust
+from sgdglm._inference.handle import Handle
 from sgdglm._sources.source import Source
 
 # A deviance exceeds the MLE's by the squared distance, so this near it is right to 0.01.
@@ -23,7 +24,7 @@ _NEAR = 0.1
 def check_likelihood(fitted: Fitted, what: str) -> None:
     """`what` compares deviances, which mean something only at the MLE."""
     estimate, run = fitted.estimate, fitted.estimate.run
-    if not fitted.options.converges:
+    if not run.certifies:
         raise SgdglmError(
             f'{what} needs a fit that reaches the MLE, which method="{run.method}" does not. Use '
             'method="natural".'
@@ -33,7 +34,7 @@ def check_likelihood(fitted: Fitted, what: str) -> None:
             f"{what} needs a converged fit, but this one is {run.distance:.2g} standard errors "
             "from the MLE. Fit again with the default passes and tol."
         )
-    if is_robust(fitted.options):
+    if fitted.options.is_robust:
         warn(
             f"{what} rests on the likelihood, and ignores this fit's robust or clustered errors. "
             "wald_test and Wald intervals use them."
@@ -48,7 +49,7 @@ class Refitter:
 
     fitted: Fitted
     source: Source
-    inverse: np.ndarray
+    inverse: Covariance
 
     def without(self, positions: set[int]) -> Estimate:
         """A column that was aliased with one of those comes back, as in R."""
@@ -79,5 +80,5 @@ class Refitter:
 @contextmanager
 def refitting(fitted: Fitted, handle: Handle) -> Iterator[Refitter]:
     with handle.open(fitted) as rows:
-        inverse = inverse_information(fitted.working(rows.source), fitted.estimate)
+        inverse = fitted.information(rows.source).inverse
         yield Refitter(fitted, rows.source, inverse)

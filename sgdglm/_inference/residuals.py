@@ -6,10 +6,9 @@ import pandas as pd
 from sgdglm._design import limits
 from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError, choose
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.handle import Handle
 from sgdglm._inference.prediction import linear_predictor, on_fitted_rows
-from sgdglm._inference.quadratic import quadratic_form
-from sgdglm._inference.robust import inverse_information
 
 
 def means_and_residuals(fitted: Fitted, handle: Handle, kind: str) -> pd.DataFrame:
@@ -39,10 +38,11 @@ def leverage(fitted: Fitted, handle: Handle) -> pd.Series:
             f"the limit of {limits.MATRIX_COEFFICIENTS:,} for one."
         )
     with handle.open(fitted) as rows:
-        inverse = inverse_information(fitted.working(rows.source), estimate)
-    form = quadratic_form(estimate.basis, inverse)
+        inverse = fitted.information(rows.source).inverse
 
     def hat(block: Block) -> np.ndarray:
-        return estimate.family.terms(eta_of(block), block.y, block.weights).weight * form(block)
+        return estimate.family.terms(
+            eta_of(block), block.y, block.weights
+        ).weight * block.variances(inverse)
 
     return on_fitted_rows(fitted, handle, hat)[0].rename(None)

@@ -6,20 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import chdtrc, fdtrc
 
-from sgdglm._design.basis import Basis
+from sgdglm._algebra.covariance import Covariance
+from sgdglm._design.basis import picking, user_variances
 from sgdglm._errors import SgdglmError, listed, unknown
-from sgdglm._fitting.estimate import STUDENT
-from sgdglm._inference.coefficients import picking, working_covariance
+from sgdglm._fitting.estimate import STUDENT, Estimate
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.fitted import Fitted
 from sgdglm._inference.hypotheses import constraints
 
 # A constraint with less than this share outside the span of the others repeats them.
 _REDUNDANT = 1e-12
 # A covariance whose least eigenvalue is below this share of its greatest is singular.
 _SINGULAR = 1e-13
+# A region of more coefficients than this forms no matrix.
+_MOST_WHITENED = 2000
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ def _check_clusters(fitted: Fitted, count: int) -> None:
         )
 
 
-def _whitener(covariance: Any, contrasts: np.ndarray) -> np.ndarray:
+def _whitener(covariance: Covariance, contrasts: np.ndarray) -> np.ndarray:
     """W such that |Wd|² = dᵀ(CᵀΣC)⁻¹d.
 
     C is made orthonormal first, since CᵀΣC itself is singular to rounding for an intercept and a
@@ -80,7 +84,7 @@ def _whitener(covariance: Any, contrasts: np.ndarray) -> np.ndarray:
         raise SgdglmError(
             "One of the constraints has no coefficient in it, or repeats or contradicts the others."
         )
-    values, vectors = np.linalg.eigh(q.T @ np.dot(covariance, q))
+    values, vectors = np.linalg.eigh(q.T @ (covariance @ q))
     if values[0] <= _SINGULAR * values[-1]:
         raise SgdglmError("The covariance of these constraints is singular. Test fewer at once.")
     return solve_triangular(r, vectors / np.sqrt(values)).T
@@ -96,15 +100,18 @@ def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
     return _test(fitted, float(whitened @ whitened), len(values))
 
 
-def _squared_length(basis: Basis, places: np.ndarray, gap: np.ndarray) -> float:
-    """dᵀ(CᵀC)⁻¹d for some coefficients, in O(p): each is its own θⱼ, but for the intercept."""
-    slopes = places > 0
-    squared = np.sum((gap * basis.scale[places])[slopes] ** 2)
-    if not slopes.all():
-        others = np.delete(basis.center / basis.scale, places)
-        unexplained = gap[~slopes][0] + basis.center[places] @ gap
-        squared += unexplained**2 / (basis.scale[0] ** -2 + others @ others)
-    return float(squared)
+def _conjugate_length(estimate: Estimate, places: np.ndarray, gap: np.ndarray) -> float:
+    """gapᵀV⁻¹gap for the covariance V of many coefficients, from products with it alone."""
+    basis, covariance = estimate.basis, estimate.uncertainty.covariance
+    se = np.sqrt(user_variances(basis, covariance)[places])
+
+    def correlation_times(v: np.ndarray) -> np.ndarray:
+        spread = np.zeros(estimate.rank)
+        spread[places] = v / se
+        return basis.to_user(covariance @ basis.pull_back(spread))[places] / se
+
+    correlation = LinearOperator((len(se), len(se)), correlation_times, dtype=float)
+    return float(gap / se @ cg(correlation, gap / se, rtol=1e-10)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +122,7 @@ class Region:
     alpha: float
     _fitted: Fitted = field(repr=False)
     _places: np.ndarray = field(repr=False)
-    _whitener: np.ndarray | None = field(repr=False)  # None where the covariance is a number
+    _whitener: np.ndarray | None = field(repr=False)  # None for a region of many coefficients
 
     def contains(self, point: Any) -> bool:
         """`point` has a value for each coefficient: by name, or in the order of `center`."""
@@ -130,8 +137,7 @@ class Region:
             raise SgdglmError(f"The point must be {len(names)} finite numbers: {listed(names)}.")
         gap = values - self.center.to_numpy()
         if self._whitener is None:
-            squared = _squared_length(estimate.basis, self._places, gap)
-            squared /= estimate.uncertainty.covariance
+            squared = _conjugate_length(estimate, self._places, gap)
         else:
             squared = float(np.sum((self._whitener @ gap) ** 2))
         return _test(self._fitted, squared, len(gap)).pvalue >= self.alpha
@@ -149,7 +155,7 @@ def conf_region(fitted: Fitted, names: Any, alpha: float) -> Region:
     places = _places(fitted, np.array([known[name] for name in names]))
     _check_clusters(fitted, len(names))
     whitener = None
-    if np.ndim(covariance) or estimate.basis.rotation is not None:
+    if len(names) <= _MOST_WHITENED:
         whitener = _whitener(covariance, picking(estimate.basis, places))
     center = pd.Series(estimate.basis.to_user(estimate.theta)[places], names)
     return Region(center, check_alpha(alpha), fitted, places, whitener)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdglm._objectives.objective import Detail
 from sgdglm._rates.spectrum import Spectrum, curvatures, spectrum
 from sgdglm._solvers.descent import Descent, Schedule
 from sgdglm._solvers.distance import newton_gap
-from sgdglm._solvers.problem import Problem
-from sgdglm._sources.sums import Detail
+from sgdglm._solvers.problem import GlmProblem
 
 # The first warm-up's rate, in units of one over the mean eigenvalue of F.
 # A larger one leaves large coefficients beyond the MLE, and a smaller one short of it.
@@ -36,11 +36,11 @@ class Pilot(NamedTuple):
     warm_ups: int
 
 
-def worst_gap(problem: Problem, gap: np.ndarray, variance: float) -> float:
+def worst_gap(problem: GlmProblem, gap: np.ndarray, variance: float) -> float:
     return float(np.abs(gap).max() / np.sqrt(variance)) if variance > 0 else 0.0
 
 
-def pilot(problem: Problem, rng: np.random.Generator) -> Pilot:
+def pilot(problem: GlmProblem, rng: np.random.Generator) -> Pilot:
     """Passes of implicit SGD, the later ones at 1/λmin, until they stop leaving a bias."""
     theta, trace = problem.start, curvatures(problem, problem.start).mean()
     schedule = Schedule(_FIRST_RATE * problem.p / trace, problem.p)

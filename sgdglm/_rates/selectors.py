@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdglm import theory
+from sgdglm._objectives.objective import Detail
 from sgdglm._rates.pilot import Pilot
 from sgdglm._rates.spectrum import curvatures
 from sgdglm._solvers.descent import Descent, Schedule
-from sgdglm._solvers.problem import Problem
-from sgdglm._sources.sums import Detail, as_matrix, gradient_outer
+from sgdglm._solvers.problem import GlmProblem
 
 # Lanczos overestimates λmin, and the pilot is not the MLE. Both are within this factor.
 MARGIN = 1.02
@@ -28,7 +28,7 @@ _SQUARES, _RUN_LENGTH, _LONGEST_RUN = 400, 300, 100_000
 class Evidence(NamedTuple):
     """What a selector may use. `optimum` gives the MLE, and forms p×p matrices to do so."""
 
-    problem: Problem
+    problem: GlmProblem
     pilot: Pilot
     optimum: Callable[[], np.ndarray]
     rng: np.random.Generator
@@ -77,17 +77,15 @@ def trace_regression(evidence: Evidence) -> Rate:
     return Rate(rate, rate * pilot.spectrum.smallest)
 
 
-def fisher(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    return (
-        as_matrix(problem.source, problem.sums(theta, Detail.INFORMATION).information) / problem.n
-    )
+def fisher(problem: GlmProblem, theta: np.ndarray) -> np.ndarray:
+    return problem.sums(theta, Detail.INFORMATION).information.matrix() / problem.n
 
 
 def min_variance(evidence: Evidence) -> Rate:
     """γ* of eq. (9), at the MLE."""
     problem, theta = evidence.problem, evidence.optimum()
     hessian = fisher(problem, theta)
-    variance = gradient_outer(problem.source, problem.family, theta) / problem.n
+    variance = problem.objective.gradient_outer(theta).matrix() / problem.n
     rate = theory.optimal_rate(hessian, variance)
     return Rate(rate, rate * np.linalg.eigvalsh(hessian)[0])
 

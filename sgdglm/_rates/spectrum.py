@@ -8,8 +8,8 @@ from scipy.linalg import eigh_tridiagonal
 
 from sgdglm._design.basis import Basis
 from sgdglm._design.block import Block
-from sgdglm._family import Family
-from sgdglm._solvers.problem import Problem
+from sgdglm._objectives.glm import RowLoss
+from sgdglm._solvers.problem import GlmProblem
 
 # The least Ritz value is accepted once its residual is this share of it. Its own error is about
 # the square of that. An eigenvalue that lies apart takes a few products to show itself.
@@ -32,7 +32,7 @@ class Spectrum(NamedTuple):
         return not self.smallest > _SINGULAR * self.largest
 
 
-def spectrum(problem: Problem, theta: np.ndarray) -> Spectrum:
+def spectrum(problem: GlmProblem, theta: np.ndarray) -> Spectrum:
     """Inverse power iteration without the inverse: Lanczos on products with F.
 
     Each product is a sweep over the data, so this stops at the first one that suffices, which
@@ -60,15 +60,17 @@ def spectrum(problem: Problem, theta: np.ndarray) -> Spectrum:
 
 
 def _block_curvatures(
-    family: Family, basis: Basis, theta: np.ndarray, matrix: np.ndarray | None, block: Block
+    loss: RowLoss, factors: Basis | None, matrix: np.ndarray | None, block: Block
 ) -> np.ndarray:
-    weight = family.terms(block.eta(basis.to_block(theta)), block.y, block.weights).weight
-    z = basis.from_block(block.matrix())
+    weight = loss.terms(block).weight
+    z = block.matrix() if factors is None else factors.pull_back(block.matrix())
     return weight * np.einsum("ji,ji->i", z, z if matrix is None else matrix @ z)
 
 
-def curvatures(problem: Problem, theta: np.ndarray, matrix: np.ndarray | None = None) -> np.ndarray:
+def curvatures(
+    problem: GlmProblem, theta: np.ndarray, matrix: np.ndarray | None = None
+) -> np.ndarray:
     """w·zᵀΓz on a sample of rows. The mean is tr(ΓF); a step above 2 over one overshoots."""
     source = problem.source
-    function = partial(_block_curvatures, problem.family, source.basis, theta, matrix)
+    function = partial(_block_curvatures, problem.objective.at(theta), source.basis.factors, matrix)
     return source.reduce(function, source.sample(_SAMPLE_ROWS), combine=np.append, expanded=True)

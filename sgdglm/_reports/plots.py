@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, require
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import coefficients
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._inference.handle import Handle
 from sgdglm._inference.mle import Mle, comparison
 from sgdglm._inference.residuals import means_and_residuals
 from sgdglm._reports.report import printable
@@ -59,7 +60,7 @@ def plot_coefficients(fitted: Fitted, mle: Mle | None) -> Any:
         axes.set_yticks(rows, [_label(name) for name in table.index], parse_math=False)
     else:
         axes.set_ylabel("Coefficient, in the formula's order")
-    interval = " and 95% interval" * coefficients.has_intervals(fitted.estimate.uncertainty)
+    interval = " and 95% interval" * fitted.estimate.uncertainty.has_intervals
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Estimate{interval}")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
     return figure

@@ -11,10 +11,9 @@ from scipy.special import chdtrc
 from sgdglm._design.levels import look_alikes
 from sgdglm._errors import counted
 from sgdglm._fitting.estimate import NORMAL, STUDENT
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import coefficients
-from sgdglm._inference.fitted import Fitted
 from sgdglm._inference.mle import Mle, comparison
-from sgdglm._inference.robust import is_robust
 from sgdglm._reports import numbers
 
 # Counts are overdispersed when Pearson's statistic is this many times its degrees of freedom, and
@@ -23,7 +22,6 @@ _OVERDISPERSED, _BY_CHANCE = 1.2, 1e-3
 # Intervals this many times as wide as the MLE's deserve a note.
 _WIDER = 1.25
 _LONGEST_FORMULA, _MOST_REFERENCES = 600, 30
-_RATIOS = {"logit": "Odds ratio", "log": "Ratio"}
 
 Facts = list[tuple[str, str]]
 
@@ -55,7 +53,7 @@ def report(fitted: Fitted, mle: Mle | str | None, exponentiate: bool, alpha: flo
     table = coefficients.table(fitted, alpha)
     compared = comparison(fitted, mle, alpha) if isinstance(mle, Mle) and not mle.failure else None
     letter = "z" if estimate.uncertainty.distribution == NORMAL else "t"
-    name = _RATIOS.get(estimate.family.link, "exp(Est.)") if exponentiate else "Estimate"
+    name = estimate.family.link_function.ratio if exponentiate else "Estimate"
     headings = [name, "SE", letter, "p", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
     groups = [(f"SGD ({estimate.run.method})", len(headings))]
     if compared is not None:
@@ -171,7 +169,7 @@ def _model_facts(fitted: Fitted) -> Facts:
 
 def _intervals(fitted: Fitted, alpha: float, exponentiate: bool) -> str:
     uncertainty = fitted.estimate.uncertainty
-    if not coefficients.has_intervals(uncertainty):
+    if not uncertainty.has_intervals:
         return f"None. {uncertainty.reason}"
     df = f", t on {uncertainty.df:,} df" if uncertainty.distribution == STUDENT else ""
     scale = " Exponentiated, with delta-method errors." if exponentiate else ""
@@ -208,8 +206,8 @@ def _run_facts(fitted: Fitted) -> Facts:
     how += f" (plus {' and '.join(apart)} for set-up and checks)" if apart else ""
     how += f", seed {options.seed}"
     state = "converged" if run.converged else "did not converge"
-    state += " as far as its theory allows" * (run.converged and not options.converges)
-    rate = "a matrix" if np.ndim(run.rate) else f"{run.rate:.4g}"
+    state += " as far as its theory allows" * (run.converged and not fitted.estimate.run.certifies)
+    rate = f"{run.rate:.4g}" if isinstance(run.rate, float) else "a matrix"
     columns = "the standardized columns" if options.standardize else "the columns as given"
     delay = f", from step {run.delay:,.0f}" if run.delay >= 1 else ""
     return [
@@ -236,7 +234,7 @@ def _notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
     ratio = e.pearson / max(e.df_resid, 1)
     if (
         counts
-        and not is_robust(fitted.options)
+        and not fitted.options.is_robust
         and ratio > _OVERDISPERSED
         and chdtrc(e.df_resid, e.pearson) < _BY_CHANCE
     ):

@@ -12,8 +12,11 @@ import pandas as pd
 from sgdglm._design.model import CLUSTER, OFFSET, SUBSET, WEIGHTS, bind
 from sgdglm._errors import SgdglmError, caller
 from sgdglm._family import resolve
-from sgdglm._fitting.options import check_options
-from sgdglm._inference.fitted import Fitted, Handle, fit_model
+from sgdglm._fitting.checks import check_options
+from sgdglm._fitting.fit_model import fit_model
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.methods import METHODS
+from sgdglm._inference.handle import Handle
 from sgdglm._results.progress import showing
 
 # The arguments that name a column or give its values, and what a column of given values is called.
@@ -46,7 +49,7 @@ def run(
         table = handle.table()
         model = bind(arguments["formula"], table.columns, namespace, **columns)
         # A fixed number of passes would end somewhere else from another start.
-        guess = guess if options.converges and options.passes is None else None
+        guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, model, family, options, progress, guess)
     return replace(fitted, read_options=handle.read_options), handle
 

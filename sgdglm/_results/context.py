@@ -11,7 +11,7 @@ import pandas as pd
 
 from sgdglm._design.model import look_up
 from sgdglm._errors import SgdglmError
-from sgdglm._inference.fitted import Fitted
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._results.tagged import tagged
 
 # A constant with more values than this is a table of data, and is looked up like a function.

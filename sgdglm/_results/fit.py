@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, choose, warn
-from sgdglm._fitting.options import flag
+from sgdglm._fitting.checks import flag
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import (
     coefficients,
     deviance,
@@ -21,7 +22,7 @@ from sgdglm._inference import (
     wald,
 )
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._inference.handle import Handle
 from sgdglm._reports import plots
 from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary

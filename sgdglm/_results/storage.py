@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._algebra.covariance import Covariance, Dense, Factored, Unknown
 from sgdglm._design.basis import Basis
 from sgdglm._design.model import Model
 from sgdglm._design.spec import Spec, Variable
@@ -19,8 +20,9 @@ from sgdglm._design.syntax import Node
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family, make_family
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import Options
-from sgdglm._inference.fitted import Fitted
 from sgdglm._inference.mle import Mle
 from sgdglm._results import context
 from sgdglm._results.atomic import replacing
@@ -143,16 +145,19 @@ def _read_family(record: Mapping[str, Any]) -> Family:
 
 
 def _write_estimate(estimate: Estimate) -> dict[str, Any]:
+    covariance, rate = estimate.uncertainty.covariance, estimate.run.rate
     return _taken(estimate, _FIGURES) | {
         "family": _taken(estimate.family, "name link shape"),
         "positions": estimate.positions.tolist(),
         "basis": _taken(estimate.basis, "center scale dense rotation"),
         "standard": _taken(estimate.standard, "center scale dense rotation"),
         "coefficients": estimate.theta,
-        "uncertainty": _taken(estimate.uncertainty, _UNCERTAINTY),
+        "uncertainty": _taken(estimate.uncertainty, _UNCERTAINTY)
+        | {"covariance": covariance.matrix() if covariance.known else None},
         "separated": estimate.separated,
         "witness": estimate.witness,
-        "run": _taken(estimate.run, _RUN),
+        "run": _taken(estimate.run, _RUN)
+        | {"rate": rate if isinstance(rate, float) else rate.matrix()},
         "warnings": estimate.warnings,
     }
 
@@ -160,17 +165,25 @@ def _write_estimate(estimate: Estimate) -> dict[str, Any]:
 def _read_estimate(record: Mapping[str, Any]) -> Estimate:
     uncertainty = _given(record["uncertainty"], _UNCERTAINTY)
     run, size = _given(record["run"], _RUN), len(record["positions"])
-    for holder, key in ((uncertainty, "covariance"), (run, "rate")):
-        if np.ndim(holder[key]):  # this checks the size, and gives an empty matrix its shape
-            holder[key] = holder[key].reshape(size, size)
+    basis = Basis(**_given(record["basis"], "center scale dense rotation"))
+    factors = basis.factors or Basis.identity(size, basis.dense)
+
+    def typed(value: Any) -> Covariance:
+        if value is None:
+            return Unknown(size)
+        found = Dense(value.reshape(size, size)) if np.ndim(value) else Factored.number(value, size)
+        return found if basis.factors is None else found.mapped(factors.scale, factors.center)
+
+    uncertainty["covariance"] = typed(uncertainty["covariance"])
+    run["rate"] = typed(run["rate"]) if np.ndim(run["rate"]) else float(run["rate"])
     return Estimate(
         family=_read_family(record["family"]),
         positions=np.array(record["positions"], dtype=int),
-        basis=Basis(**_given(record["basis"], "center scale dense rotation")),
+        basis=basis.on_blocks(),
         standard=Basis(**_given(record["standard"], "center scale dense rotation")),
-        theta=record["coefficients"],
+        theta=factors.to_user(record["coefficients"]),
         uncertainty=Uncertainty(**uncertainty),
-        run=Run(**run),
+        run=Run(**run, certifies=METHODS[run["method"]].certifies),
         **_given(record, f"{_FIGURES} separated witness warnings"),
     )
 

@@ -13,8 +13,9 @@ from sgdglm._design.terms import expand
 from sgdglm._design.values import missing, numbers
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._family import make_family
-from sgdglm._fitting.options import DEFAULT_TOL
-from sgdglm._inference.fitted import Fitted, Handle
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
+from sgdglm._inference.handle import Handle
 from sgdglm._results.call import BY_ROW, SOLVER_OPTIONS, run
 
 _ARGUMENTS = ["data", "family", "link", "read_options", "progress", *BY_ROW, *SOLVER_OPTIONS]
@@ -63,7 +64,7 @@ def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
     arguments = {name: getattr(options, name) for name in SOLVER_OPTIONS}
     arguments = {k: "auto" if v is None and k != "start" else v for k, v in arguments.items()}
     arguments |= {"tol": "auto"} if options.tol == DEFAULT_TOL else {}
-    arguments |= {"method": "auto"} if options.method == "natural" else {}
+    arguments |= {"method": "auto"} if options.method == DEFAULT_METHOD else {}
     offset = next((node for node in model.offsets if node.kind == "column"), None)
     nodes = {"weights": model.weights, "offset": offset, "cluster": model.cluster}
     columns = {role: node and node.value for role, node in nodes.items()} | {"subset": model.subset}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdglm._kernels import steps
-from sgdglm._solvers.problem import Problem
+from sgdglm._solvers.problem import GlmProblem
 from sgdglm._sources.source import ShuffledRows
 
 _NO_MATRIX = np.empty((0, 0))
@@ -27,7 +27,7 @@ class Descent:
     On a batch, the implicit step is the mean of its rows' implicit steps.
     """
 
-    problem: Problem
+    problem: GlmProblem
     theta: np.ndarray
     schedule: Schedule
     implicit: bool

@@ -15,11 +15,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from sgdglm._objectives.objective import Detail
 from sgdglm._solvers.distance import is_close, measure
 from sgdglm._solvers.problem import Problem, Solution
 from sgdglm._solvers.surrogate import Surrogate
 from sgdglm._sources.source import Batch
-from sgdglm._sources.sums import Detail
 
 MOST_PASSES = 100
 
@@ -99,7 +99,7 @@ def natural(
 ) -> Solution:
     caution = _Caution.at_start(problem, deal(problem.n, problem.p, seed, batch_size))
     surrogate = Surrogate(problem, caution.batches)
-    costly = problem.source.layout.dense >= _COSTLY_COLUMNS
+    costly = problem.objective.traits.dense >= _COSTLY_COLUMNS
     detail = Detail.ROUGH_INFORMATION if costly and problem.well_conditioned else Detail.INFORMATION
     if problem.warm:  # small first batches would throw a good start away
         surrogate.anchor(problem.start)

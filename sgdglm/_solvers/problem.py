@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from sgdglm._algebra.curvature import Bordered
 from sgdglm._family import Family
+from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.objective import Detail, Objective, Separation, Sums
 from sgdglm._sources.source import Batch, Source
-from sgdglm._sources.sums import Detail, Sums, fisher_product, sums
 
 # Residuals this small relative to the response, or to its spread, are rounding: the fit is exact.
 _EXACT_LEVEL, _EXACT_SPREAD = 1e-27, 1e-22
@@ -30,45 +31,49 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A loss to minimize over the working coordinates of a source of full rank."""
+    """An objective of full rank, with a start and the sizes that a solver measures by."""
 
-    source: Source
-    family: Family
+    objective: Objective
     start: np.ndarray
     at_start: Sums  # without a gradient
     baseline: float  # the loss of the default start
     level: float  # Σ w·ȳ²/V(ȳ), the size of the terms that make up the loss
-    safe_eta: float  # one inside the link's domain
     reach: np.ndarray  # a typical non-zero of each column: its spread, or a dummy's jump
     extent: np.ndarray  # each column's range
-    well_conditioned: bool
+    nobs: int  # the rows that the dispersion is estimated from, each as often as it is repeated
     progress: Progress
+    well_conditioned: bool = False
     warm: bool = False  # whether the start comes from the fit of a like model
 
     @property
+    def source(self) -> Source:
+        return self.objective.source
+
+    @property
     def n(self) -> int:
+        """The rows that a pass visits."""
         return self.source.count
 
     @property
     def p(self) -> int:
-        return self.source.layout.size
+        return self.objective.size
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         if batch is None:
             self.progress.sweep("checking")
-        return sums(self.source, self.family, theta, detail, batch)
-
-    def fisher_product(self, theta: np.ndarray, v: np.ndarray) -> np.ndarray:
-        self.progress.sweep("measuring the information")
-        return fisher_product(self.source, self.family, theta, v)
+        return self.objective.sums(theta, detail, batch)
 
     def is_exact(self, at: Sums) -> bool:
         floor = max(_EXACT_LEVEL * self.level, _EXACT_SPREAD * self.baseline)
-        return self.family.estimates_dispersion and at.pearson <= floor
+        return self.objective.traits.estimates_dispersion and at.pearson <= floor
 
     def dispersion(self, at: Sums) -> float:
         """Pearson's estimate. With no degrees of freedom it only sets the scale for stopping."""
-        return at.pearson / max(self.n - self.p, 1) if self.family.estimates_dispersion else 1.0
+        return (
+            at.pearson / max(self.nobs - self.p, 1)
+            if self.objective.traits.estimates_dispersion
+            else 1.0
+        )
 
     def distance(self, at: Sums, gap: np.ndarray) -> float:
         """From θ to the MLE, in standard errors, given gap = (NF)⁻¹g."""
@@ -82,9 +87,29 @@ class Problem:
         return _LOSS_ROUNDING * abs(loss) + _TERM_ROUNDING * self.level
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GlmProblem(Problem):
+    """The problem of a plain GLM, which the row-by-row methods need."""
+
+    objective: Glm
+    safe_eta: float  # one inside the link's domain
+
+    @property
+    def family(self) -> Family:
+        return self.objective.family
+
+    def fisher_product(self, theta: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Fv, for the information F of one row."""
+        self.progress.sweep("measuring the information")
+        return self.objective.information_times(theta, v) / self.n
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`gap` is θ minus the MLE, to first order. `trace` is the deviance after each pass."""
+    """Where a solver stopped.
+
+    `gap` is θ minus the MLE, to first order. `trace` is the deviance after each pass.
+    """
 
     theta: np.ndarray
     at: Sums
@@ -94,5 +119,7 @@ class Solution:
     converged: bool
     trace: list[float]
     distances: list[float] = field(default_factory=list)
-    inverse_information: Any = None  # (NF)⁻¹, from the methods that form it
+    information: Bordered | None = None  # from the methods that form it
     full_batch: bool = False
+    separation: Separation | None = None
+    on_edge: bool = False  # whether the optimum is on the edge of the valid θ

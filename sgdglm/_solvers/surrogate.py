@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from sgdglm._algebra.curvature import Bordered, Cholesky
 from sgdglm._design.block import Block
-from sgdglm._design.information import Cholesky, Information
+from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._solvers.problem import Problem
 from sgdglm._sources.source import Batch
-from sgdglm._sources.sums import Detail, Sums
 
 # Batches' informations are kept up to this many values in all. Past it they are formed again.
 _KEPT_VALUES = 25_000_000
 # A step must win this share of the fall in loss that its slope promises, within so many halvings.
 _SUFFICIENT_FALL, _HALVINGS = 1e-4, 30
-# Under these links every η is valid, and the loss is nearly quadratic over a fraction of a unit.
-_UNBOUNDED_LINKS = ("logit", "probit", "cloglog", "log")
 # A step is taken unchecked if no column alone moves η by the first, nor all together by the second
 # in root mean square.
 _TAME_MOVE, _TAME_SPREAD = 0.5, 0.1
@@ -32,7 +30,7 @@ class _Quadratic:
 
     batch: Batch
     shift: np.ndarray
-    information: Information | None = None
+    information: Bordered | None = None
     formed: tuple[np.ndarray, Detail] | None = None  # where and how, to form it again
 
 
@@ -42,10 +40,8 @@ class Surrogate:
     def __init__(self, problem: Problem, batches: list[Batch]) -> None:
         self.problem, self.one_sided = problem, _is_one_sided(problem)
         self.parts = [_Quadratic(batch, np.zeros(problem.p)) for batch in batches]
-        layout = problem.source.layout
-        width = problem.p - (layout.diagonal if problem.source.basis.rotation is None else 0)
-        self.keeps = len(batches) * problem.p * width <= _KEPT_VALUES
-        self.empty = Information(np.zeros((problem.p, width)), np.zeros(problem.p - width))
+        self.empty = problem.sums(problem.start, Detail.INFORMATION, Batch(0, 0, 0)).information
+        self.keeps = len(batches) * self.empty.panel.size <= _KEPT_VALUES
         self.information, self.shift = self.empty, np.zeros(problem.p)
 
     def allows(self, theta: np.ndarray, batch: Batch | None = None) -> bool:
@@ -89,9 +85,7 @@ class Surrogate:
         assert rate is not None
         return theta, rate
 
-    def _replace(
-        self, part: _Quadratic, theta: np.ndarray, at: Sums, detail: Detail
-    ) -> Information:
+    def _replace(self, part: _Quadratic, theta: np.ndarray, at: Sums, detail: Detail) -> Bordered:
         """Put the batch's quadratic at θ in place of its old one, whose information may stay."""
         information: Any = at.information or part.information
         if at.information is not None:
@@ -106,13 +100,10 @@ class Surrogate:
         return information
 
     def _is_tame(self, step: np.ndarray, gradient: np.ndarray, at: Sums, batch: Batch) -> bool:
-        problem, family = self.problem, self.problem.family
-        if family.is_linear:
+        problem, traits = self.problem, self.problem.objective.traits
+        if traits.linear:
             return True
-        bounded = family.link not in _UNBOUNDED_LINKS or (
-            family.link == "log" and family.is_binomial
-        )
-        if bounded or len(self.parts) == 1:
+        if not traits.smooth or len(self.parts) == 1:
             return False
         seen = at.weight / (batch.stop - batch.start) * batch.stop  # about the weight so far
         small = (np.abs(step) * problem.extent).max() < _TAME_MOVE
@@ -152,7 +143,7 @@ class _Visit:
         problem, best = self.surrogate.problem, None
         far = step * (np.abs(step) * problem.extent > _TAME_MOVE)
         own, total = far @ (self.at.information @ far), far @ (self.surrogate.information @ far)
-        if problem.family.link not in _UNBOUNDED_LINKS or not own > _OWN_SHARE * total:
+        if not problem.objective.traits.smooth or not own > _OWN_SHARE * total:
             return None
         for multiple in _STRETCHES:
             if not (further := self.change(step + multiple * far)) < change:
@@ -173,10 +164,10 @@ def _block_past_the_pole(theta: np.ndarray, block: Block) -> int:
 def _past_the_pole(problem: Problem, theta: np.ndarray, batch: Batch | None = None) -> bool:
     """Whether some row's mean, under the inverse link, has the other sign than its response."""
     source = problem.source
-    return bool(source.reduce(partial(_block_past_the_pole, source.basis.to_block(theta)), batch))
+    return bool(source.reduce(partial(_block_past_the_pole, theta), batch))
 
 
 def _is_one_sided(problem: Problem) -> bool:
     """The gaussian loss is finite beyond the inverse link's pole, and has false minima there."""
-    has_pole = (problem.family.name, problem.family.link) == ("gaussian", "inverse")
+    has_pole = str(getattr(problem, "family", "")) == "gaussian, inverse link"
     return has_pole and not _past_the_pole(problem, problem.start)

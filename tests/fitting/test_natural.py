@@ -12,8 +12,8 @@ import pytest
 from scipy.special import expit
 
 from sgdglm import SgdglmWarning, sgdglm
+from sgdglm._objectives.objective import Detail
 from sgdglm._solvers.problem import Problem
-from sgdglm._sources.sums import Detail
 
 
 def logistic(n, p):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
-from sgdglm._inference import clusters
+from sgdglm._fitting import clusters
 
 
 @pytest.mark.parametrize("budget", [clusters._MOST_VALUES, 5000])

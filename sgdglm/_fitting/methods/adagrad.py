@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import Uncertainty
 from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._objectives.objective import Detail
 from sgdglm._rates.spectrum import curvatures
 from sgdglm._solvers.descent import Adagrad, Schedule
-from sgdglm._sources.sums import Detail
 
 # The automatic rate makes the last step this many times 1/(n·λmin), to forget the start.
 _LAST_STEP = 2
@@ -30,4 +31,4 @@ def fit(task: Task) -> Outcome:
     # Steps of s leave a variance of about s·φ in every direction.
     inflation = 1 + rate / damping * pilot.spectrum.largest * problem.n / task.batch_size
     solution = task.judged(*task.passes(descent), pilot.spectrum.smallest, inflation)
-    return task.outcome(solution, Uncertainty(None, _NO_INTERVAL), float(rate))
+    return task.outcome(solution, Uncertainty(Unknown(problem.p), _NO_INTERVAL), float(rate))

@@ -7,6 +7,7 @@ to the same sum. The automatic rate lies between the two. Where none does, there
 
 import numpy as np
 
+from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import RANDOM_SCALING, Uncertainty
 from sgdglm._fitting.methods.task import Outcome, Task
 from sgdglm._rates.spectrum import curvatures
@@ -53,9 +54,12 @@ def fit(task: Task) -> Outcome:
         variances = descent.variances() * (1 + _SMOOTHING / mixings) ** 2
         why = "Random scaling of the averaged iterates; the statistic is not normal."
         return task.outcome(
-            solution, Uncertainty(None, why, RANDOM_SCALING, None, variances), rate, delay=delay
+            solution,
+            Uncertainty(Unknown(problem.p), why, RANDOM_SCALING, None, variances),
+            rate,
+            delay=delay,
         )
-    return task.outcome(solution, Uncertainty(None, why), rate, delay=delay)
+    return task.outcome(solution, Uncertainty(Unknown(problem.p), why), rate, delay=delay)
 
 
 def _is_biased(task: Task, solution: Solution) -> bool:

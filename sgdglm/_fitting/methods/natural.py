@@ -1,16 +1,26 @@
 """The default: a learnt matrix rate, whose interval is the MLE's."""
 
+from sgdglm._algebra.curvature import Inverse
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting import intervals
+from sgdglm._fitting.estimate import Run
 from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._fitting.options import Options
 from sgdglm._solvers.natural import natural
+from sgdglm._solvers.problem import Problem, Solution
 
 # Each batch factors a matrix, so there can't be very many.
 _MOST_BATCHES = 2000
 
 
 def fit(task: Task) -> Outcome:
-    problem, options = task.problem, task.options
+    solution, run = solve(task.problem, task.options)
+    uncertainty = intervals.at_mle(task.problem, solution)
+    return Outcome(task.problem.source.basis, solution, uncertainty, run)
+
+
+def solve(problem: Problem, options: Options) -> tuple[Solution, Run]:
+    """The optimum of any objective, and the account of how it was reached."""
     if options.batch_size and problem.n > _MOST_BATCHES * options.batch_size:
         raise SgdglmError(
             f'method="natural" takes at most {_MOST_BATCHES:,} batches, so batch_size must be at '
@@ -23,5 +33,16 @@ def fit(task: Task) -> Outcome:
         passes=options.passes,
         batch_size=options.batch_size,
     )
-    rate = problem.n * solution.inverse_information
-    return task.outcome(solution, intervals.at_mle(problem, solution), rate, automatic="learnt")
+    assert solution.information is not None
+    return solution, Run(
+        method=options.method,
+        rate=Inverse(solution.information, problem.nobs),
+        rate_origin="learnt",
+        passes=solution.passes,
+        converged=bool(solution.converged),
+        distance=solution.distance,
+        trace=[2 * problem.at_start.loss, *solution.trace],
+        certifies=True,
+        distances=solution.distances,
+        full_batch=solution.full_batch,
+    )

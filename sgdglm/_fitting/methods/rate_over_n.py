@@ -27,8 +27,8 @@ def _chosen_rate(task: Task) -> Rate:
     return SELECTORS[asked or "inverse-power"](evidence)
 
 
-def _descent(task: Task, rate: float | np.ndarray) -> Descent:
-    problem, implicit = task.problem, task.options.method == "implicit"
+def _descent(task: Task, rate: float | np.ndarray, implicit: bool) -> Descent:
+    problem = task.problem
     number, matrix = (1.0, rate) if isinstance(rate, np.ndarray) else (rate, None)
     start, delay = task.start()
     if matrix is not None and task.options.start is None:
@@ -40,10 +40,18 @@ def _descent(task: Task, rate: float | np.ndarray) -> Descent:
     return Descent(problem, start, Schedule(number, delay), implicit, matrix, task.batch_size)
 
 
-def fit(task: Task) -> Outcome:
+def implicit(task: Task) -> Outcome:
+    return _fit(task, implicit=True)
+
+
+def explicit(task: Task) -> Outcome:
+    return _fit(task, implicit=False)
+
+
+def _fit(task: Task, implicit: bool) -> Outcome:
     problem, options = task.problem, task.options
     rate = _chosen_rate(task)
-    descent = _descent(task, rate.value)
+    descent = _descent(task, rate.value, implicit)
     theta, at, trace = task.passes(descent)
 
     # F is that of the pilot, if one was needed.
@@ -55,8 +63,8 @@ def fit(task: Task) -> Outcome:
         number = descent.schedule.rate
         smallest, largest = rate.smallest or number * ends.smallest, number * ends.largest
         uncertainty = intervals.scalar_rate(problem, at, number, smallest, ends.settled, draws)
-        if uncertainty.covariance is not None:
-            width = uncertainty.covariance * problem.n / problem.dispersion(at)
+        if uncertainty.covariance.known:
+            width = uncertainty.covariance.diagonal()[0] * problem.n / problem.dispersion(at)
             widening = (float(np.sqrt(width * ends.smallest)), float(np.sqrt(width * ends.largest)))
     else:
         information = None if rate.smallest else fisher(problem, where)
@@ -87,7 +95,7 @@ def _each_is_near(
     problem, covariance = task.problem, uncertainty.covariance
     if problem.is_exact(solution.at):
         return True
-    if covariance is None:  # hold it to the interval of the least valid rate
-        covariance = problem.dispersion(solution.at) / smallest / problem.n
-    errors = np.sqrt(np.diagonal(covariance) if np.ndim(covariance) else covariance)
+    errors = np.sqrt(covariance.diagonal())
+    if not covariance.known:  # hold it to the interval of the least valid rate
+        errors = np.sqrt(problem.dispersion(solution.at) / smallest / problem.n)
     return bool(np.max(np.abs(solution.gap) / errors) <= -ndtri(FALSE_ALARM / problem.p / 2))

@@ -1,13 +1,15 @@
 """Stochastic variance-reduced gradient, run until it is within `tol` of the MLE."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sgdglm._fitting import intervals
 from sgdglm._fitting.methods.task import Outcome, Task, regular
+from sgdglm._objectives.objective import Detail
 from sgdglm._rates.spectrum import Spectrum, curvatures, spectrum
 from sgdglm._solvers.descent import Schedule, VarianceReduced
 from sgdglm._solvers.distance import is_close, measure, newton_gap
-from sgdglm._sources.sums import Detail
 
 _MOST_PASSES = 200
 # The gap from conjugate gradients is rough, so it must be inside this share of `tol`.
@@ -50,6 +52,11 @@ def fit(task: Task) -> Outcome:
             gap = newton_gap(problem, theta, at, ends.smallest)
             if is_close(problem, problem.distance(at, gap), gap, _LEEWAY * options.tol):
                 break
+    # The information keeps its form only where the factors are not standardized.
+    theta = problem.objective.to_block(theta)
+    problem = replace(problem, objective=problem.objective.on_blocks())
     solution = measure(problem, theta).solution(options.tol, trace, [np.nan] * len(trace))
     uncertainty, schedule = intervals.at_mle(problem, solution), descent.schedule
-    return task.outcome(solution, uncertainty, schedule.rate, delay=schedule.delay)
+    return task.outcome(solution, uncertainty, schedule.rate, delay=schedule.delay)._replace(
+        basis=problem.source.basis
+    )

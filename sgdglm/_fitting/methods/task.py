@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
 
+from sgdglm._algebra.covariance import Dense
+from sgdglm._design.basis import Basis
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Run, Uncertainty
+from sgdglm._fitting.options import Options
+from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._rates.pilot import Pilot, pilot
 from sgdglm._rates.spectrum import Spectrum, curvatures
 from sgdglm._solvers.descent import Descent
 from sgdglm._solvers.distance import newton_gap
-from sgdglm._solvers.problem import Problem, Solution
-from sgdglm._sources.sums import Detail, Sums
-
-if TYPE_CHECKING:
-    from sgdglm._fitting.options import Options
+from sgdglm._solvers.problem import GlmProblem, Solution
 
 # The chance that a sound fit of fixed passes is reported as too far from the MLE.
 FALSE_ALARM = 1e-3
@@ -37,6 +37,9 @@ def regular(found: Spectrum) -> Spectrum:
 
 
 class Outcome(NamedTuple):
+    """What a method gives back, in the coordinates of `basis`."""
+
+    basis: Basis
     solution: Solution
     uncertainty: Uncertainty
     run: Run
@@ -46,8 +49,8 @@ class Outcome(NamedTuple):
 class Task:
     """`optimum` gives the MLE by the natural method, for the selectors that need it."""
 
-    problem: Problem
-    options: "Options"
+    problem: GlmProblem
+    options: Options
     optimum: Callable[[], np.ndarray]
     warm_ups: int = 0
 
@@ -125,7 +128,8 @@ class Task:
         asked = self.options.learning_rate
         run = Run(
             method=self.options.method,
-            rate=rate,
+            rate=Dense(rate) if np.ndim(rate) else float(rate),
+            certifies=solution.information is not None,
             rate_origin=automatic
             if asked is None
             else asked
@@ -141,4 +145,4 @@ class Task:
             full_batch=solution.full_batch,
             widening=widening,
         )
-        return Outcome(solution, uncertainty, run)
+        return Outcome(self.problem.source.basis, solution, uncertainty, run)

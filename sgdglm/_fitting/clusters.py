@@ -3,14 +3,15 @@
 A cluster's gradient is dense in the numeric columns, and has only the levels that its rows have.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
-from sgdglm._family import Family
-from sgdglm._sources.source import Source
+from sgdglm._objectives.objective import Objective, Scores
 
 # The gradients held at once have about this many values. More clusters take more sweeps.
 _MOST_VALUES = 10_000_000
@@ -27,7 +28,8 @@ class Totals(NamedTuple):
 
 
 # Totals not yet merged: of the dense columns by cluster, and of the slots by cluster and column.
-Parts = tuple[list[Totals], list[Totals]]
+# The third item is the places in θ of the dense columns.
+Parts = tuple[list[Totals], list[Totals], np.ndarray]
 
 
 def _by_key(keys: np.ndarray, values: np.ndarray, bound: int) -> Totals:
@@ -51,50 +53,56 @@ def _gathered(parts: list[Totals]) -> list[Totals]:
 
 
 def _combine(first: Parts, second: Parts) -> Parts:
-    return _gathered(first[0] + second[0]), _gathered(first[1] + second[1])
+    return _gathered(first[0] + second[0]), _gathered(first[1] + second[1]), first[2]
 
 
-def _block_gradients(family: Family, theta: np.ndarray, clusters: range, block: Block) -> Parts:
+def _block_gradients(
+    scores: Callable[[Block], Scores], size: int, clusters: range, block: Block
+) -> Parts:
     assert block.coded.cluster is not None
     cluster = block.coded.cluster[block.rows].astype(np.int64) - clusters.start
     inside = (cluster >= 0) & (cluster < len(clusters))
     rows = slice(None) if inside.all() else inside
-    cluster, width = cluster[rows], block.size + 1  # a slot's column −1 takes the spare place
-    slope = family.terms(block.eta(theta), block.y, block.weights).slope[rows]
-    cells = (cluster * width + 1 + block.columns[:, rows]).ravel()
+    cluster, width = cluster[rows], size + 1  # a slot's column −1 takes the spare place
+    places, dense, columns, values = scores(block)
+    cells = (cluster * width + 1 + columns[:, rows]).ravel()
     return (
-        [_by_key(cluster, block.dense[:, rows] * slope, len(clusters))],
-        [_by_key(cells, (block.values[:, rows] * slope).reshape(1, -1), len(clusters) * width)],
+        [_by_key(cluster, dense[:, rows], len(clusters))],
+        [_by_key(cells, values[:, rows].reshape(1, -1), len(clusters) * width)],
+        places,
     )
 
 
 def _outer(parts: Parts, count: int, size: int) -> np.ndarray:
     from scipy.sparse import csr_array
 
-    by_cluster, by_cell = map(_merged, parts)
+    by_cluster, by_cell = map(_merged, parts[:2])
     d = len(by_cluster.values)
     dense = np.zeros((count, d))
     dense[by_cluster.keys] = by_cluster.values.T
     slots = csr_array((by_cell.values[0], np.divmod(by_cell.keys, size + 1)), (count, size + 1))
-    slots = slots[:, d + 1 :]
+    order = np.concatenate([parts[2], np.delete(np.arange(size), parts[2])])
+    slots = slots[:, order[d:] + 1]
     crossed = slots.T @ dense
     if slots.nnz > _DENSE_SHARE * count * (size - d):
         full = slots.toarray()
         square = full.T @ full
     else:
         square = (slots.T @ slots).toarray()
-    return np.block([[dense.T @ dense, crossed.T], [crossed, square]])
+    back = np.argsort(order)
+    return np.block([[dense.T @ dense, crossed.T], [crossed, square]])[np.ix_(back, back)]
 
 
-def cluster_outer(source: Source, family: Family, theta: np.ndarray, count: int) -> np.ndarray:
-    """In the source's coordinates, for `count` clusters."""
-    layout, basis = source.layout, source.basis
-    width = layout.size
-    if basis.rotation is None:
-        width = min(width, layout.dense + 2 * layout.slots * -(-source.count // count))
-    step, total = max(1, _MOST_VALUES // width), np.zeros((layout.size, layout.size))
+def cluster_outer(objective: Objective, theta: np.ndarray, count: int) -> Bordered:
+    """The sum for `count` clusters."""
+    source, size = objective.source, objective.size
+    width = size
+    if not source.basis.expands:
+        cells = 2 * source.layout.slots * -(-source.count // count) * (size // source.layout.size)
+        width = min(width, objective.traits.dense + cells)
+    step, total = max(1, _MOST_VALUES // max(width, 1)), np.zeros((size, size))
     for start in range(0, count, step):
         clusters = range(start, min(start + step, count))
-        function = partial(_block_gradients, family, basis.to_block(theta), clusters)
-        total += _outer(source.reduce(function, combine=_combine), len(clusters), layout.size)
-    return basis.from_block(basis.from_block(total).T)
+        function = partial(_block_gradients, objective.scores(theta), size, clusters)
+        total += _outer(source.reduce(function, combine=_combine), len(clusters), size)
+    return Bordered.dense(total)

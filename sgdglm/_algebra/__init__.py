@@ -1,0 +1,1 @@
+"""Symmetric matrices that are stored by their structure: curvatures and covariances."""

@@ -1,0 +1,192 @@
+"""Curvatures: the second derivatives of a loss, such as XᵀWX, and how to solve with them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from sgdglm._algebra.covariance import Covariance, Dense, Factored
+
+# Ridges to try in turn, as shares of the diagonal, on a matrix that is not positive definite.
+_JITTERS = 10.0 ** np.arange(-15, 4, 2)
+
+
+class Solver(Protocol):
+    """A positive definite curvature, made ready to solve with."""
+
+    def solve(self, b: np.ndarray) -> np.ndarray: ...
+
+
+class Curvature(Protocol):
+    """All that a solver knows of a symmetric matrix H."""
+
+    def __add__(self, other: Any) -> "Curvature": ...
+
+    def __matmul__(self, x: np.ndarray) -> np.ndarray: ...
+
+    def factor(self, ridge: np.ndarray | float = 0.0) -> Solver | None:
+        """A solver for H with `ridge` added to its diagonal; None if that is not positive."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bordered:
+    """The curvature [[A, Bᵀ], [B, diag(d)]], whose diagonal block is the largest factor's.
+
+    That factor then costs its levels and not their square. `panel` is A above B, and only A's lower
+    triangle is read. `diagonal` is d, and is empty for a dense matrix.
+    """
+
+    panel: np.ndarray
+    diagonal: np.ndarray
+
+    @classmethod
+    def dense(cls, matrix: np.ndarray) -> "Bordered":
+        return cls(matrix, np.empty(0))
+
+    @classmethod
+    def zeros(cls, size: int, diagonal: int = 0) -> "Bordered":
+        return cls(np.zeros((size, size - diagonal)), np.zeros(diagonal))
+
+    def times(self, factor: float) -> "Bordered":
+        return Bordered(self.panel * factor, self.diagonal * factor)
+
+    @cached_property
+    def cholesky(self) -> "Cholesky":
+        return self.stable_factor()
+
+    @cached_property
+    def inverse(self) -> Dense | Factored:
+        return self.cholesky.inverse()
+
+    def __add__(self, other: "Bordered") -> "Bordered":
+        return Bordered(self.panel + other.panel, self.diagonal + other.diagonal)
+
+    def __sub__(self, other: "Bordered") -> "Bordered":
+        return Bordered(self.panel - other.panel, self.diagonal - other.diagonal)
+
+    def __matmul__(self, x: np.ndarray) -> np.ndarray:
+        """Hx, for a vector or a matrix."""
+        q = self.panel.shape[1]
+        square, below = self.panel[:q], self.panel[q:]
+        product = blas.dsymv if x.ndim == 1 else blas.dsymm
+        top = product(1.0, square.T, x[:q]) if x[:q].size else x[:q]
+        if len(below) == 0:
+            return top
+        return np.concatenate([top + below.T @ x[q:], below @ x[:q] + (self.diagonal * x[q:].T).T])
+
+    def main_diagonal(self) -> np.ndarray:
+        return np.concatenate([self.panel.diagonal(), self.diagonal])
+
+    def matrix(self) -> np.ndarray:
+        p, q = self.panel.shape
+        full = np.zeros((p, p))
+        full[:, :q] = np.tril(self.panel, -1)
+        full += full.T
+        np.fill_diagonal(full, self.main_diagonal())
+        return full
+
+    def factor(self, ridge: np.ndarray | float = 0.0) -> "Cholesky | None":
+        """The factorization with `ridge` added to the diagonal, or None if that is singular."""
+        q = self.panel.shape[1]
+        diagonal = self.main_diagonal() + ridge
+        if not (diagonal > 0).all():
+            return None
+        complement = self.panel[:q].copy()
+        np.fill_diagonal(complement, diagonal[:q])
+        eliminated = self.panel[q:] / diagonal[q:, None]
+        if len(eliminated):
+            complement -= self.panel[q:].T @ eliminated
+        upper, failed = (
+            lapack.dpotrf(complement.T, overwrite_a=True, clean=False) if q else (complement, 0)
+        )
+        if failed or not np.isfinite(upper.diagonal()).all():
+            return None
+        return Cholesky(upper, eliminated, diagonal)
+
+    def stable_factor(self, ridge: np.ndarray | float = 0.0) -> "Cholesky":
+        """As `factor`, but with as much more ridge as rounding makes necessary."""
+        if factor := self.factor(ridge):
+            return factor
+        size = np.abs(self.main_diagonal())
+        size += _JITTERS[0] * size.max() + np.finfo(float).tiny
+        for jitter in _JITTERS:
+            if factor := self.factor(ridge + jitter * size):
+                return factor
+        raise np.linalg.LinAlgError("the information is not finite")
+
+
+@dataclass(frozen=True, eq=False)
+class Cholesky:
+    """The Cholesky factor of the Schur complement A − Bᵀdiag(d)⁻¹B, with diag(d)⁻¹B."""
+
+    upper: np.ndarray
+    eliminated: np.ndarray
+    diagonal: np.ndarray  # of the whole matrix
+
+    def solve(self, b: np.ndarray) -> np.ndarray:
+        q = len(self.upper)
+        top = lapack.dpotrs(self.upper, b[:q] - b[q:] @ self.eliminated)[0] if q else b[:0]
+        return np.concatenate([top, b[q:] / self.diagonal[q:] - self.eliminated @ top])
+
+    def inverse(self) -> Dense | Factored:
+        """Factored, if that takes less room than the whole matrix."""
+        p, q = len(self.diagonal), len(self.upper)
+        core = np.triu(lapack.dpotri(self.upper)[0]) if q else self.upper
+        core = core + np.triu(core, 1).T
+        if p == q:
+            return Dense(core)
+        own = np.concatenate([np.zeros(q), 1 / self.diagonal[q:]])
+        factored = Factored(own, np.vstack([np.eye(q), -self.eliminated]), core)
+        return factored if 3 * q < p else Dense(factored.matrix())
+
+    def smallest_pivot(self) -> float:
+        """The least share of a column's sum of squares that the columns before it leave."""
+        return float((self.upper.diagonal() ** 2 / self.diagonal[: len(self.upper)]).min(initial=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Inverse:
+    """The covariance multiple × curvature⁻¹. Its multiples share one factorization."""
+
+    curvature: Bordered
+    multiple: float = 1.0
+    known = True
+
+    def __matmul__(self, x: np.ndarray) -> np.ndarray:
+        return self.multiple * (self.curvature.inverse @ x)
+
+    def diagonal(self) -> np.ndarray:
+        return self.multiple * self.curvature.inverse.diagonal()
+
+    def entries(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.multiple * self.curvature.inverse.entries(rows, columns)
+
+    def part(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.multiple * self.curvature.inverse.part(rows, columns)
+
+    def times(self, factor: float) -> "Inverse":
+        return replace(self, multiple=self.multiple * factor)
+
+    def matrix(self) -> np.ndarray:
+        return self.explicit().matrix()
+
+    def explicit(self) -> Dense | Factored:
+        return self.curvature.inverse.times(self.multiple)
+
+
+def sandwich(bread: Bordered, meat: Bordered) -> Covariance:
+    """bread⁻¹ · meat · bread⁻¹. It stays factored if both have the same diagonal block."""
+    inverse = bread.inverse
+    if isinstance(inverse, Dense) or meat.panel.shape != bread.panel.shape:
+        product = inverse @ (inverse @ meat.matrix()).T
+        return Dense((product + product.T) / 2)
+    own, loadings, core = inverse.own, inverse.loadings, inverse.core
+    spread = meat @ loadings
+    inner = core @ (loadings.T @ spread) @ core
+    return Factored(
+        own**2 * meat.main_diagonal(),
+        np.hstack([loadings, own[:, None] * spread]),
+        np.block([[(inner + inner.T) / 2, core], [core, np.zeros_like(core)]]),
+    )

@@ -1,0 +1,107 @@
+"""The user's solver arguments, checked once against what the method can honour."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sgdglm._errors import SgdglmError, choose
+from sgdglm._fitting.methods import METHODS
+from sgdglm._fitting.options import COV_TYPES, DEFAULT_METHOD, DEFAULT_TOL, Options
+from sgdglm._rates.selectors import SELECTORS
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value.casefold() == "auto"
+
+
+def _count(name: str, value: Any) -> int | None:
+    if _is_auto(value):
+        return None
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
+        raise SgdglmError(f'{name} must be a whole number of 1 or more, or "auto"; got {value!r}.')
+    return int(value)
+
+
+def _positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
+        raise SgdglmError(f'{name} must be a positive number, or "auto"; got {value!r}.')
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise SgdglmError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def _rate(value: Any) -> tuple[Any, str | None]:
+    """The rate, and its kind."""
+    if _is_auto(value):
+        return None, None
+    if isinstance(value, str):
+        return choose("learning_rate", value.replace("_", "-"), SELECTORS), "selector"
+    if np.ndim(value) == 0:
+        return _positive("learning_rate", value), "number"
+    if np.ndim(value) != 2 or np.asarray(value).dtype.kind not in "fiu":
+        raise SgdglmError("learning_rate must be a number, a square matrix of numbers, or a name.")
+    return value, "matrix"
+
+
+def check_options(
+    *,
+    method: Any,
+    learning_rate: Any,
+    passes: Any,
+    batch_size: Any,
+    replace: Any,
+    standardize: Any,
+    start: Any,
+    cov_type: Any,
+    clustered: bool,
+    tol: Any,
+    seed: Any,
+) -> Options:
+    rate, kind = _rate(learning_rate)
+    method = choose("method", method, ["auto", *METHODS])
+    if method == "auto":
+        matrix = kind == "matrix" or (kind == "selector" and rate == "min-variance-matrix")
+        method = DEFAULT_METHOD if kind is None else "explicit" if matrix else "implicit"
+    if not isinstance(seed, Integral) or isinstance(seed, bool) or seed < 0:
+        raise SgdglmError(f"seed must be a whole number of 0 or more; got {seed!r}.")
+    options = Options(
+        method=method,
+        learning_rate=rate,
+        passes=_count("passes", passes),
+        batch_size=_count("batch_size", batch_size),
+        replace=flag("replace", replace),
+        standardize=flag("standardize", standardize),
+        start=start,
+        cov_type=choose("cov_type", cov_type, COV_TYPES),
+        clustered=clustered,
+        tol=DEFAULT_TOL if _is_auto(tol) else _positive("tol", tol),
+        seed=int(seed),
+    )
+
+    converges, rates = METHODS[method].certifies, METHODS[method].rates
+    if kind is not None and kind not in rates:
+        takes = "takes a number as its learning_rate" if rates else "learns its own learning_rate"
+        raise SgdglmError(f'method="{method}" {takes}. For a {kind}, use method="implicit".')
+    if options.replace and not METHODS[method].by_row:
+        raise SgdglmError(
+            f'method="{method}" uses each row once a pass, so replace=True can\'t apply.'
+        )
+    if not converges and not _is_auto(tol):
+        raise SgdglmError(
+            f'method="{method}" makes a fixed number of passes, so tol can\'t apply. '
+            'Set passes=, or use method="natural".'
+        )
+    if not converges and options.is_robust:
+        raise SgdglmError(
+            f'Robust and clustered errors need a fit that reaches the MLE, which method="{method}" '
+            'does not. Use method="natural".'
+        )
+    if clustered and options.cov_type in ("HC2", "HC3"):
+        raise SgdglmError(f'cluster= works with cov_type="HC0" or "HC1", not "{options.cov_type}".')
+    return options

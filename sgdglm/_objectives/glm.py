@@ -1,0 +1,124 @@
+"""The objective of a generalized linear model: half the deviance of one linear predictor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.block import Block
+from sgdglm._family import Family, Terms
+from sgdglm._objectives.objective import Detail, Scores, Separation, Step, Sums, Traits
+from sgdglm._sources.source import Batch, Source, add_fields
+
+
+@dataclass(frozen=True, eq=False)
+class RowLoss:
+    """A family at given coefficients of a block's columns. It is small enough to send anywhere."""
+
+    family: Family
+    coefficients: np.ndarray
+
+    def terms(self, block: Block) -> Terms:
+        return self.family.terms(block.eta(self.coefficients), block.y, block.weights)
+
+    def sums(self, detail: Detail, block: Block) -> Sums:
+        terms = self.terms(block)
+        gradient = block.transposed(terms.slope) if detail >= Detail.GRADIENT else None
+        information = None
+        if detail >= Detail.ROUGH_INFORMATION:
+            information = block.information(terms.weight, detail == Detail.ROUGH_INFORMATION)
+        return Sums(
+            terms.loss.sum(), terms.pearson.sum(), terms.weight.sum(), gradient, information
+        )
+
+    def information_times(self, v: np.ndarray, block: Block) -> np.ndarray:
+        weight = block.weights if self.family.is_linear else self.terms(block).weight
+        return block.transposed(weight * block.times(v))
+
+    def outer(self, block: Block) -> Bordered:
+        return block.information(self.terms(block).slope ** 2)
+
+    def scores(self, block: Block) -> Scores:
+        slope, places = self.terms(block).slope, np.arange(len(block.dense))
+        return Scores(places, block.dense * slope, block.columns, block.values * slope)
+
+
+@dataclass(frozen=True, eq=False)
+class Glm:
+    """A family on a source's columns. It alone converts between θ and a block's coefficients."""
+
+    source: Source
+    family: Family
+
+    @property
+    def size(self) -> int:
+        return self.source.layout.size
+
+    @cached_property
+    def traits(self) -> Traits:
+        family = self.family
+        return Traits(
+            linear=family.is_linear,
+            canonical=family.is_canonical,
+            smooth=family.link_function.unitless and not family.has_edge,
+            estimates_dispersion=family.estimates_dispersion,
+            errors_from=Detail.INFORMATION,
+            dense=self.source.layout.dense,
+        )
+
+    def on_blocks(self) -> "Glm":
+        """The same loss in the coordinates `to_block(theta)`, where a curvature keeps its form."""
+        return replace(self, source=replace(self.source, basis=self.source.basis.on_blocks()))
+
+    def to_block(self, theta: np.ndarray) -> np.ndarray:
+        factors = self.source.basis.factors
+        return theta if factors is None else factors.to_user(theta)
+
+    def from_block(self, gradient: np.ndarray) -> np.ndarray:
+        """A gradient on a block's columns, or each column of a matrix of them, as one on θ."""
+        factors = self.source.basis.factors
+        return gradient if factors is None else factors.pull_back(gradient)
+
+    def at(self, theta: np.ndarray) -> RowLoss:
+        return RowLoss(self.family, self.to_block(theta))
+
+    def _curvature(self, on_block: Bordered) -> Bordered:
+        if self.source.basis.factors is None:
+            return on_block
+        return Bordered.dense(self.from_block(self.from_block(on_block.matrix()).T))
+
+    def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
+        function = partial(self.at(theta).sums, detail)
+        total: Any = self.source.reduce(function, batch, combine=add_fields)
+        if total is None:  # a small batch of many small parts
+            diagonal = 0 if self.source.basis.expands else self.source.layout.diagonal
+            empty = Bordered.zeros(self.size, diagonal) if detail > Detail.GRADIENT else None
+            total = Sums(0.0, 0.0, 0.0, np.zeros(self.size), empty)
+        if total.gradient is None or self.source.basis.factors is None:
+            return total
+        information = total.information and self._curvature(total.information)
+        return total._replace(gradient=self.from_block(total.gradient), information=information)
+
+    def information_times(self, theta: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """XᵀWXv, in a sweep that never forms the matrix."""
+        function = partial(self.at(theta).information_times, self.to_block(v))
+        return self.from_block(self.source.reduce(function))
+
+    def after(self, step: Step) -> tuple[Sums, float]:
+        raise NotImplementedError
+
+    def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
+        raise NotImplementedError
+
+    def with_barrier(self, strength: float) -> "Glm | None":
+        raise NotImplementedError
+
+    def gradient_outer(self, theta: np.ndarray) -> Bordered:
+        return self._curvature(self.source.reduce(self.at(theta).outer))
+
+    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
+        assert self.source.basis.factors is None
+        return self.at(theta).scores
