@@ -129,9 +129,16 @@ class Block:
         return self._taken(self.coded.weights)
 
     @property
+    def frequencies(self) -> np.ndarray:
+        """How many times each row is repeated. The weights include this."""
+        return self._taken(self.coded.frequencies)
+
+    @property
     def trials(self) -> np.ndarray:
-        """As R counts them: cbind's totals, or else the weights."""
-        return self.weights if self.coded.trials is None else self._taken(self.coded.trials)
+        """As R counts them: cbind's totals, or else the weight of one repeat of the row."""
+        if self.coded.trials is not None:
+            return self._taken(self.coded.trials)
+        return self.weights if self.coded.frequencies is None else self.weights / self.frequencies
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ."""

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
-from sgdglm._objectives.objective import Objective, Scores
+from sgdglm._objectives.objective import Scored, Scores
 
 # The gradients held at once have about this many values. More clusters take more sweeps.
 _MOST_VALUES = 10_000_000
@@ -57,10 +56,10 @@ def _combine(first: Parts, second: Parts) -> Parts:
 
 
 def _block_gradients(
-    scores: Callable[[Block], Scores], size: int, clusters: range, block: Block
+    scores: Callable[[Block], Scores], size: int, way: int, clusters: range, block: Block
 ) -> Parts:
-    assert block.coded.cluster is not None
-    cluster = block.coded.cluster[block.rows].astype(np.int64) - clusters.start
+    assert block.coded.clusters is not None
+    cluster = block.coded.clusters[way].take(block.rows).astype(np.int64) - clusters.start
     inside = (cluster >= 0) & (cluster < len(clusters))
     rows = slice(None) if inside.all() else inside
     cluster, width = cluster[rows], size + 1  # a slot's column −1 takes the spare place
@@ -93,8 +92,8 @@ def _outer(parts: Parts, count: int, size: int) -> np.ndarray:
     return np.block([[dense.T @ dense, crossed.T], [crossed, square]])[np.ix_(back, back)]
 
 
-def cluster_outer(objective: Objective, theta: np.ndarray, count: int) -> Bordered:
-    """The sum for `count` clusters."""
+def cluster_outer(objective: Scored, theta: np.ndarray, way: int, count: int) -> np.ndarray:
+    """The sum over the `count` clusters whose codes are in row `way` of the rows' `clusters`."""
     source, size = objective.source, objective.size
     width = size
     if not source.basis.expands:
@@ -103,6 +102,6 @@ def cluster_outer(objective: Objective, theta: np.ndarray, count: int) -> Border
     step, total = max(1, _MOST_VALUES // max(width, 1)), np.zeros((size, size))
     for start in range(0, count, step):
         clusters = range(start, min(start + step, count))
-        function = partial(_block_gradients, objective.scores(theta), size, clusters)
+        function = partial(_block_gradients, objective.scores(theta), size, way, clusters)
         total += _outer(source.reduce(function, combine=_combine), len(clusters), size)
-    return Bordered.dense(total)
+    return total

@@ -48,7 +48,7 @@ class Run:
     sweeps: int = 0
     warm_ups: int = 0
     delay: float = 0.0
-    full_batch: bool = False
+    full_steps: int = 0  # steps on all the rows at once, apart from the last step of a fit
     widening: tuple[float, float] | None = None  # the least and most of width over the MLE's
 
 
@@ -81,6 +81,7 @@ class Estimate:
     warnings: list[str]
     information: Bordered | None = None  # at the optimum, from the methods that certify it
     runaway: np.ndarray | None = None  # where there is separation; see Separation.witness
+    absorbed: int = 0  # how many absorbed effects are identified
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
 
     @property
@@ -89,12 +90,13 @@ class Estimate:
 
     @property
     def df_resid(self) -> int:
-        return self.nobs - self.rank
+        return self.nobs - self.rank - self.absorbed
 
     @property
     def parameters(self) -> int:
         """How many the likelihood has, as R counts them for the AIC."""
-        return self.rank + (self.family.estimates_dispersion or self.theta_se is not None)
+        shape = self.family.estimates_dispersion or self.theta_se is not None
+        return self.rank + self.absorbed + shape
 
     def spread(self, values: np.ndarray, size: int, fill: float = np.nan) -> np.ndarray:
         """A vector in the working order, put in the formula's order."""

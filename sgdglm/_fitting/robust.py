@@ -2,19 +2,22 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import Bordered, sandwich
+from sgdglm._design.basis import user_variances
 from sgdglm._design.block import Block
-from sgdglm._design.model import CLUSTER
-from sgdglm._errors import SgdglmError, counted
+from sgdglm._design.model import CLUSTER, SECOND_CLUSTER
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._fitting.clusters import cluster_outer
-from sgdglm._fitting.estimate import STUDENT, Estimate
+from sgdglm._fitting.estimate import STUDENT, Estimate, Uncertainty
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.glm import Glm, RowLoss
-from sgdglm._objectives.objective import Objective
+from sgdglm._objectives.objective import Scored
 from sgdglm._sources.source import add_fields
 from sgdglm._sources.table import Opened
 
@@ -28,14 +31,12 @@ def _block_inflated(
     loss: RowLoss, inverse: Covariance, power: int, block: Block
 ) -> tuple[Bordered, int]:
     terms = loss.terms(block)
-    leverage = terms.weight * block.variances(inverse)
-    outer = block.information(terms.slope**2 / (1 - leverage) ** power)
+    leverage = terms.weight / block.frequencies * block.variances(inverse)
+    outer = block.information(terms.slope**2 / block.frequencies / (1 - leverage) ** power)
     return outer, int((leverage > _ALL_LEVERAGE).sum())
 
 
-def _inflated_outer(
-    objective: Objective, theta: np.ndarray, bread: Bordered, kind: str
-) -> Bordered:
+def _inflated_outer(objective: Scored, theta: np.ndarray, bread: Bordered, kind: str) -> Bordered:
     if not isinstance(objective, Glm):
         raise SgdglmError(f'{kind} needs leverages, which only a GLM has. Use cov_type="HC1".')
     function = partial(_block_inflated, objective.at(theta), bread.inverse, 1 + (kind == "HC3"))
@@ -48,35 +49,77 @@ def _inflated_outer(
     return outer
 
 
+class Sandwich(NamedTuple):
+    """What a robust covariance is made from, beside the estimates."""
+
+    objective: Scored
+    options: Options
+    spec: Spec  # for its clusters
+    nobs: int
+    rank: int  # K, in HC1's correction
+
+    def uncertainty(
+        self, theta: np.ndarray, bread: Bordered, plain: Uncertainty
+    ) -> tuple[Uncertainty, list[str]]:
+        """The robust uncertainty in place of the `plain` one, and any warnings."""
+        if not plain.covariance.known or len(theta) == 0:
+            return plain, []
+        if self.nobs <= self.rank:
+            raise SgdglmError("Robust errors need more rows than coefficients.")
+        kind = "HC0" if self.options.cov_type == "learning-rate" else self.options.cov_type
+        if self.options.clustered:
+            return self._clustered(theta, bread, kind)
+        if kind in ("HC2", "HC3"):
+            meat = _inflated_outer(self.objective, theta, bread, kind)
+        else:
+            meat = self.objective.gradient_outer(theta)
+        multiple = self.nobs / (self.nobs - self.rank) if kind == "HC1" else 1.0
+        covariance = sandwich(bread, meat).times(multiple)
+        return replace(plain, covariance=covariance, reason=f"Robust sandwich ({kind})."), []
+
+    def _clustered(
+        self, theta: np.ndarray, bread: Bordered, kind: str
+    ) -> tuple[Uncertainty, list[str]]:
+        """With two columns, V(a) + V(b) − V(a∩b), as in Cameron, Gelbach and Miller (2011)."""
+        counts = [len(ids) for ids in self.spec.clusters]
+        names = [
+            "the array given" if node.text in (CLUSTER, SECOND_CLUSTER) else repr(node.text)
+            for node in self.spec.model.clusters
+        ]
+        fewest, name = min(zip(counts, names, strict=False))
+        if fewest < 2:
+            raise SgdglmError(f"Clustered errors need two clusters or more, but {name} has one.")
+        meat = np.zeros((len(theta), len(theta)))
+        for way, (count, sign) in enumerate(zip(counts, (1, 1, -1), strict=False)):
+            meat += sign * cluster_outer(self.objective, theta, way, count)
+        multiple = fewest / (fewest - 1)
+        multiple *= (self.nobs - 1) / (self.nobs - self.rank) if kind == "HC1" else 1
+        sizes = " and ".join(f"{count:,}" for count in counts[: len(names)])
+        reason = f"Sandwich ({kind}) clustered by {' and '.join(names)}, with {sizes} clusters."
+        covariance = sandwich(bread, Bordered.dense(meat)).times(multiple)
+        few = f"There are only {fewest} clusters in {name}. With fewer than {_FEW_CLUSTERS}, "
+        warnings = [few + "clustered errors tend to be too small."] * (fewest < _FEW_CLUSTERS)
+        return Uncertainty(covariance, reason, STUDENT, fewest - 1), warnings
+
+
+def negative_variances(estimate: Estimate, spec: Spec, names: list[str]) -> list[str]:
+    """The warning, if two-way clustering has left some coefficients without a variance."""
+    if len(spec.model.clusters) < 2:
+        return []
+    negative = user_variances(estimate.basis, estimate.uncertainty.covariance) < 0
+    if not negative.any():
+        return []
+    return [
+        "Two-way clustering gives a negative variance, and so no interval, for "
+        f"{listed(names[k] for k in sorted(estimate.positions[negative]))}. Cluster by one column."
+    ]
+
+
 def with_sandwich(
-    estimate: Estimate, objective: Objective, options: Options, rows: Opened
+    estimate: Estimate, objective: Scored, options: Options, rows: Opened
 ) -> Estimate:
     """The estimate with the covariance that the options ask for."""
-    uncertainty, warnings = estimate.uncertainty, estimate.warnings
-    if not uncertainty.covariance.known or estimate.rank == 0:
-        return estimate
-    if estimate.df_resid == 0:
-        raise SgdglmError("Robust errors need more rows than coefficients.")
-    kind = "HC0" if options.cov_type == "learning-rate" else options.cov_type
     assert estimate.information is not None
-    bread, multiple, reason = estimate.information, 1.0, f"Robust sandwich ({kind})."
-    if rows.clusters is not None:
-        count, node = len(rows.clusters), rows.spec.model.cluster
-        name = "the array given" if node is None or node.text == CLUSTER else repr(node.text)
-        if count < 2:
-            raise SgdglmError(f"Clustered errors need two clusters or more, but {name} has one.")
-        meat, multiple = cluster_outer(objective, estimate.theta, count), count / (count - 1)
-        multiple *= (estimate.nobs - 1) / estimate.df_resid if kind == "HC1" else 1
-        reason = f"Sandwich ({kind}) clustered by {name}, with {count:,} clusters."
-        uncertainty = replace(uncertainty, distribution=STUDENT, df=count - 1)
-        if count < _FEW_CLUSTERS:
-            few = f"There are only {count} clusters in {name}. With fewer than {_FEW_CLUSTERS}, "
-            warnings = [*warnings, few + "clustered errors tend to be too small."]
-    elif kind in ("HC2", "HC3"):
-        meat = _inflated_outer(objective, estimate.theta, bread, kind)
-    else:
-        meat = objective.gradient_outer(estimate.theta)
-        multiple *= estimate.nobs / estimate.df_resid if kind == "HC1" else 1
-    covariance = sandwich(bread, meat).times(multiple)
-    uncertainty = replace(uncertainty, covariance=covariance, reason=reason)
-    return replace(estimate, uncertainty=uncertainty, warnings=warnings)
+    made = Sandwich(objective, options, rows.spec, estimate.nobs, estimate.rank)
+    found, warnings = made.uncertainty(estimate.theta, estimate.information, estimate.uncertainty)
+    return replace(estimate, uncertainty=found, warnings=[*estimate.warnings, *warnings])

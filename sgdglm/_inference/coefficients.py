@@ -33,7 +33,7 @@ def estimates(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
     size = len(fitted.spec.names)
     return (
         estimate.spread(estimate.basis.to_user(estimate.theta), size),
-        estimate.spread(np.sqrt(np.maximum(variances, 0)), size),
+        estimate.spread(np.sqrt(np.where(variances < 0, np.nan, variances)), size),
     )
 
 

@@ -23,7 +23,7 @@ _REDUNDANT = 1e-12
 # A covariance whose least eigenvalue is below this share of its greatest is singular.
 _SINGULAR = 1e-13
 # A region of more coefficients than this forms no matrix.
-_MOST_WHITENED = 2000
+_MOST_WHITENED = 100
 
 
 @dataclass(frozen=True)

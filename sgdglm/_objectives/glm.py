@@ -39,7 +39,7 @@ class RowLoss:
         return block.transposed(weight * block.times(v))
 
     def outer(self, block: Block) -> Bordered:
-        return block.information(self.terms(block).slope ** 2)
+        return block.information(self.terms(block).slope ** 2 / block.frequencies)
 
     def scores(self, block: Block) -> Scores:
         slope, places = self.terms(block).slope, np.arange(len(block.dense))

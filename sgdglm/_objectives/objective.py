@@ -78,8 +78,8 @@ class Scores(NamedTuple):
     values: np.ndarray
 
 
-class Objective(Protocol):
-    """A loss that is a sum over the rows of a source. All its results are in the coordinates θ."""
+class Scored(Protocol):
+    """A loss whose gradient is known row by row, which is all that a sandwich needs."""
 
     @property
     def source(self) -> Source: ...
@@ -90,6 +90,16 @@ class Objective(Protocol):
 
     @property
     def traits(self) -> Traits: ...
+
+    def gradient_outer(self, theta: np.ndarray) -> Bordered:
+        """The sum of each row's gradient times its transpose, as often as the row is repeated."""
+
+    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
+        """A function for the source's blocks."""
+
+
+class Objective(Scored, Protocol):
+    """A loss that is a sum over the rows of a source. All its results are in the coordinates θ."""
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         """Over a batch, which may be empty, or all rows. The batches' sums add up to the whole."""
@@ -106,9 +116,3 @@ class Objective(Protocol):
 
     def with_barrier(self, strength: float) -> "Objective | None":
         """With a term that keeps θ off the edge of its valid region; None if there is no edge."""
-
-    def gradient_outer(self, theta: np.ndarray) -> Bordered:
-        """The sum of each row's gradient times its transpose, as often as the row is repeated."""
-
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
-        """A function for the source's blocks."""

@@ -75,7 +75,7 @@ def plot_convergence(fitted: Fitted) -> Any:
     distances = run.distances or [run.distance]  # some methods measure it only at the end
     last = len(run.trace) - 1
     right.plot(range(last - len(distances) + 1, last + 1), distances, "o-", color=_OURS)
-    if fitted.options.converges:
+    if run.certifies:
         right.axhline(fitted.options.tol, color=_THEIRS, linestyle="--", label="tol")
         right.legend(frameon=False)
     right.set(ylabel="Distance to the MLE, in standard errors")

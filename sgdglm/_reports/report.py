@@ -259,7 +259,7 @@ def _notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
                 f"{name} has levels that look alike, such as {pair[0]!a} and {pair[1]!a}. "
                 "They are fitted apart, so recode them if they mean the same."
             )
-    if e.run.full_batch:
+    if e.run.full_steps:
         notes.append("The last steps were full-batch, because the data are tiny or a pass failed.")
     if fitted.sampled:
         notes.append(

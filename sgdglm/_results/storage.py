@@ -35,7 +35,7 @@ _OPTIONS = "method passes batch_size replace standardize cov_type clustered tol 
 _FIGURES = "nobs deviance null_deviance pearson dispersion llf theta_se grouped"
 _UNCERTAINTY = "covariance variances distribution df reason"
 _RUN = "method rate rate_origin passes converged distance trace distances sweeps warm_ups delay"
-_RUN += " full_batch widening"
+_RUN += " widening"
 _ROWS = "total dropped checksum rows_checksum"
 _MLE = "estimate se df failure"
 
@@ -157,7 +157,8 @@ def _write_estimate(estimate: Estimate) -> dict[str, Any]:
         "separated": estimate.separated,
         "witness": estimate.witness,
         "run": _taken(estimate.run, _RUN)
-        | {"rate": rate if isinstance(rate, float) else rate.matrix()},
+        | {"rate": rate if isinstance(rate, float) else rate.matrix()}
+        | {"full_batch": estimate.run.full_steps > 0},
         "warnings": estimate.warnings,
     }
 
@@ -183,7 +184,11 @@ def _read_estimate(record: Mapping[str, Any]) -> Estimate:
         standard=Basis(**_given(record["standard"], "center scale dense rotation")),
         theta=factors.to_user(record["coefficients"]),
         uncertainty=Uncertainty(**uncertainty),
-        run=Run(**run, certifies=METHODS[run["method"]].certifies),
+        run=Run(
+            **run,
+            full_steps=int(record["run"]["full_batch"]),
+            certifies=METHODS[run["method"]].certifies,
+        ),
         **_given(record, f"{_FIGURES} separated witness warnings"),
     )
 

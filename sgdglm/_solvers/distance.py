@@ -47,7 +47,7 @@ class Measured:
             trace=trace,
             distances=[*distances[:-1], self.distance],
             information=self.at.information,
-            full_batch=full_batch,
+            full_steps=int(full_batch),
         )
 
 

@@ -87,12 +87,12 @@ class Problem:
         return _LOSS_ROUNDING * abs(loss) + _TERM_ROUNDING * self.level
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class GlmProblem(Problem):
     """The problem of a plain GLM, which the row-by-row methods need."""
 
     objective: Glm
-    safe_eta: float  # one inside the link's domain
+    safe_eta: float = field(kw_only=True)  # one inside the link's domain
 
     @property
     def family(self) -> Family:
@@ -120,6 +120,6 @@ class Solution:
     trace: list[float]
     distances: list[float] = field(default_factory=list)
     information: Bordered | None = None  # from the methods that form it
-    full_batch: bool = False
+    full_steps: int = 0
     separation: Separation | None = None
     on_edge: bool = False  # whether the optimum is on the edge of the valid θ

@@ -44,5 +44,5 @@ def solve(problem: Problem, options: Options) -> tuple[Solution, Run]:
         trace=[2 * problem.at_start.loss, *solution.trace],
         certifies=True,
         distances=solution.distances,
-        full_batch=solution.full_batch,
+        full_steps=solution.full_steps,
     )

@@ -142,7 +142,7 @@ class Task:
             distances=solution.distances,
             warm_ups=self.warm_ups,
             delay=delay,
-            full_batch=solution.full_batch,
+            full_steps=solution.full_steps,
             widening=widening,
         )
         return Outcome(self.problem.source.basis, solution, uncertainty, run)
