@@ -8,10 +8,10 @@ from typing import Any, ParamSpec
 
 import pandas as pd
 
-from sgdglm._errors import SgdglmError, unknown
+from sgdglm._errors import SgdglmError
 from sgdglm._inference import deviance
 from sgdglm._results import storage
-from sgdglm._results.call import callers_names, run
+from sgdglm._results.call import callers_names, run, unknown_option
 from sgdglm._results.fit import Fit
 
 P = ParamSpec("P")
@@ -24,7 +24,7 @@ def _naming_the_nearest(function: Callable[P, Fit]) -> Callable[P, Fit]:
     @wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Fit:
         for name in kwargs.keys() - known.keys():
-            raise unknown("option", name, known)
+            raise unknown_option(name, known)
         return function(*args, **kwargs)
 
     return checked
@@ -37,7 +37,9 @@ def sgdglm(
     family: Any = "gaussian",
     *,
     link: str | None = None,
+    zero: str | None = None,
     weights: Any = None,
+    freq_weights: Any = None,
     offset: Any = None,
     subset: Any = None,
     read_options: Mapping[str, Any] | None = None,
@@ -58,16 +60,21 @@ def sgdglm(
 
     Args:
         formula: The model, as in R: `"y ~ x + factor(g) + offset(log(t))"`. It may call your own
-            functions, so a formula is code.
+            functions, so a formula is code. Factors after a bar, as in `"y ~ x | firm + year"`,
+            are absorbed, and may have millions of levels.
         data: A pandas, polars or Dask frame, an Arrow table, a dict of arrays, or the path, folder
             or glob of CSV or Parquet files.
         family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson
             or negative_binomial; a value from `families`; or a statsmodels family.
         link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The
             default is R's.
+        zero: The terms of a two-part model's zero part, as in `"~ a + b"`. By default they are the
+            formula's, without its offset.
         weights: R's prior weights: a column's name, or an array.
+        freq_weights: How many times each row occurred: a column's name, or an array. The fit is
+            that of the repeated rows.
         offset: A known part of the linear predictor: a column's name, or an array.
-        subset: The rows to use: a boolean mask, or a pandas query.
+        subset: The rows to use: a boolean mask, or a pandas query, which is code too.
         read_options: For a CSV file, a dict of `sep`, `decimal`, `encoding`, `skip` and `na`.
         method: natural, implicit, explicit, averaged, adagrad or svrg. `"auto"` is natural; given
             a scalar rate it is implicit, and given a matrix, explicit.
@@ -80,7 +87,8 @@ def sgdglm(
         standardize: Whether the learning rate is on standardized columns.
         start: Starting coefficients, as an array or a Series.
         cov_type: `"learning-rate"`, or a sandwich: HC0, HC1, HC2 or HC3.
-        cluster: The column to cluster the standard errors by.
+        cluster: What to cluster the standard errors by: a column's name or an array, or a list of
+            two for two-way clusters.
         tol: How near to the MLE natural and svrg must come, in standard errors; 0.01 by default.
         seed: The seed of the rows' random order.
         progress: Show a progress bar. `"auto"` does so for slow fits, in a terminal or a notebook.

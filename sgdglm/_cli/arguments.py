@@ -67,11 +67,18 @@ def for_fitting() -> argparse.ArgumentParser:
     add("--link", help="identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt")
     add("--theta", type=float, help="the negative binomial's shape (default: estimated)")
     add("--power", type=float, help="the Tweedie's variance power")
+    add("--zero", metavar="TERMS", help='the terms of the zero part, such as "~ a + b"')
     add("--weights", metavar="COLUMN", help="prior weights")
+    add("--freq-weights", metavar="COLUMN", help="how many times each row occurred")
     add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
     add("--subset", metavar="QUERY", help='the rows to use, such as "year >= 2020"')
     add("--cov-type", default="learning-rate", metavar="TYPE", help="robust errors: HC0 to HC3")
-    add("--cluster", metavar="COLUMN", help="cluster the standard errors by this column")
+    add(
+        "--cluster",
+        action="append",
+        metavar="COLUMN",
+        help="cluster the standard errors by this column; give it twice for two-way clusters",
+    )
 
     add = parser.add_argument_group("optimizer (nothing here needs setting)").add_argument
     auto: dict[str, Any] = {"default": "auto", "type": _number_or_word}

@@ -2,15 +2,24 @@
 
 import os
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.model import CLUSTER, OFFSET, SUBSET, WEIGHTS, bind
-from sgdglm._errors import SgdglmError, caller
+from sgdglm._design.model import (
+    CLUSTER,
+    FREQUENCIES,
+    OFFSET,
+    SECOND_CLUSTER,
+    SUBSET,
+    WEIGHTS,
+    Model,
+    bind,
+)
+from sgdglm._errors import SgdglmError, caller, unknown
 from sgdglm._family import resolve
 from sgdglm._fitting.checks import check_options
 from sgdglm._fitting.fit_model import fit_model
@@ -19,8 +28,16 @@ from sgdglm._fitting.methods import METHODS
 from sgdglm._inference.handle import Handle
 from sgdglm._results.progress import showing
 
-# The arguments that name a column or give its values, and what a column of given values is called.
-BY_ROW = {"weights": WEIGHTS, "offset": OFFSET, "cluster": CLUSTER, "subset": SUBSET}
+# Some arguments may give a value for each row in place of a column's name. The values then become
+# a column under one of these stand-in names.
+STAND_INS = {
+    WEIGHTS: "weights",
+    FREQUENCIES: "freq_weights",
+    OFFSET: "offset",
+    SUBSET: "subset",
+    CLUSTER: "cluster",
+    SECOND_CLUSTER: "cluster",
+}
 SOLVER_OPTIONS = ["method", "learning_rate", "passes", "batch_size", "replace", "standardize"]
 SOLVER_OPTIONS += ["start", "cov_type", "tol", "seed"]
 
@@ -31,6 +48,67 @@ def callers_names() -> Mapping[str, Any]:
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 
+def unknown_option(name: str, known: Iterable[str]) -> SgdglmError:
+    if name == "exposure":
+        return SgdglmError(
+            "There is no exposure=. Put its log in the formula, as in "
+            "'claims ~ x + offset(log(exposure))'."
+        )
+    return unknown("option", name, known)
+
+
+def _clusters(value: Any, data: Any) -> list[Any]:
+    """Each way of clustering, as a column's name or as labels. A list may hold ways or labels."""
+    if isinstance(value, pd.DataFrame):
+        ways = [column for _, column in value.items()]
+    elif isinstance(value, np.ndarray) and value.ndim == 2:
+        ways = list(value.T)
+    elif isinstance(value, list | tuple) and _lists_ways(value, data):
+        ways = list(value)
+    else:
+        return [] if value is None else [value]
+    if len(ways) not in (1, 2):
+        raise SgdglmError(f"cluster takes one column or two; got {len(ways)}.")
+    return ways
+
+
+def _lists_ways(items: Any, data: Any) -> bool:
+    if len(items) <= 2:
+        return all(isinstance(item, str) or hasattr(item, "__len__") for item in items)
+    columns = data.columns if isinstance(data, pd.DataFrame) else ()
+    return len({item for item in items if isinstance(item, str) and item in columns}) == len(items)
+
+
+def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The column that each by-row argument means, and the values that were given for some."""
+    arrays = {}
+
+    def column(value: Any, stand_in: str) -> str | None:
+        if value is None or isinstance(value, str):
+            return value
+        try:
+            arrays[stand_in] = np.asarray(value) if isinstance(value, list | tuple) else value
+        except ValueError as error:
+            raise SgdglmError(f"{STAND_INS[stand_in]}= must have one value a row.") from error
+        return stand_in
+
+    columns: dict[str, Any] = {
+        STAND_INS[stand_in]: column(arguments[STAND_INS[stand_in]], stand_in)
+        for stand_in in (WEIGHTS, FREQUENCIES, OFFSET, SUBSET)
+    }
+    ways = _clusters(arguments["cluster"], arguments["data"])
+    columns["cluster"] = list(map(column, ways, (CLUSTER, SECOND_CLUSTER))) or None
+    return columns, arrays
+
+
+def columns_by_role(model: Model) -> dict[str, Any]:
+    """The by-row arguments that `bind` was given for this model."""
+    offset = next((node for node in model.offsets if node.kind == "column"), None)
+    nodes = {"weights": model.weights, "freq_weights": model.frequencies, "offset": offset}
+    columns = {role: node and node.value for role, node in nodes.items()}
+    return columns | {"subset": model.subset, "cluster": [n.value for n in model.clusters] or None}
+
+
 def run(
     arguments: Mapping[str, Any], namespace: Mapping[str, Any], guess: pd.Series | None = None
 ) -> tuple[Fitted, Handle]:
@@ -38,16 +116,13 @@ def run(
     family = resolve(arguments["family"], arguments["link"])
     solver = {name: arguments[name] for name in SOLVER_OPTIONS}
     options = check_options(clustered=arguments["cluster"] is not None, **solver)
-    columns, arrays = {}, {}
-    for role, stand_in in BY_ROW.items():
-        value = columns[role] = arguments[role]
-        if value is not None and not isinstance(value, str):
-            columns[role] = stand_in
-            arrays[stand_in] = np.asarray(value) if isinstance(value, list | tuple) else value
+    columns, arrays = _columns_and_arrays(arguments)
     handle = Handle(arguments["data"], arrays, arguments["read_options"])
     with showing(arguments["progress"]) as progress:
         table = handle.table()
-        model = bind(arguments["formula"], table.columns, namespace, **columns)
+        model = bind(
+            arguments["formula"], table.columns, namespace, zero=arguments["zero"], **columns
+        )
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, model, family, options, progress, guess)
@@ -59,7 +134,7 @@ def handle_on(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> Handle:
     is_path = isinstance(data, str | os.PathLike | list | tuple)
     handle = Handle(data, arrays, fitted.read_options if is_path else None)
     needed = fitted.spec.model.columns()
-    for role, stand_in in BY_ROW.items():
+    for stand_in, role in STAND_INS.items():
         if stand_in in needed and stand_in not in handle.table().columns:
             raise SgdglmError(
                 f"The fit's {role}= was an array, which a saved fit does not keep. Add it to the "

@@ -240,6 +240,8 @@ class Fit:
         Args:
             formula: A dot stands for that side of the old formula, as in `". ~ . + x"`. Rows that
                 lacked a column stay out when the column is dropped, so that `anova` can compare.
+                Absorbed factors come with the dot; `". ~ . | . + year"` adds one, and
+                `". ~ . | 0"` removes them all.
             **changes: Any of `sgdglm()`'s other arguments. A saved fit needs `data`.
         """
         handle = self._rows(changes.get("data"))

@@ -1,0 +1,100 @@
+"""The formulas that `update` takes, in which a dot stands for that part of the old one."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from sgdglm._design.model import Model
+from sgdglm._design.syntax import Node, parse
+from sgdglm._design.terms import Term, absorbed_factors, expand, split_at_bar
+from sgdglm._errors import SgdglmError, unknown
+
+# A dot that stands alone. Quoted text is matched too, so that a dot inside it is passed over.
+_DOT = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.)\]])(\.)(?![\w.])""")
+
+
+def _typed(node: Node) -> str:
+    """A variable as one would type it. A name that reads as anything else needs backticks."""
+    if node.kind not in ("column", "name"):
+        return node.text
+    with suppress(SgdglmError):
+        if node.value != "." and parse(f"~ {node.value}")[1][:2] == ("name", node.value):
+            return str(node.value)
+    return f"Q({node.value!r})" if "`" in node.value else f"`{node.value}`"
+
+
+def _terms(
+    terms: Iterable[Term], variables: Mapping[str, Node], offsets: Iterable[Node], intercept: bool
+) -> str:
+    parts = [":".join(_typed(variables[name]) for name in term) for term in terms]
+    parts += [node.text for node in offsets if node.kind != "column"]
+    return (" + ".join(parts) or "1") + ("" if intercept else " - 1")
+
+
+def _filled(text: str, old: str) -> str:
+    return _DOT.sub(lambda match: old if match[1] else match[0], text)
+
+
+def _has_dot(node: Node) -> bool:
+    return _filled(node.text, "") != node.text
+
+
+def _new_terms(right: Node, old: str, offsets: Iterable[Node]) -> str:
+    """Offsets come with the dot, but stand outside it, since `. * z` must not cross them."""
+    kept = [node.text for node in offsets if node.kind != "column" and _has_dot(right)]
+    new = expand(parse(f"~ {' + '.join([*kept, _filled(right.text, f'({old})')])}")[1], [])
+    return _terms(new.terms, new.variables, new.offsets, new.intercept)
+
+
+def _new_factors(model: Model, after_bar: Node) -> list[str]:
+    """The absorbed factors, after those that `after_bar` adds and takes away. 0 stands for none."""
+    old = {factor.name: factor.parts for factor in model.absorbed}
+    signs, parts = ("+", (after_bar,))
+    if after_bar.kind == "sum" or (after_bar.kind == "prefix" and after_bar.value == "-"):
+        signs, parts = after_bar.value, after_bar.args
+    factors: dict[frozenset[str], str] = {}
+    for sign, part in zip(signs, parts, strict=True):
+        named = old if part.text == "." else {} if part.text == "0" else absorbed_factors(part)
+        for name, nodes in named.items():
+            typed = [_typed(node) for node in nodes]
+            joint = ":" if name == ":".join(node.text.strip("`") for node in nodes) else "^"
+            if sign == "+":
+                factors.setdefault(frozenset(typed), joint.join(typed))
+            elif factors.pop(frozenset(typed), None) is None:
+                raise unknown("absorbed factor", name, old)
+    return list(factors.values())
+
+
+def _text(name: str, value: Any, example: str) -> str:
+    if not isinstance(value, str):
+        raise SgdglmError(f"{name} must be a string such as {example!r}; got {type(value)}.")
+    return value
+
+
+def updated_formula(model: Model, formula: Any) -> str:
+    """As in R. Without a bar, the absorbed factors come with the dot on the right."""
+    left, right = parse(_text("The formula", formula, ". ~ . + x"))
+    right, after_bar = split_at_bar(right)
+    response = parse(model.formula)[0]
+    assert response is not None
+    new_left = response.text
+    if left is not None and left.text != ".":
+        simple = response.kind in ("name", "call", "group")
+        new_left = _filled(left.text, response.text if simple else f"({response.text})")
+    old = _terms(model.terms, model.variables, (), model.spans_constant)
+    if after_bar is None:
+        after_bar = parse("~ ." if _has_dot(right) else "~ 0")[1]
+    factors = " + ".join(_new_factors(model, after_bar))
+    return f"{new_left} ~ {_new_terms(right, old, model.offsets)}" + (factors and f" | {factors}")
+
+
+def updated_zero(model: Model, zero: Any) -> str:
+    """A dot stands for the zero part's terms, which by default are the formula's."""
+    zero = _text("zero", zero, "~ . + x")
+    left, right = parse(zero if "~" in zero else f"~ {zero}")
+    if not _has_dot(right) or (left is not None and left.text != "."):
+        return zero
+    part = model.zero or model
+    old = _terms(part.terms, model.variables, (), part.intercept)
+    return f"~ {_new_terms(right, old, model.zero_offsets)}"
