@@ -1,0 +1,60 @@
+"""What a fit keeps of its rows, beside its estimates and information, so that more can be added."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sgdglm._algebra.curvature import Bordered
+
+
+class MeanRows(NamedTuple):
+    """The rows that a separation fits perfectly, as one mean row for each group of them.
+
+    A quadratic can't stand for such rows: at their infinite estimate it is flat.
+    """
+
+    design: csr_array  # a line for each group, in the working coordinates
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+
+
+class Drift(NamedTuple):
+    """Running sums of how far θ has moved since each part's quadratic was formed."""
+
+    lag: np.ndarray  # Σ H_b(θ − θ_b), over the parts b
+    spread: float  # Σ (θ − θ_b)ᵀH_b(θ − θ_b)
+    shortfall: np.ndarray  # for each column, the gradient that its own rows' quadratics miss
+    whole: float  # the same for all the rows together, squared by the metric of the information
+
+
+class Change(NamedTuple):
+    """The test that the newest rows have the same coefficients as those before them."""
+
+    statistic: float  # χ², or F where the dispersion is estimated
+    df: int
+    pvalue: float
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Sums over all the parts that a fit has seen. None of them grows with the number of rows.
+
+    Vectors and matrices are in the estimate's working coordinates. A number that a file of format 1
+    doesn't hold is NaN.
+    """
+
+    weight: float  # the sum of the prior weights
+    null_intercept: float
+    null_information: float  # on that intercept
+    gap: np.ndarray  # θ minus the optimum of the loss that was minimized, to first order
+    parts: int = 1
+    newest: int = 0  # the rows in the last part that was added
+    steps: int = 0  # taken by a row-by-row descent; 0 stands for those of a first fit
+    meat: Bordered | None = None  # of an HC0 or HC1 sandwich
+    aliases: csr_array | None = None  # each aliased column, as a mix of the working columns
+    perfect: MeanRows | None = None
+    drift: Drift | None = None
+    change: Change | None = None
