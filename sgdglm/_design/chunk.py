@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sgdglm._design.across import looks_across_rows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.functions import is_ordered
+from sgdglm._design.factors import is_ordered
 from sgdglm._design.ids import IdPile, Ids, encode_ids, paired
 from sgdglm._design.levels import Levels, encode
 from sgdglm._design.model import (
@@ -354,7 +355,7 @@ def _survey(
         across_rows=frozenset(
             found.nodes[name].text
             for name, value in found.values.items()
-            if scope.looks_across_rows(found.nodes[name], value)
+            if looks_across_rows(scope, found.nodes[name], value)
         ),
         checksum=_checksum([which, *checksums.values()]),
         rows_checksum=_checksum([which, outcome[RESPONSE], weighting]),

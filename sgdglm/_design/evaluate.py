@@ -1,16 +1,20 @@
 """Work out a bound expression on the rows of one data frame."""
 
-from collections.abc import Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.functions import CONSTANTS, FUNCTIONS, OPERATORS
+from sgdglm._design.contrasts import call_contrast
+from sgdglm._design.decimals import as_written
+from sgdglm._design.functions import CONSTANTS, FUNCTIONS
 from sgdglm._design.model import Model, columns_of
-from sgdglm._design.syntax import Node
+from sgdglm._design.operators import OPERATORS
+from sgdglm._design.syntax import COMPARISONS, Node
 from sgdglm._design.transforms import TRANSFORMS, Sketch, Transform
 from sgdglm._design.values import Factor, aligned, kind_of, logical, missing, numbers, series
 from sgdglm._errors import SgdglmError, unknown
@@ -18,8 +22,9 @@ from sgdglm._errors import SgdglmError, unknown
 # Python functions that are there to deal with missing values, and so may return something for them.
 _HANDLE_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
-# Rows on which a Python function is tried again, to see whether it looks at other rows.
-_TRIAL_ROWS = 50
+# Operators and functions whose result jumps at a threshold, which a float32 must not miss.
+_STEPS = {*COMPARISONS, "%in%", "not in", "%%", "%/%", "cut", "sign", "round", "signif", "floor"}
+_STEPS |= {"ceiling", "trunc", "as.integer", "np.floor", "np.ceil", "np.trunc", "np.rint"}
 
 
 @contextmanager
@@ -41,11 +46,12 @@ def calls_python(node: Node) -> bool:
 
 @dataclass
 class Scope:
-    """`arrays` are columns that the caller gave beside the frame."""
+    """A model and one frame of rows. `arrays` are columns that the caller gave beside the frame."""
 
     model: Model
     data: pd.DataFrame
     arrays: Mapping[str, Any] = field(default_factory=dict)
+    decimal: bool = False  # whether float32 values are read as the decimals that they stand for
 
     def column(self, name: str) -> pd.Series:
         if name in self.arrays:
@@ -74,6 +80,27 @@ class Scope:
             return aligned(value, pd.RangeIndex(len(self.data)), "it")
 
     def evaluate(self, node: Node) -> Any:
+        if self.decimal:
+            value = self._evaluate(node)
+            is_leaf = (
+                node.kind in ("column", "context", "literal") or node.text in self.model.learnt
+            )
+            return _as_written(value) if is_leaf else value
+        return self._for(node)._evaluate(node)
+
+    def _for(self, node: Node) -> "Scope":
+        """The scope in which to work out a node: a decimal one, if it tests a float32 column."""
+        name = node.args[0].value if node.kind == "call" else node.value
+        if self.decimal or not node.args:
+            return self
+        by_row = node.kind == "call" and isinstance(self.model.context.get(name), np.ufunc)
+        if name in _STEPS or (node.kind == "call" and not by_row):
+            types = (str(self.column(column).dtype).lower() for column in columns_of(node))
+            if any(kind in ("float32", "float[pyarrow]") for kind in types):
+                return replace(self, decimal=True)
+        return self
+
+    def _evaluate(self, node: Node) -> Any:
         kind, args = node.kind, node.args
         if kind in ("literal", "constant"):
             return node.value if kind == "literal" else CONSTANTS[node.value]
@@ -85,7 +112,7 @@ class Scope:
             return self.transformed(node)
         if kind == "function":
             positional, named = self.arguments(args)
-            return FUNCTIONS[node.value](*positional, **named)
+            return _call_as_r(FUNCTIONS[node.value], positional, named)
         if kind == "call":
             return self.call(node)
         values = [self.evaluate(argument) for argument in args]
@@ -124,7 +151,7 @@ class Scope:
         if any(self.reads_rows(option) for option in options):
             raise SgdglmError("it takes one column")
         positional, named = self.arguments(options)
-        return TRANSFORMS[node.value](*positional, **named)
+        return _call_as_r(TRANSFORMS[node.value], positional, named)
 
     def transformed(self, node: Node) -> Any:
         transform, state = self.transform(node), self.model.learnt[node.text]
@@ -148,7 +175,7 @@ class Scope:
 
     def sketch(self, node: Node, seed: int) -> Sketch:
         with blaming(node):
-            transform, x = self.transform(node), self.subject(node)
+            transform, x = self.transform(node), self._for(node).subject(node)
             # An infinite value is reported later, if its row is one that the fit uses.
             known, counts = np.isfinite(x), None
             if self.model.frequencies is not None:
@@ -162,6 +189,8 @@ class Scope:
         """Call Python. The result is missing where its inputs are: NaN > 1 is not False."""
         function = self.evaluate(node.args[0])
         positional, named = self.arguments(node.args[1:])
+        if isinstance(function, type) and node.text.startswith("contr."):
+            return call_contrast(function, positional, named)
         result = function(
             *map(_for_python, positional), **{k: _for_python(v) for k, v in named.items()}
         )
@@ -180,25 +209,45 @@ class Scope:
             return logical(numbers(result) == 1, absent | missing(result))
         return series(result).mask(absent)
 
-    def looks_across_rows(self, node: Node, value: Any) -> bool:
-        """Whether a row's value changes with the other rows, as that of x - x.mean() does."""
-        if not calls_python(node) or len(self.data) < 4:
-            return False
-        rows = slice(1, min(len(self.data) // 2, _TRIAL_ROWS) + 1)
-        try:
-            part = Scope(self.model, self.data.iloc[rows]).variable(node)
-        except SgdglmError:
-            return True
-        if np.ndim(value) == 2 or kind_of(value) in ("number", "logical"):
-            return not np.allclose(numbers(part), numbers(value)[rows], 1e-9, 0, equal_nan=True)
-        return list(map(str, series(part))) != list(map(str, series(value).iloc[rows]))
-
 
 def _subject(node: Node) -> Node:
     """The argument that a transform works on."""
     if not node.args:
         raise SgdglmError("it takes one column")
     return next((a for a in node.args if a.kind == "keyword" and a.value == "x"), node.args[0])
+
+
+def _call_as_r(function: Callable[..., Any], positional: list[Any], named: dict[str, Any]) -> Any:
+    """R matches named arguments first, even by the start of a name, and then the rest in order."""
+    if not named:
+        return function(*positional)
+    parameters = inspect.signature(function).parameters.values()
+    known = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    matched = {}
+    for key, value in named.items():
+        longer = [name for name in known if name.startswith(key)]
+        name = longer[0] if key not in known and len(longer) == 1 else key
+        if name not in known and all(p.kind != p.VAR_KEYWORD for p in parameters):
+            raise unknown("argument", key, [name.strip("_").replace("_", ".") for name in known])
+        matched[name] = value
+    if any(p.kind == p.VAR_POSITIONAL for p in parameters):
+        return function(*positional, **matched)
+    free = [
+        p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD and p.name not in matched
+    ]
+    if len(positional) > len(free):
+        raise SgdglmError("it has too many arguments")
+    return function(**dict(zip(free, positional, strict=False)), **matched)
+
+
+def _as_written(value: Any) -> Any:
+    is_float = isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
+    if isinstance(value, list):
+        return list(map(_as_written, value))
+    if not is_float:
+        return value
+    written = as_written(numbers(value))
+    return pd.Series(written, value.index) if isinstance(value, pd.Series) else written[()]
 
 
 def _for_python(value: Any, vector: bool = False) -> Any:

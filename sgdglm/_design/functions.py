@@ -1,173 +1,98 @@
-"""R's operators and functions that work row by row. Missing values pass through as in R."""
+"""R's functions that work row by row, and its constants. Missing values pass through as in R."""
 
-import operator
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, reduce
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from sgdglm._design.values import (
-    Factor,
-    is_whole,
-    keep_whole,
-    kind_of,
-    logical,
-    missing,
-    numbers,
-    series,
-)
+from sgdglm._design.decimals import round_, signif
+from sgdglm._design.factors import Made, contrasted, factor, relevel
+from sgdglm._design.operators import OPERATORS, arithmetic, check_length, negated, sequence
+from sgdglm._design.text import TEXT_FUNCTIONS, as_character, by_label, is_single, spelt
+from sgdglm._design.values import is_whole, keep_whole, kind_of, missing, numbers, series
 from sgdglm._errors import SgdglmError
 
-_DIGITS = range(3, 18)  # R labels breaks with three digits, or as many more as tell them apart
 _EPOCH = pd.Timestamp(0, tz="UTC")
-_LONGEST_SEQUENCE = 1_000_000  # so that a slip such as 1:1e10 doesn't fill the memory
-
-
-class Ordered(Factor):
-    """A factor whose levels rank: one that `ordered()` made."""
-
-
-def is_ordered(value: Any) -> bool:
-    return isinstance(value, Ordered) or bool(getattr(series(value).dtype, "ordered", False))
-
-
-def _arithmetic(function: Callable[..., Any], *operands: Any) -> Any:
-    if any(kind_of(x) == "date" for x in operands if isinstance(x, pd.Series)):
-        return function(*operands)
-    result = function(*map(numbers, operands))
-    whole = function is not np.divide and all(map(is_whole, operands))
-    return keep_whole(result) if whole else result
-
-
-def _comparable(value: Any) -> tuple[Any, str]:
-    """The value without its factor wrapping, and whether it holds numbers, text or dates."""
-    value = value.values if isinstance(value, Factor) else value
-    categorical = isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
-    kind = kind_of(series(value).cat.categories if categorical else value)
-    if kind in ("number", "logical") and not categorical:
-        return numbers(value), "number"
-    return (series(value) if np.ndim(value) else value), kind.replace("logical", "number")
-
-
-def _refuse_mismatch(left: Any, right: Any, *kinds: str) -> None:
-    if set(kinds) == {"number", "text"} and not (missing(left).all() or missing(right).all()):
-        raise SgdglmError("it compares numbers with text, which are never equal")
-
-
-def _compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    (left, left_kind), (right, right_kind) = _comparable(left), _comparable(right)
-    _refuse_mismatch(left, right, left_kind, right_kind)
-    truth = function(left, right)
-    truth = truth.fillna(False) if isinstance(truth, pd.Series) else truth
-    return logical(truth, missing(left) | missing(right))
-
-
-def _within(value: Any, choices: Any) -> np.ndarray:
-    (value, kind), (choices, wanted) = _comparable(value), _comparable(choices)
-    _refuse_mismatch(value, choices, kind, wanted)
-    return series(value).isin(np.atleast_1d(choices)).to_numpy(dtype=bool)
-
-
-def _connect(decisive: bool, left: Any, right: Any) -> Any:
-    """& is false, and | true, when either side is, even if the other is missing."""
-    a, b = numbers(left), numbers(right)
-    decided = ((a != 0) == decisive) & ~np.isnan(a) | ((b != 0) == decisive) & ~np.isnan(b)
-    return logical(decided == decisive, ~decided & np.isnan(a + b))
-
-
-def _not(value: Any) -> Any:
-    return logical(numbers(value) == 0, missing(value))
+_TRUTHS = dict.fromkeys(("TRUE", "true", "True", "T"), 1.0)
+_TRUTHS |= dict.fromkeys(("FALSE", "false", "False", "F"), 0.0)
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
-    test = numbers(test)
-    if all(kind_of(branch) in ("number", "logical") for branch in (yes, no)):
+    test, kinds = numbers(test), [kind_of(branch) for branch in (yes, no)]
+    if set(kinds) <= {"number", "logical"}:
         chosen = np.where(np.isnan(test), np.nan, np.where(test != 0, numbers(yes), numbers(no)))
-        return keep_whole(chosen) if is_whole(yes) and is_whole(no) else chosen
-    yes, no = (series(branch).to_numpy(dtype=object) for branch in (yes, no))
+        whole = [is_whole(x) or (is_single(x) and missing(x)) for x in (yes, no)]
+        return keep_whole(chosen) if all(whole) else chosen
+    if "text" in kinds:  # as in R, the other branch becomes text too
+        yes, no = as_character(yes), as_character(no)
+    yes, no = (series([x] if is_single(x) else x).to_numpy(dtype=object) for x in (yes, no))
     return pd.Series(np.where(test != 0, yes, no), dtype=object).mask(np.isnan(test))
 
 
-def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Factor:
-    factor = x if isinstance(x, Factor) else Factor(series(x))
-    if ordered:
-        factor = Ordered(factor.values, factor.reference, factor.contrast)
-    if levels is None:
-        if labels is not None:
-            raise SgdglmError("labels= needs levels= beside it")
-        return factor
-    levels = pd.Index(np.atleast_1d(levels).tolist(), dtype=object)
-    codes = levels.get_indexer(factor.values.astype(object))
-    coded = pd.Categorical.from_codes(codes, list(levels if labels is None else labels), ordered)
-    return replace(factor, values=pd.Series(coded))
-
-
-def _contrasted(x: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:
-    return replace(_factor(x, levels), contrast=contrasts)
-
-
-def _relevel(x: Any, ref: Any) -> Factor:
-    return replace(_factor(x), reference=ref)
-
-
-def cut_at(x: Any, breaks: Any, labels: Any, right: bool, include_lowest: bool) -> Any:
-    breaks, x = np.sort(numbers(breaks)), numbers(x)
-    codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
-    if include_lowest:
-        codes[x == breaks[0 if right else -1]] = 0 if right else len(breaks) - 2
-    codes[(codes > len(breaks) - 2) | np.isnan(x)] = -1
-    if labels is False:
-        return keep_whole(np.where(codes < 0, np.nan, codes + 1))
-    if labels is None:
-        labels = _interval_labels(breaks, right, include_lowest)
-    if len(labels) != len(breaks) - 1:
-        raise SgdglmError(f"it has {len(breaks) - 1} intervals but {len(labels)} labels")
-    return Factor(pd.Series(pd.Categorical.from_codes(codes, list(labels))))
-
-
-def _interval_labels(breaks: np.ndarray, right: bool, include_lowest: bool) -> list[str]:
-    for digits in _DIGITS:
-        ends = [f"{end:.{digits}g}".replace("inf", "Inf") for end in breaks]
-        if len(set(ends)) == len(ends):
-            break
-    else:
-        raise SgdglmError("its breaks repeat")
-    labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
-    if include_lowest:
-        end = 0 if right else -1
-        labels[end] = f"[{labels[end][1:-1]}]"
-    return labels
-
-
 def _as_numeric(x: Any) -> np.ndarray:
+    if isinstance(x, Made) and x.listed:
+        codes = x.values.cat.codes.to_numpy()
+        return np.where(codes < 0, np.nan, codes + 1.0)
     if kind_of(x) == "factor":
-        raise SgdglmError("a factor's codes depend on the data; convert the column beforehand")
+        raise SgdglmError(
+            "a factor's codes depend on the data. List its levels, as in "
+            "as.numeric(factor(g, levels=c('a', 'b'))), or write as.numeric(as.character(g))"
+        )
     if kind_of(x) == "date":  # days since 1970, as R counts dates
         dates = series(x)
         span = dates if dates.dtype.kind == "m" else pd.to_datetime(dates, utc=True) - _EPOCH
-        return numbers(span / pd.Timedelta(days=1))
-    return numbers(pd.to_numeric(series(x)))
+        values = numbers(span / pd.Timedelta(days=1))
+    else:
+        values = numbers(pd.to_numeric(series(x)) if kind_of(x) in ("text", "mixed") else x)
+    return values.reshape(()) if is_single(x) else values
 
 
-def _combine(*parts: Any) -> list[Any]:
-    return [item for part in parts for item in np.atleast_1d(part).tolist()]
+def _as_logical(x: Any) -> Any:
+    if kind_of(x) in ("text", "factor"):
+        x = np.asarray(by_label(lambda text: _TRUTHS.get(text, np.nan), x, np.nan), dtype=float)
+    return negated(negated(x))
 
 
-def _sequence(start: Any, to: Any, by: Any = None) -> np.ndarray:
-    by = by or (1 if to >= start else -1)
-    count = int((to - start) / by + 1e-10) + 1  # R's allowance for rounding
-    if count > _LONGEST_SEQUENCE:
-        raise SgdglmError(f"its sequence has over {_LONGEST_SEQUENCE:,} values")
-    return start + by * np.arange(count)
+def _as_date(x: Any, format: str = "ISO8601") -> Any:
+    dates = pd.to_datetime(x if is_single(x) else series(x).astype(object), format=format)
+    return dates.normalize() if is_single(x) else dates.dt.normalize()
 
 
-def _round(x: Any, digits: int = 0) -> np.ndarray:
-    rounded = np.round(numbers(x), digits)
-    return rounded if digits > 0 else keep_whole(rounded)
+def _combine(*parts: Any, **named: Any) -> list[Any]:
+    """R's `c`. Beside text, numbers become text."""
+    parts = (*parts, *named.values())
+    items = [item for part in parts if part is not None for item in np.atleast_1d(part).tolist()]
+    if any(isinstance(item, str) for item in items):
+        return [None if pd.isna(item) else spelt(item) for item in items]
+    return items
+
+
+def _repeat(x: Any, times: int = 1, *, each: int = 1) -> list[Any]:
+    items = _combine(x)
+    check_length(len(items) * times * each)
+    return [item for item in items for _ in range(each)] * times
+
+
+def _log(x: Any, base: Any = np.e) -> np.ndarray:
+    """log(1000) / log(10) is just under 3, so those bases have functions of their own."""
+    x, base = numbers(x), numbers(base)
+    exact = (
+        {2.0: np.log2, 10.0: np.log10, np.e: np.log}.get(float(base)) if base.ndim == 0 else None
+    )
+    return exact(x) if exact else np.log(x) / np.log(base)
+
+
+def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Any]:
+    return lambda *xs, na_rm=False: reduce(partial(arithmetic, lenient if na_rm else strict), xs)
+
+
+def _cbind(*columns: Any, **named: Any) -> np.ndarray:
+    parts = [numbers(column) for column in (*columns, *named.values())]
+    rows = max((len(part) for part in parts if part.ndim), default=1)
+    return np.column_stack([part if part.ndim else np.full(rows, part) for part in parts])
 
 
 def _numeric(function: Callable[[np.ndarray], Any]) -> Callable[[Any], Any]:
@@ -178,68 +103,66 @@ def _rounding(function: Callable[[np.ndarray], Any]) -> Callable[[Any], Any]:
     return lambda x: keep_whole(function(numbers(x)))
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {
-    "+": partial(_arithmetic, np.add),
-    "-": partial(_arithmetic, np.subtract),
-    "*": partial(_arithmetic, np.multiply),
-    "/": partial(_arithmetic, np.divide),
-    "^": partial(_arithmetic, np.power),
-    "%%": partial(_arithmetic, np.mod),
-    "%/%": partial(_arithmetic, np.floor_divide),
-    "<": partial(_compare, operator.lt),
-    ">": partial(_compare, operator.gt),
-    "<=": partial(_compare, operator.le),
-    ">=": partial(_compare, operator.ge),
-    "==": partial(_compare, operator.eq),
-    "!=": partial(_compare, operator.ne),
-    "&": partial(_connect, False),
-    "|": partial(_connect, True),
-    "!": _not,
-    "%in%": _within,
-    "not in": lambda value, choices: ~_within(value, choices),
-    ":": _sequence,
-}
-
 _POWERS = ("sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p")
 _ELEMENTARY = (*_POWERS, "abs", "sign", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+
+# These give way to any function of the caller's that has the same name, even an imported one.
+SECONDARY: dict[str, Callable[..., Any]] = {
+    **TEXT_FUNCTIONS,
+    "acosh": _numeric(np.arccosh),
+    "atanh": _numeric(np.arctanh),
+    "atan2": lambda y, x: np.arctan2(numbers(y), numbers(x)),
+    "lgamma": _numeric(special.gammaln),
+    "pnorm": lambda q, mean=0, sd=1: special.ndtr((numbers(q) - mean) / sd),
+    "qnorm": lambda p, mean=0, sd=1: mean + sd * special.ndtri(numbers(p)),
+    "signif": signif,
+    "xor": lambda x, y: OPERATORS["!="](negated(x), negated(y)),
+    "rep": _repeat,
+    "seq_len": lambda length_out: sequence(length_out=length_out),
+    "is.finite": _numeric(np.isfinite),
+    "as.double": _as_numeric,
+    "as.ordered": partial(factor, ordered=True),
+    "as.Date": _as_date,
+}
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _numeric(getattr(np, name)) for name in _ELEMENTARY},
     **{f"a{name}": _numeric(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan", "sinh")},
-    "log": lambda x, base=np.e: np.log(numbers(x)) / np.log(base),
+    "log": _log,
     "exp10": _numeric(lambda x: 10**x),
-    "plogis": _numeric(lambda x: 1 / (1 + np.exp(-x))),
-    "qlogis": _numeric(lambda x: np.log(x) - np.log1p(-x)),
+    "plogis": lambda q, location=0, scale=1: special.expit((numbers(q) - location) / scale),
+    "qlogis": lambda p, location=0, scale=1: location + scale * special.logit(numbers(p)),
     "floor": _rounding(np.floor),
     "ceiling": _rounding(np.ceil),
     "trunc": _rounding(np.trunc),
-    "round": _round,
-    "pmin": lambda *xs: reduce(partial(_arithmetic, np.minimum), xs),
-    "pmax": lambda *xs: reduce(partial(_arithmetic, np.maximum), xs),
+    "round": round_,
+    "pmin": _extreme(np.minimum, np.fmin),
+    "pmax": _extreme(np.maximum, np.fmax),
     "I": lambda x: x,
-    "offset": numbers,
+    "offset": lambda object: numbers(object),
     "c": _combine,
-    "seq": _sequence,
-    "cbind": lambda *xs: np.column_stack(np.broadcast_arrays(*map(numbers, xs))),
+    "seq": sequence,
+    "cbind": _cbind,
     "ifelse": _ifelse,
-    "is.na": missing,
+    "is.na": lambda x: missing(x),
     "as.numeric": _as_numeric,
     "as.integer": lambda x: keep_whole(np.trunc(_as_numeric(x))),
-    "as.logical": lambda x: _not(_not(x)),
-    "as.character": lambda x: series(x).astype(str).mask(missing(x)),
-    "factor": _factor,
-    "as.factor": _factor,
-    "ordered": partial(_factor, ordered=True),
-    "droplevels": _factor,  # unused levels are always dropped
-    "C": _contrasted,
-    "relevel": _relevel,
+    "as.logical": _as_logical,
+    "as.character": as_character,
+    "factor": factor,
+    "as.factor": factor,
+    "ordered": partial(factor, ordered=True),
+    "droplevels": factor,  # unused levels are always dropped
+    "C": contrasted,
+    "relevel": relevel,
+    **SECONDARY,
 }
 
 CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("TRUE", "True", "T"), True),
     **dict.fromkeys(("FALSE", "False", "F"), False),
     **dict.fromkeys(("NULL", "None"), None),
-    "NA": np.nan,
+    **dict.fromkeys(("NA", "NaN", "NA_real_", "NA_integer_", "NA_character_"), np.nan),
     "Inf": np.inf,
     "pi": np.pi,
 }

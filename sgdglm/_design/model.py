@@ -1,8 +1,10 @@
 """A formula bound to the data's columns and to the caller's names."""
 
 import builtins
+import inspect
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.functions import CONSTANTS, FUNCTIONS
+from sgdglm._design.contrasts import SHORT_NAMES
+from sgdglm._design.functions import CONSTANTS, FUNCTIONS, SECONDARY
 from sgdglm._design.syntax import Node, label, parse
 from sgdglm._design.terms import Expansion, Term, absorbed_factors, expand, split_at_bar
 from sgdglm._design.transforms import TRANSFORMS
@@ -112,7 +115,7 @@ class Model:
 
     def factor_columns(self) -> set[str]:
         """The columns that the formula itself makes factors of."""
-        makers = ("C", "factor", "as.factor", "ordered", "relevel")
+        makers = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
         nodes = [node for tree in self.expressions() for node in tree.walk()]
         made = [node for node in nodes if node.kind == "function" and node.value in makers]
         grouped = [part for grouping in self.groupings().values() for part in grouping.parts]
@@ -230,7 +233,11 @@ class _Binder:
 
     def column(self, name: str) -> Node:
         if name not in self.columns:
-            raise unknown("column", name, self.columns)
+            # A letter and its accent may be one character or two, which look the same.
+            forms = {unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD")}
+            if len(alike := forms & self.columns.keys()) != 1:
+                raise unknown("column", name, self.columns)
+            name = alike.pop()
         return Node("column", name, (), name)
 
     def query_columns(self, query: str | None) -> tuple[str, ...]:
@@ -239,7 +246,7 @@ class _Binder:
         for name in re.findall(r"@(\w+)", query):
             if name in self.namespace:
                 self.context[name] = self.namespace[name]
-        words = (word.strip("`") for word in re.findall(r"`[^`]+`|\w+", query))
+        words = (word.strip("`") for word in re.findall(r"`[^`]+`|[\w\x80-\U0010ffff]+", query))
         return tuple(word for word in words if word in self.columns)
 
     def bind(self, node: Node) -> Node:
@@ -249,12 +256,29 @@ class _Binder:
             name, arguments = node.args[0].value.rpartition("::")[2], node.args[1:]
             if name == "Q" and len(arguments) == 1 and arguments[0].kind == "literal":
                 return self.column(arguments[0].value)
+            if name == "C" and not self.defined_by_caller(name):
+                arguments = (*arguments[:1], *map(self.contrast_by_short_name, arguments[1:]))
             arguments = tuple(map(self.bind, arguments))
-            if (name in FUNCTIONS or name in TRANSFORMS) and not self.defined_by_caller(name):
+            if self.is_ours(name, arguments):
                 kind = "function" if name in FUNCTIONS else "transform"
                 return Node(kind, name, arguments, node.text)
             return node._replace(args=(self.function(name), *arguments))
         return node._replace(args=tuple(map(self.bind, node.args)))
+
+    def contrast_by_short_name(self, node: Node) -> Node:
+        """In R's C(g, sum), `sum` is no column or function."""
+        if node.kind == "keyword" and node.value == "contr":
+            return node._replace(args=(self.contrast_by_short_name(node.args[0]),))
+        if node.kind == "name" and node.value in SHORT_NAMES:
+            own = self.namespace.get(node.value)
+            return node._replace(kind="literal") if own is None or inspect.isroutine(own) else node
+        return node
+
+    def is_ours(self, name: str, arguments: tuple[Node, ...]) -> bool:
+        if name in SECONDARY or name in ("range", "sum", "IQR"):
+            pythons = name == "range" and not any(map(columns_of, arguments[:1]))
+            return not pythons and not callable(self.namespace.get(name))
+        return (name in FUNCTIONS or name in TRANSFORMS) and not self.defined_by_caller(name)
 
     def defined_by_caller(self, name: str) -> bool:
         """The caller's own `scale` hides ours. One imported from math or sklearn does not."""

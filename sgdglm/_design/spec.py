@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -13,6 +14,7 @@ import pandas as pd
 from sgdglm._design import limits
 from sgdglm._design.chunk import Chunk, Survey, read_chunk
 from sgdglm._design.coded import CodedRows
+from sgdglm._design.contrasts import coding_of
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.ids import Ids
 from sgdglm._design.layout import DesignColumn, Layout
@@ -180,7 +182,17 @@ def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.n
 
 def _table(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
     """Where each of the chunk's own levels is among `levels`, or −1."""
+    if "as.character(" in name:  # a fit of format 1 may spell its levels 2.0 and True
+        older = pd.Index(
+            [re.sub(r"^(-?\d+)\.0$|^(True|False)$", _r_spelling, str(x)) for x in levels]
+        )
+        if older.is_unique and (older.get_indexer(chunk.levels[name]) >= 0).all():
+            levels = older
     return levels.get_indexer(chunk.levels[name].astype(levels.dtype)).astype(np.int32)
+
+
+def _r_spelling(match: re.Match[str]) -> str:
+    return match[1] or match[2].upper()
 
 
 def _recode(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
@@ -232,22 +244,8 @@ def _factor(name: str, found: Levels) -> Variable:
     levels, contrast = found.ordered(), found.contrast
     if contrast is None:
         return Variable((), tuple(levels))
-    from formulaic.transforms import contrasts
-
-    contrast = contrast() if isinstance(contrast, type) else contrast
-    try:
-        if not isinstance(contrast, contrasts.Contrasts):
-            contrast = contrasts.CustomContrasts(contrast)
-        labels = list(contrast.get_coding_column_names(levels))
-        if isinstance(contrast, contrasts.TreatmentContrasts):
-            return Variable((), tuple(levels), levels.index(*(set(levels) - set(labels))))
-        if len(levels) > limits.BASIS_COLUMNS:
-            raise ValueError(f"its levels are past the limit of {limits.BASIS_COLUMNS:,}")
-        coding = contrast.get_coding_matrix(levels).to_numpy(dtype=float)
-    except (ValueError, TypeError) as error:
-        raise SgdglmError(f"Can't apply the contrast in {name!r}: {error}") from error
-    names = (contrast.get_factor_format(levels).format(name=name, field=k) for k in labels)
-    return Variable(tuple(names), tuple(levels), 0, tuple(map(tuple, coding.tolist())))
+    baseline, labels, coding = coding_of(name, contrast, levels)
+    return Variable(labels, tuple(levels), baseline, coding)
 
 
 def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:

@@ -7,6 +7,7 @@ text to Python's parser, as formulaic does, would read `x^2` as XOR, and
 
 import ast
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -56,6 +57,8 @@ _INFIX |= dict.fromkeys((*COMPARISONS, "in", "not in"), 5)
 _INFIX |= dict.fromkeys(("*", "/", "%", "//"), 7) | dict.fromkeys(("%in%", "%%", "%/%"), 8)
 _INFIX |= {":": 9, "^": 11, "**": 11}
 _PREFIX = {"!": 4, "not": 4, "-": _SIGN, "+": _SIGN, "~": _SIGN}
+_LONGEST_INTEGER = 20  # digits, enough for any 64-bit ID
+_ESCAPE = re.compile(r"""\\(?:([\\'"nt])|u([0-9a-fA-F]{4}))""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -74,6 +77,27 @@ def parse(formula: str) -> tuple[Node | None, Node]:
     return response, terms
 
 
+def _marks_as_letters(text: str) -> str:
+    """A regular expression's \\w leaves out accents, vowel signs and joiners, which words have."""
+    if text.isascii():
+        return text
+    marks = (c for c in set(text) if unicodedata.category(c)[0] == "M" or c in "\u200c\u200d\u00b7")
+    return text.translate(dict.fromkeys(map(ord, marks), "_"))
+
+
+def as_typed(name: str) -> str:
+    """A column's name as a formula must spell it: in backticks, unless it reads as a name."""
+    match = _TOKENS.fullmatch(_marks_as_letters(name))
+    bare = match is not None and match.span("name") == (0, len(name))
+    if bare and name != "." and ":" not in name and not name[0].isdigit():
+        return name
+    return f"`{name}`" if name and "`" not in name else f"Q({name!r})"
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return chr(int(match[2], 16)) if match[2] else {"n": "\n", "t": "\t"}.get(match[1], match[1])
+
+
 class _Parser:
     def __init__(self, source: str) -> None:
         self.source, self.depth, self.end = source, 0, 0
@@ -81,10 +105,11 @@ class _Parser:
         self.next = next(self.tokens)
 
     def _scan(self) -> Iterator[_Token]:
-        for match in _TOKENS.finditer(self.source.rstrip()):
+        for match in _TOKENS.finditer(_marks_as_letters(self.source).rstrip()):
             kind = str(match.lastgroup)
-            text = " ".join(match[kind].split()) if kind == "symbol" else match[kind]
-            yield _Token(kind, text, *match.span(kind))
+            start, end = match.span(kind)
+            text = self.source[start:end]
+            yield _Token(kind, " ".join(text.split()) if kind == "symbol" else text, start, end)
         while True:
             yield _Token("end", "", len(self.source), len(self.source))
 
@@ -149,6 +174,8 @@ class _Parser:
                 node = self.node(start, kind, None, node, *self.arguments())
             elif self.next.text == "$":
                 self.take()
+                if self.next.kind not in ("name", "quoted", "string"):
+                    raise self.fail("a name after $")
                 node = self.node(start, "index", None, node, Node("literal", self.atom().value))
             elif self.next.start == self.end and re.match(r"\.[^\W\d]", self.next.text):
                 for attribute in self.take().text[1:].split("."):
@@ -168,9 +195,10 @@ class _Parser:
         self.take()
         if kind == "number":
             digits = text.removesuffix("L")
-            return Node("literal", int(digits) if digits.isdigit() else float(digits), (), text)
+            whole = digits.isdigit() and len(digits) <= _LONGEST_INTEGER
+            return Node("literal", int(digits) if whole else float(digits), (), text)
         if kind == "string":
-            return Node("literal", re.sub(r"\\([\\'\"])", r"\1", text[1:-1]), (), text)
+            return Node("literal", _ESCAPE.sub(_unescaped, text[1:-1]), (), text)
         return Node("name", text.strip("`"), (), text)
 
     def arguments(self) -> list[Node]:
@@ -193,9 +221,12 @@ def label(node: Node) -> str:
         return label(node.args[0])
     if node.kind == "name":
         return str(node.value)
-    if not re.search(r"[\^&|%\\]", node.text):
+    # Python would warn of a number that runs into a word, as in `1or x`.
+    if not re.search(
+        r"[\^&|%\\]|(?<![\w.])[\d.]+(?:e[+-]?\d+)?(?:and|or|not|i[nfs]|else|for)", node.text
+    ):
         try:
             return ast.unparse(ast.parse(node.text, mode="eval"))
-        except (SyntaxError, RecursionError):
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
             pass
     return node.text

@@ -36,7 +36,12 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
 
     def variable(node: Node) -> _Terms:
         name = label(node)
-        result.variables.setdefault(name, node)
+        first = result.variables.setdefault(name, node)
+        if first is not node and _meaning(first) != _meaning(node):
+            raise SgdglmError(
+                f"{first.text!r} and {node.text!r} differ, but would both be named {name!r}. "
+                "Rename a column, or put one inside I()."
+            )
         return {frozenset([name]): (name,)}
 
     def terms_of(node: Node, adding: bool) -> _Terms:
@@ -79,6 +84,11 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
         if not offsets:
             result.terms.append(term)
     return result
+
+
+def _meaning(node: Node) -> list[object]:
+    """The names in an expression, which a label may run together with one another."""
+    return [part.value for part in node.walk() if part.kind == "name"]
 
 
 def split_at_bar(right: Node) -> tuple[Node, Node | None]:

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.linalg import eigh_tridiagonal
 
 from sgdglm._design import limits
-from sgdglm._design.functions import cut_at
+from sgdglm._design.factors import cut_at
 from sgdglm._design.values import numbers
 from sgdglm._errors import SgdglmError
 
@@ -149,7 +149,7 @@ def _scale(center: Any = True, scale: Any = True, ddof: float = 1) -> Transform:
     return Transform(learn, lambda x, state: (x - state[0]) / state[1])
 
 
-def _poly(degree: int = 1, raw: bool = False) -> Transform:
+def _poly(degree: int = 1, raw: bool = False, *, simple: bool = False) -> Transform:
     degree = _count("degree", degree, 1)
 
     def learn(sketch: Sketch) -> tuple[list, list]:
@@ -265,16 +265,26 @@ def _regression_spline(name: str, df: int) -> Transform:
 
 
 def _cut(
-    breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True
+    breaks: Any,
+    labels: Any = None,
+    include_lowest: bool = False,
+    right: bool = True,
+    dig_lab: int = 3,
+    ordered_result: bool = False,
 ) -> Transform:
     def learn(sketch: Sketch) -> list[float] | None:
         if np.size(breaks) > 1:
             return None
-        ends = np.linspace(sketch.low, sketch.high, _count("breaks", breaks, 2) + 1)
-        ends[[0, -1]] += np.array([-1, 1]) * (sketch.high - sketch.low) / 1000  # as R widens it
+        low, high, count = sketch.low, sketch.high, _count("breaks", np.ravel(breaks)[0], 2)
+        margin = ((high - low) or abs(low) or 1) / 1000  # as R widens the range
+        ends = np.linspace(
+            *((low, high) if low < high else (low - margin, low + margin)), count + 1
+        )
+        ends[[0, -1]] = low - margin, high + margin
         return ends.tolist()
 
-    return Transform(learn, lambda x, at: cut_at(x, at or breaks, labels, right, include_lowest))
+    options = labels, include_lowest, right, dig_lab, bool(ordered_result)
+    return Transform(learn, lambda x, at: cut_at(x, at or breaks, *options))
 
 
 def _statistic(learn: Callable[[Sketch], Any], needs_sample: bool = False) -> Transform:
@@ -282,7 +292,12 @@ def _statistic(learn: Callable[[Sketch], Any], needs_sample: bool = False) -> Tr
     return Transform(lambda sketch: np.asarray(learn(sketch)).tolist(), None, 1, needs_sample)
 
 
-def _quantile(probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True) -> Transform:
+def _quantile(
+    probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True, names: bool = True, type: int = 7
+) -> Transform:
+    if type != 7:
+        raise SgdglmError("only R's default, type=7, is available")
+
     def learn(sketch: Sketch) -> np.ndarray:
         at = np.asarray(probs)
         return np.select([at == 0, at == 1], [sketch.low, sketch.high], sketch.quantiles(at))
@@ -307,4 +322,9 @@ TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "max": lambda *, na_rm=True: _statistic(lambda sketch: sketch.high),
     "median": lambda *, na_rm=True: _quantile(0.5),
     "quantile": _quantile,
+    "range": lambda *, na_rm=True: _statistic(lambda sketch: [sketch.low, sketch.high]),
+    "sum": lambda *, na_rm=True: _statistic(lambda sketch: sketch.mean * sketch.count),
+    "IQR": lambda na_rm=True: _statistic(
+        lambda sketch: np.ptp(sketch.quantiles(np.array([0.25, 0.75]))), needs_sample=True
+    ),
 }
