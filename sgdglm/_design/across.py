@@ -4,6 +4,7 @@ Such an expression would mean something else in each chunk of a file, and again 
 Some are known by their form. The caller's own code is tried on other company for the same rows.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -19,64 +20,11 @@ from sgdglm._design.values import kind_of, missing, numbers, series
 from sgdglm._errors import SgdglmError
 
 # Methods of a Series, and functions of NumPy or pandas, whose result draws on a whole column.
-_OF_ALL_ROWS = frozenset(
-    [
-        "mean",
-        "median",
-        "sum",
-        "prod",
-        "std",
-        "var",
-        "sem",
-        "min",
-        "max",
-        "quantile",
-        "percentile",
-        "mode",
-        "count",
-        "size",
-        "nunique",
-        "unique",
-        "value_counts",
-        "rank",
-        "argsort",
-        "sort",
-        "sort_values",
-        "idxmin",
-        "idxmax",
-        "argmin",
-        "argmax",
-        "cumsum",
-        "cumprod",
-        "cummin",
-        "cummax",
-        "shift",
-        "roll",
-        "diff",
-        "pct_change",
-        "ffill",
-        "bfill",
-        "interpolate",
-        "rolling",
-        "expanding",
-        "ewm",
-        "groupby",
-        "duplicated",
-        "factorize",
-        "qcut",
-        "nanmean",
-        "nanmedian",
-        "nansum",
-        "nanstd",
-        "nanmin",
-        "nanmax",
-        "average",
-        "ptp",
-        "iloc",
-        "head",
-        "tail",
-        "sample",
-    ]
+_OF_ALL_ROWS = re.compile(
+    "(nan)?(mean|median|sum|prod|std|var|quantile|percentile)|(nan|idx|arg)?(min|max)|cum.*"
+    "|sem|mode|average|ptp|count|size|n?unique|value_counts|rank|(arg)?sort|sort_values|qcut"
+    "|shift|roll|diff|pct_change|[fb]fill|interpolate|rolling|expanding|ewm|groupby|duplicated"
+    "|factorize|iloc|head|tail|sample"
 )
 # A trial takes this many rows from all over the frame, and as many of those with missing values.
 _TRIAL_ROWS = 200
@@ -113,10 +61,11 @@ def _takes_a_whole_column(scope: Scope, node: Node) -> bool:
     if node.kind == "keyword" and node.value in ("levels", "exclude"):
         return scope.reads_rows(node)
     if node.kind == "attribute":
-        return node.value in _OF_ALL_ROWS and is_column(node.args[0])
+        return bool(_OF_ALL_ROWS.fullmatch(node.value)) and is_column(node.args[0])
     if node.kind == "call" and node.args[0].kind == "context" and len(node.args) > 1:
         module, _, name = node.args[0].value.rpartition(".")
-        return module in ("np", "numpy", "pd") and name in _OF_ALL_ROWS and is_column(node.args[1])
+        known = module in ("np", "numpy", "pd") and bool(_OF_ALL_ROWS.fullmatch(name))
+        return known and is_column(node.args[1])
     return False
 
 

@@ -34,6 +34,7 @@ from sgdglm._kernels.threads import in_parallel, shares
 
 # Below this many values, handing columns to another thread costs more than it saves.
 _THREAD_VALUES = 200_000
+_LEAVE_OUT = ("cut", "factor", "ordered", "as.logical")
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,8 @@ def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Ch
         gaps = {
             name: _excusing(weightless, gap, found.nodes[name], scope) for name, gap in gaps.items()
         }
-    incomplete, causes = incomplete_rows(scope, found.nodes, gaps, found.codes)
+    meant = {name for name in gaps if name in found.codes or _may_leave_out(found.nodes[name])}
+    incomplete, causes = incomplete_rows(scope, found.nodes, gaps, meant)
     kept = complete = wanted & ~incomplete
     for name in irregular:
         judged = complete if weightless is None else complete & ~weightless
@@ -173,6 +175,15 @@ def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Ch
         incomplete=int(np.count_nonzero(incomplete)),
         zero_weight=int(np.count_nonzero(complete)) - chunk.count,
         missing=causes,
+    )
+
+
+def _may_leave_out(node: Node) -> bool:
+    """Whether it gives NA on purpose, as cut() does outside its breaks."""
+    return any(
+        (part.kind == "constant" and part.value.startswith(("NA", "NaN")))
+        or (part.kind in ("function", "transform") and part.value in _LEAVE_OUT)
+        for part in node.walk()
     )
 
 
@@ -325,9 +336,6 @@ def _survey(
         else:
             levels = found.levels[name]
             present[name] = levels.present(text, used, limited=True)
-        if name == CLUSTER:
-            codes_, levels_ = encode(scope.variable(found.nodes[name].args[0]))
-            present[name] = levels_.present(text, codes_[kept], limited=False)
         checksums[name] = _checksum([zlib.crc32(codes.data), levels.checksum()])
     rough = {
         name: _rough_checksum(columns, kept)

@@ -39,7 +39,6 @@ class CodedRows:
     weights: np.ndarray | None
     offset: np.ndarray | None
     trials: np.ndarray | None
-    cluster: np.ndarray | None  # the first line of `clusters`
     absorbed: np.ndarray | None = None
     clusters: np.ndarray | None = None
     frequencies: np.ndarray | None = None
@@ -53,8 +52,7 @@ class CodedRows:
     def from_arrays(cls, size: int, arrays: Sequence[Any]) -> "CodedRows":
         """Rows that are all used."""
         named = dict(zip(_ARRAYS, arrays, strict=False))
-        cluster = None if named["clusters"] is None else named["clusters"][0]
-        return cls(size, tuple(arrays[len(_ARRAYS) :]), rows=None, cluster=cluster, **named)
+        return cls(size, tuple(arrays[len(_ARRAYS) :]), rows=None, **named)
 
     @property
     def count(self) -> int:

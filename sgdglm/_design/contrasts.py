@@ -1,4 +1,4 @@
-"""How a factor's levels become columns. The contrasts are formulaic's, and take R's arguments too."""
+"""How a factor's levels become columns. The contrasts are formulaic's, with R's arguments too."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -73,7 +73,7 @@ def _unsized(given: Any, levels: list[Any]) -> Any:
 
 
 def coding_of(name: str, given: Any, levels: list[Any]) -> tuple[int, tuple[str, ...], Any]:
-    """The reference level's position; and the columns' names and values, unless they are dummies."""
+    """The reference level's position, and the names and values of columns other than dummies."""
     try:
         contrast = _unsized(given, levels)
         labels = list(contrast.get_coding_column_names(levels))

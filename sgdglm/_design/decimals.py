@@ -39,6 +39,10 @@ def signif(x: Any, digits: Any = 6) -> np.ndarray:
     return np.rint(x * up / down) / up * down
 
 
+def is_float32(column: Any) -> bool:
+    return column.dtype.kind == "f" and column.dtype.itemsize == 4
+
+
 def as_written(x: np.ndarray) -> np.ndarray:
     """Each value that a float32 can hold becomes the shortest decimal that gives that float32.
 

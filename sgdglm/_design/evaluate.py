@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design.contrasts import call_contrast
-from sgdglm._design.decimals import as_written
+from sgdglm._design.decimals import as_written, is_float32
 from sgdglm._design.functions import CONSTANTS, FUNCTIONS
 from sgdglm._design.model import Model, columns_of
-from sgdglm._design.operators import OPERATORS
+from sgdglm._design.operators import OPERATORS, is_long
 from sgdglm._design.syntax import COMPARISONS, Node
 from sgdglm._design.transforms import TRANSFORMS, Sketch, Transform
 from sgdglm._design.values import Factor, aligned, kind_of, logical, missing, numbers, series
@@ -94,10 +94,9 @@ class Scope:
         if self.decimal or not node.args:
             return self
         by_row = node.kind == "call" and isinstance(self.model.context.get(name), np.ufunc)
-        if name in _STEPS or (node.kind == "call" and not by_row):
-            types = (str(self.column(column).dtype).lower() for column in columns_of(node))
-            if any(kind in ("float32", "float[pyarrow]") for kind in types):
-                return replace(self, decimal=True)
+        may_jump = name in _STEPS or (node.kind == "call" and not by_row)
+        if may_jump and any(is_float32(self.column(column)) for column in columns_of(node)):
+            return replace(self, decimal=True)
         return self
 
     def _evaluate(self, node: Node) -> Any:
@@ -111,6 +110,8 @@ class Scope:
         if kind == "transform":
             return self.transformed(node)
         if kind == "function":
+            if node.value in ("c", "cbind"):  # where a name is only a label, and order counts
+                args = tuple(part.args[0] if part.kind == "keyword" else part for part in args)
             positional, named = self.arguments(args)
             return _call_as_r(FUNCTIONS[node.value], positional, named)
         if kind == "call":
@@ -257,6 +258,8 @@ def _for_python(value: Any, vector: bool = False) -> Any:
     if isinstance(value, pd.arrays.BooleanArray):
         value = value.to_numpy(dtype=bool, na_value=False)
     if isinstance(value, pd.Series) and value.dtype.kind in "fiu":
+        if is_long(value):
+            return value
         whole = value.dtype.kind != "f" and not value.hasnans
         return value.astype("i8") if whole else pd.Series(numbers(value))
     if vector and isinstance(value, np.ndarray) and value.ndim == 1:

@@ -61,9 +61,8 @@ def _as_date(x: Any, format: str = "ISO8601") -> Any:
     return dates.normalize() if is_single(x) else dates.dt.normalize()
 
 
-def _combine(*parts: Any, **named: Any) -> list[Any]:
+def _combine(*parts: Any) -> list[Any]:
     """R's `c`. Beside text, numbers become text."""
-    parts = (*parts, *named.values())
     items = [item for part in parts if part is not None for item in np.atleast_1d(part).tolist()]
     if any(isinstance(item, str) for item in items):
         return [None if pd.isna(item) else spelt(item) for item in items]
@@ -89,8 +88,8 @@ def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Any]:
     return lambda *xs, na_rm=False: reduce(partial(arithmetic, lenient if na_rm else strict), xs)
 
 
-def _cbind(*columns: Any, **named: Any) -> np.ndarray:
-    parts = [numbers(column) for column in (*columns, *named.values())]
+def _cbind(*columns: Any) -> np.ndarray:
+    parts = [numbers(column) for column in columns]
     rows = max((len(part) for part in parts if part.ndim), default=1)
     return np.column_stack([part if part.ndim else np.full(rows, part) for part in parts])
 

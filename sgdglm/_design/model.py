@@ -139,11 +139,12 @@ def bind(
     freq_weights: str | None = None,
     zero: str | None = None,
     labelled_response: bool = False,
+    index_columns: Collection[str] = (),
 ) -> Model:
     """Read a formula against the data's columns and the caller's names.
 
     `weights`, `offset` and `freq_weights` name a column, and `cluster` one or two. `subset` may be
-    a query, and `zero` is the right side of a formula.
+    a query, and `zero` is the right side of a formula. A dot leaves out the `index_columns`.
     """
     if not isinstance(formula, str):
         raise SgdglmError(f"The formula must be a string such as 'y ~ x'; got {type(formula)}.")
@@ -161,7 +162,7 @@ def bind(
     if response.text in (part.text for part in parts):
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
     taken = {*_STAND_INS, *(name for node in (response, *parts) for name in columns_of(node))}
-    dot = [name for name in columns if name not in taken]
+    dot = [name for name in columns if name not in taken and name not in index_columns]
     main = _bound_terms(right, dot, binder, response)
     variables, zero_part = main.variables, None
     if zero is not None:
@@ -312,6 +313,8 @@ class _Binder:
     def dotted(self, name: str) -> Node | None:
         """x.fillna is a column's attribute, and np.log or contr.sum an object's."""
         parts = name.split(".")
+        if len(parts) > limits.NESTING:
+            return None
         for split in range(len(parts) - 1, 0, -1):
             if (prefix := ".".join(parts[:split])) in self.columns:
                 node = self.column(prefix)

@@ -1,5 +1,6 @@
 """R's operators. Missing values pass through as in R."""
 
+import datetime
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -22,14 +23,50 @@ from sgdglm._design.values import (
 )
 from sgdglm._errors import SgdglmError, listed
 
+_EXACT = 2**53  # a float holds every whole number up to this
+_EXACT_OPERATIONS = (np.add, np.subtract, np.mod, np.floor_divide)
 _LONGEST_SEQUENCE = 1_000_000  # so that a slip such as 1:1e10 doesn't fill the memory
+
+
+def is_long(value: Any) -> bool:
+    """Whether it holds whole numbers that a float would round, as 64-bit IDs are."""
+    if isinstance(value, int):
+        return abs(value) > _EXACT
+    if getattr(getattr(value, "dtype", None), "kind", "") not in ("i", "u"):
+        return False
+    return value.dtype.itemsize == 8 and bool((np.abs(numbers(value)) >= _EXACT).any())
+
+
+def _exact(value: Any) -> Any:
+    """Numbers as floats, or as Python's integers where floats would round them."""
+    if not is_long(value):
+        return numbers(value)
+    if is_single(value):
+        return np.array(int(value), dtype=object)
+    return series(value).to_numpy(dtype=object, na_value=np.nan)
+
+
+def _long_arithmetic(function: Callable[..., Any], left: Any, right: Any) -> Any:
+    """Exact, so that id %% 10 is the last digit. None if 64 bits can't hold the result."""
+    sides = (
+        np.atleast_1d(series(x).to_numpy(dtype=object, na_value=np.nan)) for x in (left, right)
+    )
+    try:
+        result = pd.Series(pd.array(function(*sides), dtype="Int64"))
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+    return int(result[0]) if is_single(left) and is_single(right) else result
 
 
 def arithmetic(function: Callable[..., Any], *operands: Any) -> Any:
     if any(kind_of(x) == "date" for x in operands if isinstance(x, pd.Series)):
         return function(*operands)
-    result = function(*map(numbers, operands))
     whole = function is not np.divide and all(map(is_whole, operands))
+    if whole and function in _EXACT_OPERATIONS and any(map(is_long, operands)):
+        exact = _long_arithmetic(function, *operands)
+        if exact is not None:
+            return exact
+    result = function(*map(numbers, operands))
     return keep_whole(result) if whole else result
 
 
@@ -48,7 +85,9 @@ def _plain(value: Any) -> tuple[Any, str]:
     else:
         kind = kind_of(value)
     if kind in ("number", "logical"):
-        return numbers(value), "number"
+        return _exact(value), "number"
+    if isinstance(value, datetime.date):
+        value = pd.Timestamp(value)
     return (series(value) if np.ndim(value) else value), kind
 
 
@@ -65,6 +104,8 @@ def _alike(left: Any, right: Any, ranking: bool = False) -> tuple[Any, Any, str]
     if {kind, other} != {"number", "text"}:
         return left, right, kind if kind == other else "mixed"
     text, number = (left, right) if kind == "text" else (right, left)
+    if number.dtype == object and not ranking:  # too long for a float
+        return as_character(left), as_character(right), "text"
     if missing(number).all():
         text = np.where(missing(text), np.nan, 0.0)
     elif ranking and not missing(text).all():
@@ -107,6 +148,8 @@ def _within(value: Any, choices: Any) -> np.ndarray:
     value, choices, kind = _alike(value, series(choices).dropna())
     if kind == "mixed" and kind_of(value) == "date":
         found = positions(value, series(choices).tolist()) >= 0
+    elif kind == "number" and object in (value.dtype, choices.dtype):
+        found = pd.Series(value, dtype=object).isin(choices.astype(object)).to_numpy()
     else:
         found = series(value).isin(np.atleast_1d(choices)).to_numpy(dtype=bool)
     return np.where(absent, with_missing, found)

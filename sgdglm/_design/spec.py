@@ -83,7 +83,7 @@ class Spec:
     def layout(self) -> Layout:
         return Layout.of(self.columns, [len(levels) for levels in self.factors.values()])
 
-    def code(self, chunk: Chunk, clusters: pd.Index | None = None) -> CodedRows:
+    def code(self, chunk: Chunk) -> CodedRows:
         """A chunk with its codes translated to this model's levels."""
         codes = np.empty((len(self.factors), chunk.size), dtype=np.int32)
         for row, (name, levels) in zip(codes, self.factors.items(), strict=True):
@@ -98,7 +98,6 @@ class Spec:
 
         y, weights, trials = self._response(chunk)
         keys = [key for key in self.model.groupings() if key in chunk.codes]
-        cluster_codes = _recode_ids(chunk, keys[len(self.model.absorbed) :], self.clusters)
         return CodedRows(
             size=chunk.size,
             numeric=tuple(numeric),
@@ -108,9 +107,8 @@ class Spec:
             weights=weights,
             offset=_role(chunk, OFFSET),
             trials=trials,
-            cluster=None if cluster_codes is None else cluster_codes[0],
             absorbed=_recode_ids(chunk, keys, self.absorbed),
-            clusters=cluster_codes,
+            clusters=_recode_ids(chunk, keys[len(self.model.absorbed) :], self.clusters),
             frequencies=_role(chunk, FREQUENCIES),
             zero_offset=_role(chunk, ZERO_OFFSET),
         )

@@ -180,6 +180,7 @@ class _Parser:
             elif self.next.start == self.end and re.match(r"\.[^\W\d]", self.next.text):
                 for attribute in self.take().text[1:].split("."):
                     node = self.node(start, "attribute", attribute, node)
+                    self.deeper()
             else:
                 return node
             self.deeper()

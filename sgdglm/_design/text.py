@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.values import Factor, logical, missing, series
+from sgdglm._design.decimals import as_written, is_float32
+from sgdglm._design.values import Factor, logical, missing, numbers, series
 
 
 def spelt(item: Any) -> str:
@@ -33,10 +34,11 @@ def is_single(value: Any) -> bool:
 def by_label(function: Callable[[str], Any], value: Any, absent: Any = None) -> Any:
     """A function of each value's text. It is called once for each distinct value."""
     if is_single(value):
+        value = value[()] if isinstance(value, np.ndarray) else value
         return absent if missing(value) else function(spelt(value))
-    codes, labels = pd.factorize(series(value))
-    items = list(labels.to_numpy()) if labels.dtype == np.float32 else labels.tolist()
-    texts = (spelt(float(str(item)) if isinstance(item, np.float32) else item) for item in items)
+    is_objects = isinstance(value, np.ndarray) and value.dtype == object
+    codes, labels = pd.factorize(value if is_objects else series(value))
+    texts = map(spelt, (as_written(numbers(labels)) if is_float32(labels) else labels).tolist())
     return pd.Series(np.array([*map(function, texts), absent], dtype=object)[codes], dtype=object)
 
 

@@ -16,7 +16,7 @@ terms <- c(
   "floor(log(b = 10, m))", "log(x, k + 1)", "I(as.character(gappy) == '1')",
   "I(as.character(flag) == 'TRUE')", "I(as.character(v) == '0.15')", "I(k == '2')", "I(flag == 'TRUE')",
   "I(factor(k) == '2')", "I(factor(k) %in% c('1', '3'))", "I(as.character(k) == 2)",
-  "I(gappy %in% c(1, NA))", "I(gappy %in% 1)", "I(!(g %in% c('b', NA)))", "I(factor(g) == factor(tolower(g)))",
+  "I(gappy %in% c(1, NA))", "I(gappy %in% 1)", "I(!(g %in% c('b', NA)))", "I(factor(g) == tolower(g))",
   "I(ordered(m, levels = c(1000, 10, 100, 8)) > 10)", "I(ordered(k) >= 2)",
   "I(factor(g, c('b', 'Cd', 'ab', 'B'), ordered = TRUE) <= 'Cd')", "I(g > 'b')", "I(g <= 'B')",
   "I(cut(x, c(0, 3, 6, 9), c('l', 'm', 'h'), ordered_result = TRUE) > 'l')",

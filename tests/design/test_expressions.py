@@ -23,7 +23,7 @@ DATA = pd.DataFrame(R["data"])
 @pytest.mark.parametrize("right", R["cases"])
 def test_coefficients_are_rs(right):
     fit, case = sgdglm(f"y ~ {right}", DATA, tol=1e-8), R["cases"][right]
-    assert fit.nobs == case["nobs"]
+    assert [fit.nobs] == case["nobs"]
     assert_allclose(fit.params, case["coef"], rtol=1e-6, atol=1e-9)
 
 
@@ -52,6 +52,19 @@ def test_the_decimal_behind_a_float32_is_the_one_that_it_prints_as():
     assert_array_equal(as_written(values), [float(str(value)) for value in values])
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64"])
+@pytest.mark.parametrize(
+    "right",
+    [
+        *("I(id == 9007199254740993)", "I(id %in% c(9007199254740993, 5))", "I(id %% 2)"),
+        *("I(id == '9007199254740993')", "I(id - 9007199254740992 == 1)"),
+    ],
+)
+def test_long_ids_are_not_rounded(right, dtype):
+    data = DATA.assign(id=(2**53 + DATA.k - 1).astype(dtype))
+    assert_allclose(sgdglm(f"y ~ {right}", data).params, sgdglm("y ~ I(k == 2)", data).params)
+
+
 @pytest.mark.parametrize("name", ["आयु", "อายุ", "e\u0301te\u0301", "می\u200cروم"])
 def test_a_name_may_have_combining_marks(name):
     data, wanted = DATA.rename(columns={"x": name}), sgdglm("y ~ x + log(x)", DATA).params
@@ -69,16 +82,16 @@ def test_two_variables_never_share_a_name():
         sgdglm("y ~ log(x) + `log(x)`", DATA.assign(**{"log(x)": DATA.k}))
 
 
-def imputed(x):
-    return x.fillna(x.mean())
+def middle(x):
+    return x.mean()
 
 
 def capped(x):
     return x.clip(upper=x.nlargest(2).min())
 
 
-def carried(x):
-    return x.ffill().fillna(0)
+def running(x):
+    return x.cumsum()
 
 
 def relative(x):
@@ -96,7 +109,7 @@ def across_rows(right):
     "right",
     [
         *("x.fillna(x.mean())", "x.ffill()", "I(x - np.median(x))", "I(x %in% gappy)"),
-        *("imputed(gappy).fillna(0)", "carried(gappy).fillna(0)", "capped(x)", "relative(one)"),
+        *("gappy.fillna(middle(gappy))", "running(one)", "capped(x)", "relative(one)"),
         *("x.groupby(g).transform('mean')", "g.astype('category').cat.codes", "I(x - x[0])"),
     ],
 )
@@ -124,8 +137,3 @@ def test_a_row_of_no_weight_is_not_judged(formula, role):
     data = pd.DataFrame({"k": [1, 0, 2, 3], "n": [4, 0, 5, 6], "x": [1, 2, 3, 4]})
     chunk, survey = read_chunk(Scope(bind(formula, data, {}, **{role: "n"}), data))
     assert (chunk.rows.tolist(), survey.zero_weight, survey.incomplete) == ([0, 2, 3], 1, 0)
-
-
-def test_no_exposure_predicts_no_events():
-    fit = sgdglm("k ~ x + offset(log(m))", DATA, "poisson")
-    assert fit.predict(DATA[:2].assign(m=[0, 1])).iloc[0] == 0

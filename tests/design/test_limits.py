@@ -19,6 +19,7 @@ REFUSED = {
     "NESTING": "(" * 1000 + "x" + ")" * 1000,
     "COEFFICIENTS": "factor(a) * factor(b)",
     "LEVELS": "id",
+    "ABSORBED_LEVELS": "x | a + b",
     "BASIS_COLUMNS": "bs(x, df=10^6)",
     "INTERACTION_ORDER": FACTORS,
     "MATRIX_COEFFICIENTS": "factor(a) * factor(b %% 30)",
@@ -26,11 +27,14 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", [name for name in vars(limits) if name.isupper()])
-def test_a_limit_is_refused_and_documented(name):
+def test_a_limit_is_refused_and_documented(name, monkeypatch):
     stated = f"{getattr(limits, name):,}"
+    assert f"| {stated} |" in (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+    if name == "ABSORBED_LEVELS":  # too many rows for a test
+        stated = "798"
+        monkeypatch.setattr(limits, name, 798)
     with pytest.raises(SgdglmError, match=f"limit of {stated}\\b|over {stated} levels"):
         sgdglm(f"y ~ {REFUSED[name]}", DATA)
-    assert f"| {stated} |" in (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
 
 
 def test_the_refusal_of_an_id_names_it():

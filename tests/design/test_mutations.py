@@ -1,4 +1,4 @@
-"""A damaged formula or hypothesis either works or raises our error, and gives no foreign warning."""
+"""A damaged formula or hypothesis either works or raises our error, and never warns."""
 
 import json
 import random
