@@ -62,6 +62,7 @@ def check_options(
     clustered: bool,
     tol: Any,
     seed: Any,
+    firth: Any = False,
 ) -> Options:
     rate, kind = _rate(learning_rate)
     method = choose("method", method, ["auto", *METHODS])
@@ -82,6 +83,7 @@ def check_options(
         clustered=clustered,
         tol=DEFAULT_TOL if _is_auto(tol) else _positive("tol", tol),
         seed=int(seed),
+        firth=flag("firth", firth),
     )
 
     converges, rates = METHODS[method].certifies, METHODS[method].rates

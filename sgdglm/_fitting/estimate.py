@@ -1,13 +1,14 @@
 """The plain numbers that a fit comes to."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.basis import Basis
 from sgdglm._family import Family
+from sgdglm._objectives.predictors import Design
 
 NORMAL, STUDENT, RANDOM_SCALING = "normal", "t", "random scaling"
 
@@ -57,14 +58,15 @@ class Estimate:
     """A fit's coefficients, their uncertainty and its figures, without any names or rows.
 
     `theta` is in the working coordinates of `basis`, and applies to a block of rows as it is.
-    `positions` says where each coordinate's column stands in the formula's order. Columns that are
-    not among them are aliased. `standard` is the basis on which a learning rate is stated.
+    `positions` says where each coordinate stands among the coefficients' names. Those that are not
+    among them are aliased, and a position past the last name is the log of a shape. `standard` is
+    the basis on which a learning rate is stated. Both bases are `Coordinates`: a `Basis` for a GLM.
     """
 
     family: Family
     positions: np.ndarray
-    basis: Basis
-    standard: Basis
+    basis: Any
+    standard: Any
     theta: np.ndarray
     uncertainty: Uncertainty
     separated: list[int]  # positions
@@ -76,13 +78,19 @@ class Estimate:
     pearson: float
     dispersion: float
     llf: float
-    theta_se: float | None  # of the negative binomial's shape, where that was estimated
     run: Run
     warnings: list[str]
     information: Bordered | None = None  # at the optimum, from the methods that certify it
     runaway: np.ndarray | None = None  # where there is separation; see Separation.witness
     absorbed: int = 0  # how many absorbed effects are identified
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
+    shape_se: float | None = None  # of `family.shape`, where that was estimated
+    designs: tuple[Design, ...] = ()  # of a model that is not a GLM; see `Fitted.designs`
+    theta_se: float | None = None  # the old name of shape_se
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape_se", self.shape_se or self.theta_se)
+        object.__setattr__(self, "theta_se", self.shape_se)
 
     @property
     def rank(self) -> int:
@@ -95,11 +103,11 @@ class Estimate:
     @property
     def parameters(self) -> int:
         """How many the likelihood has, as R counts them for the AIC."""
-        shape = self.family.estimates_dispersion or self.theta_se is not None
-        return self.rank + self.absorbed + shape
+        outside_theta = self.shape_se is not None and not self.designs
+        return self.rank + self.absorbed + self.family.estimates_dispersion + outside_theta
 
     def spread(self, values: np.ndarray, size: int, fill: float = np.nan) -> np.ndarray:
         """A vector in the working order, put in the formula's order."""
-        full = np.full(size, fill)
-        full[self.positions] = values
+        full, named = np.full(size, fill), self.positions < size
+        full[self.positions[named]] = values[named]
         return full

@@ -1,26 +1,35 @@
 """A finished fit as plain values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sgdglm._absorbed.effects import Effects, source_with_effects
 from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.coded import CodedRows
 from sgdglm._design.layout import Layout
 from sgdglm._design.spec import Spec
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.kinds import likelihood_of
+from sgdglm._objectives.likelihood import Arrangement, Coefficient, Likelihood
 from sgdglm._objectives.objective import Detail
+from sgdglm._objectives.predictors import Design, Linear, linear_blocks
 from sgdglm._sources.source import Source
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`family` is as it was asked for: the estimate's own has any theta that was estimated."""
+    """A fit of any kind of model, with the names and the coding that its numbers refer to.
+
+    `family` is as it was asked for: the estimate's own has any shape that was estimated.
+    """
 
     spec: Spec
     family: Family
@@ -33,20 +42,80 @@ class Fitted:
     total: int  # rows read, used or not
     incomplete: tuple[str, ...]  # columns whose missing values cost rows
     read_options: Mapping[str, Any] | None = None
+    effects: Effects | None = None  # of the absorbed factors
+    zeros: tuple[float, float] | None = None  # observed and expected, where there are far too many
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return likelihood_of(self.estimate.family, self.spec, self.estimate.dispersion)
+
+    @cached_property
+    def coefficients(self) -> list[Coefficient]:
+        """All of `params`, aliased or not. A coefficient's position is its number in this list."""
+        return self.likelihood.coefficients(self.spec)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [coefficient.name for coefficient in self.coefficients]
+
+    @cached_property
+    def terms(self) -> dict[str, list[int]]:
+        """The positions of each term's coefficients, over all outcomes."""
+        found: dict[str, list[int]] = {}
+        for position, coefficient in enumerate(self.coefficients):
+            if coefficient.term is not None:
+                found.setdefault(coefficient.term, []).append(position)
+        return found
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where each coefficient is in θ, or −1 if it is aliased."""
+        return self.estimate.spread(np.arange(self.estimate.rank), len(self.names), -1)
+
+    @property
+    def specs(self) -> tuple[Spec, ...]:
+        """The model's lists of terms: the formula's, and a two-part model's second."""
+        return self.likelihood.specs(self.spec)
+
+    @cached_property
+    def designs(self) -> tuple[Design, ...]:
+        """For each of `specs`, the columns that were estimated and their coordinates."""
+        estimate, full = self.estimate, self.spec.layout
+        if estimate.designs:
+            return estimate.designs
+        layout = full if estimate.rank == full.size else full.select(estimate.positions)
+        return (Design(layout, estimate.basis, estimate.witness),)
+
+    @cached_property
+    def arrangement(self) -> Arrangement:
+        return self.likelihood.arranged(self.spec, self.designs)
 
     @property
     def layout(self) -> Layout:
-        """The columns that were estimated, in the working order."""
-        full = self.spec.layout
-        return full if self.estimate.rank == full.size else full.select(self.estimate.positions)
+        """The formula's columns that were estimated, in the working order."""
+        return self.designs[0].layout
+
+    def linear(self, coded: CodedRows, links: bool = False) -> Iterator[Linear]:
+        """The likelihood's predictors, or the user's `links`, on the rows that `coded` uses."""
+        predictors = self.arrangement.links if links else self.arrangement.predictors
+        return linear_blocks(predictors, coded, coded.used())
 
     def by_name(self, values: np.ndarray) -> pd.Series:
-        """A vector in the working order as a Series on all the columns, NaN where aliased."""
-        return pd.Series(self.estimate.spread(values, len(self.spec.names)), self.spec.names)
+        """A vector in the working order as a Series on all the coefficients, NaN where aliased."""
+        return pd.Series(self.estimate.spread(values, len(self.names)), self.names)
+
+    def square(self, matrix: np.ndarray) -> pd.DataFrame:
+        """The same for a matrix."""
+        full = np.full((len(self.names), len(self.names)), np.nan)
+        known = np.flatnonzero(self.places >= 0)
+        full[np.ix_(known, known)] = matrix[np.ix_(self.places[known], self.places[known])]
+        return pd.DataFrame(full, self.names, self.names, copy=False)
 
     def working(self, source: Source) -> Source:
-        """The rows in the coordinates of the estimate."""
-        return Source(source.store, source.count, self.layout, self.estimate.basis)
+        """The rows that were fitted, as the last predictor's columns, with any absorbed effects."""
+        _, layout, basis, _, _ = self.arrangement.predictors[-1]
+        source = Source(source.store, source.count, layout, basis)
+        return source if self.effects is None else source_with_effects(source, self.effects)
 
     def objective(self, source: Source) -> Glm:
         """The loss that was minimized, on those rows."""

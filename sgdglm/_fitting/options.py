@@ -22,6 +22,7 @@ class Options:
     clustered: bool = False
     tol: float = DEFAULT_TOL
     seed: int = 0
+    firth: bool = False
 
     @property
     def is_robust(self) -> bool:

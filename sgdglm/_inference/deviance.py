@@ -97,7 +97,7 @@ def compare(fits: Sequence[Fitted]) -> pd.DataFrame:
     estimates = [fitted.estimate for fitted in fits]
     largest = max(estimates, key=lambda estimate: estimate.rank)
     # Deviances under different thetas are on different scales; likelihoods are not.
-    loss = [e.deviance if e.theta_se is None else -2 * e.llf for e in estimates]
+    loss = [e.deviance if e.shape_se is None else -2 * e.llf for e in estimates]
     df = np.diff([e.rank for e in estimates], prepend=np.nan)
     gain = -np.diff(loss, prepend=np.nan) * np.sign(df)
     labels = pd.Index([fitted.spec.model.formula for fitted in fits], name="model")

@@ -1,0 +1,104 @@
+"""The Tweedie distribution, whose variance is φ·μ^power.
+
+Between powers 1 and 2 it is a Poisson number of gamma jumps, and its density is a series (Dunn and
+Smyth, 2005). Above 2 it is a tilted stable law, whose density is Zolotarev's integral.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammainc, gammaln, logsumexp, xlogy
+
+from sgdglm._errors import SgdglmError
+
+# A series' terms form a bell. They are summed this many of its widths, and this many terms, out.
+_WIDTHS, _EXTRA_TERMS = 7, 6
+# In a wide bell, terms this share of a width apart give the sum to rounding, as in the trapezoid
+# rule. So a row costs the same however small φ is.
+_STRIDE = 0.6
+_ROWS = 4096  # summed at a time
+_NODES = 96  # of Gauss and Legendre's rule, on each side of the integrand's peak
+
+
+def _bell_sum(
+    log_term: Callable[[np.ndarray, np.ndarray], np.ndarray], peak: np.ndarray, width: np.ndarray
+) -> np.ndarray:
+    """log Σ exp(log_term(j, rows)) over j = 1, 2, …, where each row's terms peak near `peak`."""
+    found, order = np.empty(len(peak)), np.argsort(peak)
+    for start in range(0, len(peak), _ROWS):
+        rows = order[start : start + _ROWS]
+        reach = _WIDTHS * width[rows] + _EXTRA_TERMS
+        first = np.maximum(np.floor(peak[rows] - reach), 1)
+        stride = np.where(first > 1, np.maximum(np.floor(_STRIDE * width[rows]), 1), 1)
+        count = np.nanmax((peak[rows] + reach + width[rows] - first) / stride, initial=1)
+        j = first + stride * np.arange(int(count) + 1)[:, None]
+        found[rows] = logsumexp(log_term(j, rows), axis=0) + np.log(stride)
+    return found
+
+
+def _log_series(y: np.ndarray, phi: np.ndarray, power: float) -> np.ndarray:
+    """The log of the density's factor that is free of μ, for y > 0 and a power below 2."""
+    shape = (2 - power) / (power - 1)  # of one jump
+    log_z = shape * np.log(y / (power - 1)) - (1 + shape) * np.log(phi) - np.log(2 - power)
+    peak = y ** (2 - power) / (phi * (2 - power))
+
+    def log_term(j: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        top = j.max()
+        if not top < j.size:
+            return j * log_z[rows] - gammaln(j + 1) - gammaln(j * shape)
+        every = np.arange(top + 1)
+        return j * log_z[rows] - (gammaln(every + 1) + gammaln(every * shape))[j.astype(int)]
+
+    return _bell_sum(log_term, peak, np.sqrt(peak * (power - 1))) - np.log(y)
+
+
+def _log_stable(y: np.ndarray, phi: np.ndarray, power: float) -> np.ndarray:
+    """The same factor for a power above 2, as an integral of s·exp(−s) over u from 0 to π."""
+    alpha = (power - 2) / (power - 1)
+    least = y ** (2 - power) / (phi * (power - 1) * (power - 2))  # s at u = 0
+
+    def log_growth(u: np.ndarray) -> np.ndarray:
+        sines = np.log(np.sinc(np.multiply.outer([alpha, 1 - alpha, 1], u) / np.pi))
+        return (alpha * sines[0] + (1 - alpha) * sines[1] - sines[2]) / (1 - alpha)
+
+    grid = np.pi / (1 + np.exp(-np.linspace(-14, 30, 2000)))
+    table, (nodes, weights) = log_growth(grid), np.polynomial.legendre.leggauss(_NODES)
+    # The pieces end where s has grown by 1, which is past the peak, and by 40.
+    ends = [0 * y, *(np.interp(np.log1p(rise / least), table, grid) for rise in (1, 40))]
+    total = np.zeros(len(y))
+    for low, high in zip(ends, ends[1:], strict=False):
+        for node, weight in zip(nodes, weights, strict=True):
+            growth = log_growth(low + (high - low) * (node + 1) / 2)
+            total += weight * (high - low) / 2 * np.exp(growth - least * np.expm1(growth))
+    return np.log(total * least * (power - 2) / (np.pi * y)) - least
+
+
+class Tweedie(NamedTuple):
+    """A distribution for each row. The power is above 1, and is not 2."""
+
+    mu: np.ndarray
+    phi: np.ndarray
+    power: float
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """At zero, the log of the probability."""
+        mu, phi, p = self
+        found = (y * mu ** (1 - p) / (1 - p) - mu ** (2 - p) / (2 - p)) / phi
+        rows = (y > 0) & (phi > 0)
+        found[rows] += (_log_series if p < 2 else _log_stable)(y[rows], phi[rows], p)
+        return found
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        mu, phi, p = self
+        if p > 2:
+            raise SgdglmError("Tweedie's distribution function is here only for powers to 2, or 3.")
+        rate, shape = mu ** (2 - p) / (phi * (2 - p)), (2 - p) / (p - 1)
+        scaled = y / (phi * (p - 1) * mu ** (p - 1))
+
+        def log_term(j: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            jumps = xlogy(j, rate[rows]) - rate[rows] - gammaln(j + 1)
+            return jumps + np.log(gammainc(j * shape, scaled[rows]))
+
+        with np.errstate(divide="ignore"):
+            return np.minimum(np.exp(-rate) + np.exp(_bell_sum(log_term, rate, np.sqrt(rate))), 1)
