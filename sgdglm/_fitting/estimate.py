@@ -8,6 +8,7 @@ import numpy as np
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._family import Family
+from sgdglm._fitting.history import History
 from sgdglm._objectives.predictors import Design
 
 NORMAL, STUDENT, RANDOM_SCALING = "normal", "t", "random scaling"
@@ -86,6 +87,7 @@ class Estimate:
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
     shape_se: float | None = None  # of `family.shape`, where that was estimated
     designs: tuple[Design, ...] = ()  # of a model that is not a GLM; see `Fitted.designs`
+    history: History | None = None  # what add_rows needs of the rows so far
     theta_se: float | None = None  # the old name of shape_se
 
     def __post_init__(self) -> None:

@@ -5,6 +5,7 @@ Smyth, 2005). Above 2 it is a tilted stable law, whose density is Zolotarev's in
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +68,7 @@ def _log_stable(y: np.ndarray, phi: np.ndarray, power: float) -> np.ndarray:
     # The pieces end where s has grown by 1, which is past the peak, and by 40.
     ends = [0 * y, *(np.interp(np.log1p(rise / least), table, grid) for rise in (1, 40))]
     total = np.zeros(len(y))
-    for low, high in zip(ends, ends[1:], strict=False):
+    for low, high in pairwise(ends):
         for node, weight in zip(nodes, weights, strict=True):
             growth = log_growth(low + (high - low) * (node + 1) / 2)
             total += weight * (high - low) / 2 * np.exp(growth - least * np.expm1(growth))
