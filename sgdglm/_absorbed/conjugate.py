@@ -1,0 +1,64 @@
+"""Preconditioned conjugate gradients, stopped by an upper bound on the error."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Solved(NamedTuple):
+    """A solution x of Ax = b, with an entry of `gain` and `error` for each column of b.
+
+    bᵀA⁻¹b is at least `gain`, and at most `gain + error`. The squared distance from x to the exact
+    solution, measured by A, is at most `error`.
+    """
+
+    x: np.ndarray
+    gain: np.ndarray
+    error: np.ndarray
+
+
+# From the gain, the error and the share of the first squared residual that is left: whether to stop.
+Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->j", first, second))
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+
+
+def conjugate_gradients(
+    times: Callable[[np.ndarray], np.ndarray],
+    precondition: Callable[[np.ndarray], np.ndarray],
+    right: np.ndarray,
+    enough: Enough,
+    smallest: Callable[[int], float],
+    most_steps: int,
+) -> Solved:
+    """Solve for every column of `right` at once.
+
+    A small residual proves nothing by itself: a direction that few rows determine hides a large
+    error behind one. So the error is bounded by 1 / (λ·Σₖ 1/ρₖ), over the squared residuals ρₖ of
+    all the steps so far, where λ = smallest(steps) is below the preconditioned eigenvalues of A.
+    """
+    x, residual = np.zeros_like(right), right.copy()
+    direction = precondition(residual)
+    first = size = pooled = _dots(residual, direction)
+    gain = np.zeros_like(size)
+    for step in range(most_steps + 1):
+        error = pooled / smallest(step)
+        if step == most_steps or (enough(gain, error, _ratio(size, first)) | (size <= 0)).all():
+            break
+        product = times(direction)
+        length = _ratio(size, _dots(direction, product))
+        x += length * direction
+        residual -= length * product
+        gain = gain + length * size
+        scaled = precondition(residual)
+        before, size = size, _dots(residual, scaled)
+        direction = scaled + _ratio(size, before) * direction
+        pooled = pooled * _ratio(size, pooled + size)
+    return Solved(x, gain, error)

@@ -1,0 +1,202 @@
+"""The information of the coefficients and all the effects, which is solved but never formed.
+
+It is [x D]ᵀW[x D], for the columns x and the dummies D. A vector holds the coefficients, then the
+other factors' effects, then the main factor's. The main factor's share of the matrix is diagonal,
+so its effects are eliminated exactly. Conjugate gradients solve for the rest, the *reduced* vector,
+and each of their steps reads the rows' codes and weights twice.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from sgdglm._absorbed.conjugate import Enough, Solved, conjugate_gradients
+from sgdglm._absorbed.numbering import Numbering
+from sgdglm._absorbed.pieces import Piece
+from sgdglm._kernels import levels
+from sgdglm._sources.held import Held, Totals, zeros
+
+# The matrix is singular, since effects can trade a constant. This share of its diagonal is added,
+# so that rounding in such a direction can't grow. It is just above the rounding of a product.
+_RIDGE = 1e-13
+# In exact arithmetic the steps are at most the unknowns. Rounding can take several times that.
+_STEPS_AN_UNKNOWN, _SPARE_STEPS = 10, 200
+
+
+def _inverse(values: np.ndarray) -> np.ndarray:
+    """Zero for a level without weight, which is then never moved."""
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
+
+
+def _add_weights(piece: Piece, weights: np.ndarray) -> None:
+    levels.add_by_level(piece.codes, piece.weight, np.ones((len(piece.weight), 1)), weights)
+
+
+def _add_columns(piece: Piece, cross: np.ndarray, gram: np.ndarray) -> None:
+    levels.add_by_level(piece.codes, piece.weight, piece.x, cross)
+    add_gram(piece, gram)
+
+
+def add_gram(piece: Piece, gram: np.ndarray) -> None:
+    gram += (piece.x.T * piece.weight) @ piece.x
+
+
+def _add_product(kernel: Any, values: np.ndarray, piece: Piece, out: np.ndarray) -> None:
+    kernel(piece.codes, piece.weight, values, out)
+
+
+def _no_anchors(count: int, factors: int) -> Totals:
+    return np.zeros(count), np.zeros((count, factors), dtype=np.int32), np.full(1, np.inf)
+
+
+def _note_anchors(
+    first: int, piece: Piece, heaviest: np.ndarray, anchors: np.ndarray, lightest: np.ndarray
+) -> None:
+    levels.note_heaviest(piece.codes, piece.weight, first, heaviest, anchors)
+    least = piece.weight.min()
+    if least <= 0:
+        least = piece.weight.min(where=piece.weight > 0, initial=np.inf)
+    np.minimum(lightest, least, out=lightest)
+
+
+def _heavier(first: Totals, second: Totals) -> Totals:
+    np.copyto(first[1], second[1], where=(second[0] > first[0])[:, None])
+    return np.maximum(first[0], second[0]), first[1], np.minimum(first[2], second[2])
+
+
+def _add_away(first: int, anchors: np.ndarray, piece: Piece, *totals: np.ndarray) -> None:
+    levels.add_away_from_anchors(piece.codes, piece.weight, first, anchors, *totals)
+
+
+def _reduced_diagonal(
+    rows: Held, numbering: Numbering, weights: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """About the diagonal that is left once the main factor is eliminated, and the least weight.
+
+    A worker who never leaves a firm tells nothing about that firm, so counting all of a firm's rows
+    would make a poor preconditioner. Each main level is *anchored* at the levels of its heaviest
+    row. Its part in the anchor's entry is worked out exactly, and its other rows count in full.
+    """
+    first, factors = numbering.others, len(numbering.counts) - 1
+    start = partial(_no_anchors, numbering.size - first, factors)
+    _, anchors, lightest = rows.total(start, partial(_note_anchors, first), _heavier)
+    if factors == 0:
+        return np.zeros(0), float(lightest[0])
+    away, diagonal = rows.total(zeros(anchors.shape, first), partial(_add_away, first, anchors))
+    away *= 1 - away * _inverse(weights[first:, None])
+    return diagonal + np.bincount(anchors.ravel(), away.ravel(), first), float(lightest[0])
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedCurvature:
+    """`weights` is the diagonal of DᵀWD, `cross` is DᵀWx and `gram` is xᵀWx.
+
+    `diagonal` preconditions the other factors. `lightest` is the least row's share of the weight.
+    """
+
+    rows: Held
+    numbering: Numbering
+    weights: np.ndarray
+    diagonal: np.ndarray
+    lightest: float
+    cross: np.ndarray
+    gram: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Held, numbering: Numbering, p: int) -> "AbsorbedCurvature":
+        weights = rows.total(zeros((numbering.size, 1)), _add_weights)[0][:, 0]
+        diagonal, lightest = _reduced_diagonal(rows, numbering, weights)
+        share = lightest / max(weights[numbering.others :].sum(), np.finfo(float).tiny)
+        bare = cls(rows, numbering, weights, diagonal, share, np.empty(0), np.empty(0))
+        return bare.with_columns(rows, p)
+
+    def with_columns(self, rows: Held, p: int) -> "AbsorbedCurvature":
+        """For rows with the same weights, and p other columns."""
+        shapes = (self.numbering.size, p), (p, p)
+        cross, gram = rows.total(zeros(*shapes), _add_columns) if p else zeros(*shapes)()
+        return replace(self, rows=rows, cross=cross, gram=gram)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights[self.numbering.others :].sum())
+
+    @cached_property
+    def _main_inverse(self) -> np.ndarray:
+        return _inverse(self.weights[self.numbering.others :, None])
+
+    @cached_property
+    def _ridge(self) -> np.ndarray:
+        return _RIDGE * np.r_[self.gram.diagonal(), self.weights[: self.numbering.others]][:, None]
+
+    @cached_property
+    def _rates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The preconditioner: a matrix for the coefficients, and a number for each other level."""
+        p, main = len(self.gram), self.cross[self.numbering.others :]
+        within = self.gram - main.T @ (main * self._main_inverse)
+        scale = _inverse(np.sqrt(self.gram.diagonal()))
+        values, vectors = np.linalg.eigh(within * scale * scale[:, None])
+        vectors *= scale[:, None] / np.sqrt(np.maximum(values, 0) + _RIDGE)
+        diagonal = self.diagonal[:, None]
+        # A level with nothing left is explained by the main factor, and stays where it is.
+        return vectors @ vectors.T, _inverse(diagonal + self._ridge[p:] * (diagonal > 0))
+
+    def _precondition(self, reduced: np.ndarray) -> np.ndarray:
+        p, (matrix, numbers) = len(self.gram), self._rates
+        return np.concatenate([matrix @ reduced[:p], numbers * reduced[p:]])
+
+    def _smallest(self, steps: int) -> float:
+        """A floor for the preconditioned eigenvalues.
+
+        The worst case is two halves of the levels joined only by a path of the lightest rows.
+        Conjugate gradients reach one level further in each step, so the steps stand for its length.
+        """
+        return max(self.lightest / (1 + steps), _RIDGE)
+
+    def _effects(self, reduced: np.ndarray) -> np.ndarray:
+        """All the effects, the main factor's being those that best offset the reduced vector."""
+        p, first = len(self.gram), self.numbering.others
+        start = zeros((self.numbering.size, reduced.shape[1]))
+        add = partial(_add_product, levels.add_to_main, reduced[p:])
+        (effects,) = self.rows.total(start, add) if first else start()
+        if p:
+            effects[first:] += self.cross[first:] @ reduced[:p]
+        effects[first:] *= -self._main_inverse
+        effects[:first] = reduced[p:]
+        return effects
+
+    def _reduced_product(self, theta: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """The matrix times a whole vector, without the main factor's lines."""
+        first = self.numbering.others
+        start = zeros((first, effects.shape[1]))
+        add = partial(_add_product, levels.add_to_others, effects)
+        (others,) = self.rows.total(start, add) if first else start()
+        if len(theta) == 0:
+            return others
+        others += self.cross[:first] @ theta
+        return np.concatenate([self.gram @ theta + self.cross.T @ effects, others])
+
+    def _times(self, reduced: np.ndarray) -> np.ndarray:
+        product = self._reduced_product(reduced[: len(self.gram)], self._effects(reduced))
+        return product + self._ridge * reduced
+
+    def solve(self, right: np.ndarray, enough: Enough) -> Solved:
+        """The matrix's inverse times each column of `right`, which is overwritten."""
+        p, first = len(self.gram), self.numbering.others
+        reduced, effects = right[: p + first].copy(), right[p:]
+        known = np.einsum("ij,ij,i->j", effects[first:], effects[first:], self._main_inverse[:, 0])
+        effects[:first] = 0
+        effects[first:] *= self._main_inverse
+        reduced -= self._reduced_product(np.zeros_like(right[:p]), effects)
+        x, gain, error = conjugate_gradients(
+            self._times,
+            self._precondition,
+            reduced,
+            lambda gain, error, left: enough(known + gain, error, left),
+            self._smallest,
+            _STEPS_AN_UNKNOWN * len(reduced) + _SPARE_STEPS,
+        )
+        right[:p] = x[:p]
+        effects += self._effects(x)
+        return Solved(right, known + gain, error)

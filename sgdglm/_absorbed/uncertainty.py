@@ -1,0 +1,125 @@
+"""The coefficients' covariance.
+
+By Frisch–Waugh–Lovell, the inverse information and the sandwich of the columns, once the factors
+are projected out of them, are the coefficients' share of those of the model with dummies.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from sgdglm._absorbed.islands import identified
+from sgdglm._absorbed.meat import cluster_meat, not_nested, row_outer
+from sgdglm._absorbed.point import AbsorbedProblem, Point
+from sgdglm._absorbed.preparation import Setup
+from sgdglm._absorbed.projection import project
+from sgdglm._algebra.covariance import Dense, Unknown
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError
+from sgdglm._fitting import robust as sandwiches
+from sgdglm._fitting.estimate import STUDENT, Uncertainty
+from sgdglm._fitting.options import Options
+from sgdglm._sources.held import Held
+
+# A coefficient whose standard error spans this much of η is not determined in any useful sense.
+_UNDETERMINED = 10.0
+_WALD = (
+    "Plus or minus the learning rate, here the inverse Fisher information, so they are the "
+    "MLE's Wald intervals."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Bread:
+    """The coefficients' information at a point, in the coordinates of the estimate.
+
+    `rows` have the slopes there, and columns from which the factors are projected under Fisher's
+    weights. Those columns are the estimate's times `transform`, and `triangle` is their QR's R.
+    `root` times its transpose is the inverse information. `vague` marks the coefficients that may
+    be separated. `certain` is false if a projection could not be made precise.
+    """
+
+    rows: Held
+    transform: np.ndarray
+    triangle: np.ndarray
+    root: np.ndarray
+    vague: np.ndarray
+    certain: bool
+
+    @classmethod
+    def at(cls, problem: AbsorbedProblem, point: Point, setup: Setup) -> "Bread":
+        rows, transform, last = point.rows, setup.transform, setup.projected
+        if problem.p and not problem.family.is_linear:  # else the weights are those of the first
+            if not problem.family.is_canonical:
+                rows = problem.at(point.theta, point.alpha, fisher=True).rows
+            last = project(rows, problem.numbering, np.full(problem.p, -1.0))
+            rows, transform = last.rows, transform @ last.transform
+        transform = transform[setup.order]
+        root = solve_triangular(last.triangle, transform.T, trans="T").T
+        # The most of η that each standard error spans.
+        spans = setup.scaling.width[setup.layout.positions] / setup.basis.scale
+        spans *= np.linalg.norm(root, axis=1) * np.sqrt(problem.dispersion(point))
+        vague = (spans > _UNDETERMINED) & (problem.has_unit_scale and setup.response.boundary > 0)
+        return cls(
+            rows, transform, last.triangle, root, vague, last.certain and setup.projected.certain
+        )
+
+    @property
+    def information(self) -> Bordered:
+        root = np.linalg.solve(self.transform.T, self.triangle.T)
+        return Bordered.dense(root @ root.T)
+
+    def around(self, meat: np.ndarray) -> np.ndarray:
+        """The sandwich, for a meat of the rows' own columns."""
+        half = solve_triangular(self.triangle, self.root.T).T
+        product = half @ meat @ half.T
+        return np.asarray(product + product.T) / 2
+
+
+def plain(problem: AbsorbedProblem, point: Point, bread: Bread) -> Uncertainty:
+    """The covariance that the model itself implies."""
+    inverse = Dense(bread.root @ bread.root.T)
+    if not problem.family.estimates_dispersion:
+        return Uncertainty(inverse, _WALD)
+    if problem.df_resid <= 0 or problem.is_exact(point):
+        cause = (
+            "there are no residual degrees of freedom"
+            if problem.df_resid <= 0
+            else "the fit is exact"
+        )
+        return Uncertainty(
+            Unknown(problem.p),
+            f"The dispersion and the standard errors can't be estimated: {cause}.",
+        )
+    return Uncertainty(inverse.times(problem.dispersion(point)), _WALD, STUDENT, problem.df_resid)
+
+
+def robust(
+    problem: AbsorbedProblem,
+    bread: Bread,
+    own: Uncertainty,
+    setup: Setup,
+    options: Options,
+    spec: Spec,
+) -> tuple[Uncertainty, list[str]]:
+    """The sandwich that the options ask for in place of the model's `own`, and any warnings."""
+    p, kind = problem.p, "HC1" if options.cov_type == "HC1" else "HC0"
+    if not options.is_robust or not own.covariance.known or p == 0:
+        return own, []
+    if problem.df_resid <= 0:
+        raise SgdglmError("Robust errors need more rows than coefficients and absorbed effects.")
+    if not options.clustered:
+        multiple = setup.nobs / problem.df_resid if kind == "HC1" else 1.0
+        covariance = Dense(bread.around(row_outer(bread.rows, p)), multiple)
+        return replace(own, covariance=covariance, reason=f"Robust sandwich ({kind})."), []
+    meats = [cluster_meat(bread.rows, p, way, len(ids)) for way, ids in enumerate(spec.clusters)]
+    rank = p
+    if kind == "HC1":  # effects nested in a cluster cost it nothing, but one constant remains
+        factors = not_nested(bread.rows, problem.numbering, len(spec.model.clusters))
+        rank += max(identified(setup.pairs, setup.effects.levels, factors), 1)
+    counts, unit = [meat.count for meat in meats], Bordered.dense(np.eye(p))
+    return sandwiches.clustered(
+        lambda way, _: bread.around(meats[way].outer), unit, spec, counts, kind, setup.nobs, rank
+    )

@@ -1,0 +1,175 @@
+"""Working copies of rows, held beside the rows themselves: in memory, on disk or on Dask's workers.
+
+A solver that reads a few numbers a row hundreds of times can't afford to work them out each time.
+It makes *pieces* once: named tuples of arrays, each for a short run of rows. A piece is never
+changed, and its space is freed when nothing refers to it any more.
+"""
+
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sgdglm._design.coded import CodedRows
+from sgdglm._kernels.threads import in_parallel, shares
+from sgdglm._sources.files.shelf import Placement, Shelf
+from sgdglm._sources.memory import MemoryStore
+from sgdglm._sources.source import Store
+
+# The threads' running totals may take this many bytes together, though two threads are always used.
+_TOTALS_BYTES = 1 << 29
+
+Totals = tuple[np.ndarray, ...]
+Start = Callable[[], Totals]
+Combine = Callable[[Totals, Totals], Totals]
+Cut = Callable[[CodedRows, np.ndarray], list[np.ndarray]]
+Make = Callable[[CodedRows, np.ndarray], Any]
+
+
+def add_totals(first: Totals, second: Totals) -> Totals:
+    for total, more in zip(first, second, strict=True):
+        total += more
+    return first
+
+
+def zeros(*shapes: int | tuple[int, ...]) -> Start:
+    """The start of totals that have those shapes."""
+    return partial(_zeros, shapes)
+
+
+def _zeros(shapes: Sequence[int | tuple[int, ...]]) -> Totals:
+    return tuple(np.zeros(shape) for shape in shapes)
+
+
+class Held(Protocol):
+    """Pieces, wherever they are."""
+
+    def map(self, function: Callable[[Any], Any]) -> "Held":
+        """New pieces. An array that the function passes on unchanged is not stored again."""
+
+    def total(
+        self, start: Start, add: Callable[..., None], combine: Combine = add_totals
+    ) -> Totals:
+        """Call add(piece, *totals) on every piece, which adds to the totals in place.
+
+        Totals can be as long as the levels are many, so there is one set for each thread or
+        partition, and not one for each piece. `combine` may change its first argument.
+        """
+
+
+def _quietly(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    with np.errstate(all="ignore"):  # outside the link's domain, the loss says so
+        return [function(item) for item in items]
+
+
+def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    runs = in_parallel(partial(_quietly, function), [items[own] for own in shares(len(items))])
+    return [result for run in runs for result in run]
+
+
+def _total_on_threads(
+    items: Sequence[Any], start: Start, add: Callable[..., None], combine: Combine
+) -> Totals:
+    first = start()
+    threads = max(2, _TOTALS_BYTES // (1 + sum(total.nbytes for total in first)))
+
+    def run(own: slice) -> Totals:
+        totals = start() if own.start else first
+        _quietly(lambda item: add(item, *totals), items[own])
+        return totals
+
+    return reduce(combine, in_parallel(run, shares(len(items), max(1, len(items) // threads))))
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    pieces: list[Any]
+
+    def map(self, function: Callable[[Any], Any]) -> "InMemory":
+        return InMemory(on_threads(function, self.pieces))
+
+    def total(
+        self, start: Start, add: Callable[..., None], combine: Combine = add_totals
+    ) -> Totals:
+        return _total_on_threads(self.pieces, start, add, combine)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this to send tasks to the pieces, and to spill them to disk."""
+        return sum(array.nbytes for piece in self.pieces for array in piece if array is not None)
+
+
+class _Place(NamedTuple):
+    """Where an array is on disk."""
+
+    writer: "_Writer"
+    record: Placement
+    number: int
+
+
+class _Writer:
+    """A temporary file that threads share. It lasts as long as some place in it is known."""
+
+    def __init__(self) -> None:
+        self.shelf, self._lock = Shelf(), threading.Lock()
+        weakref.finalize(self, self.shelf.close)
+
+    def stored(self, piece: Any, known: dict[int, _Place]) -> Any:
+        """The piece with places for arrays. `known` has those already written, by their id."""
+        new = {id(array): array for array in piece if array is not None and id(array) not in known}
+        with self._lock:
+            record = self.shelf.add(new.values())
+        places = known | {key: _Place(self, record, k) for k, key in enumerate(new)}
+        return type(piece)(*(places.get(id(array)) for array in piece))
+
+
+def _viewed(stored: Any) -> Any:
+    records = {id(place.record): place for place in stored if place is not None}
+    views = {key: place.writer.shelf.view(place.record) for key, place in records.items()}
+    return type(stored)(*(place and views[id(place.record)][place.number] for place in stored))
+
+
+@dataclass(frozen=True, eq=False)
+class _OnDisk:
+    stored: list[Any]
+
+    def map(self, function: Callable[[Any], Any]) -> "_OnDisk":
+        writer = _Writer()
+
+        def mapped(stored: Any) -> Any:
+            piece = _viewed(stored)
+            return writer.stored(function(piece), dict(zip(map(id, piece), stored, strict=True)))
+
+        return _OnDisk(on_threads(mapped, self.stored))
+
+    def total(
+        self, start: Start, add: Callable[..., None], combine: Combine = add_totals
+    ) -> Totals:
+        return _total_on_threads(
+            self.stored, start, lambda stored, *totals: add(_viewed(stored), *totals), combine
+        )
+
+
+def hold(store: Store, cut: Cut, make: Make, on_disk: bool = False) -> Held:
+    """The pieces make(coded, positions), for each array of positions in cut(coded, rows).
+
+    A file's pieces go to disk. With `on_disk`, so do those of a frame in memory.
+    """
+    if hasattr(store, "parts"):  # only a Dask store has them, and Dask is an optional import
+        from sgdglm._sources.held_on_workers import hold_on_workers
+
+        return hold_on_workers(store.parts, cut, make)
+    writer = _Writer() if on_disk or not isinstance(store, MemoryStore) else None
+
+    def piece(coded: CodedRows, positions: np.ndarray) -> Any:
+        made = make(coded, positions)
+        return made if writer is None else writer.stored(made, {})
+
+    def pieces(coded: CodedRows, rows: np.ndarray) -> list[Any]:
+        return on_threads(partial(piece, coded), cut(coded, rows))
+
+    return (InMemory if writer is None else _OnDisk)(store.fold(pieces, operator.add, None))
