@@ -9,16 +9,26 @@ from scipy.sparse import csr_array
 from sgdglm._algebra.curvature import Bordered
 
 
+class NullRow(NamedTuple):
+    """One row whose loss, but for a constant, is that of many rows under the null model."""
+
+    y: float
+    weight: float
+
+
 class MeanRows(NamedTuple):
     """The rows that a separation fits perfectly, as one mean row for each group of them.
 
-    A quadratic can't stand for such rows: at their infinite estimate it is flat.
+    A quadratic can't stand for such rows, since at their infinite estimate it is flat. A mean row
+    keeps its own loss. It counts half at its η + `spread`, and half at its η − `spread`.
     """
 
     design: csr_array  # a line for each group, in the working coordinates
     y: np.ndarray
     weights: np.ndarray
     offset: np.ndarray
+    spread: np.ndarray
+    others: Bordered  # the information of all the other rows
 
 
 class Drift(NamedTuple):
@@ -47,8 +57,7 @@ class History:
     """
 
     weight: float  # the sum of the prior weights
-    null_intercept: float
-    null_information: float  # on that intercept
+    null: NullRow
     gap: np.ndarray  # θ minus the optimum of the loss that was minimized, to first order
     parts: int = 1
     newest: int = 0  # the rows in the last part that was added

@@ -1,0 +1,91 @@
+"""Make the history of a first fit, while its rows are still at hand."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.basis import Basis
+from sgdglm._design.block import Block
+from sgdglm._design.layout import Layout
+from sgdglm._design.spec import Spec
+from sgdglm._family import Family
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.history import History, NullRow
+from sgdglm._fitting.options import Options
+from sgdglm._fitting.perfect import mean_rows
+from sgdglm._fitting.response import Response
+from sgdglm._fitting.start import Null
+from sgdglm._fitting.widening import as_bordered, as_sparse, diagonal_size, places, widened
+from sgdglm._objectives.glm import Glm
+from sgdglm._sources.source import Source
+
+# A column with less than this share of an aliased column's length has no part in it.
+_ROUNDING = 1e-13
+
+
+def first_history(family: Family, response: Response, null: Null, gap: np.ndarray) -> History:
+    """The part of a history that every fit knows already."""
+    return History(float(response.weight), null_row(family, response, null), gap)
+
+
+def null_row(family: Family, response: Response, null: Null) -> NullRow:
+    """It is exact without an offset, and for a linear model, and for counts with an exposure."""
+    mean = float(response.total / response.weight)
+    if not response.offsets:
+        return NullRow(mean, float(response.weight))
+    if family.link_function.unitless and family.on_boundary(np.array([mean]))[0]:
+        return NullRow(mean, float(response.exposure if mean == 0 else response.weight))
+    with np.errstate(all="ignore"):
+        mu, slope, variance = family.means(np.array([null.intercept]))
+        return NullRow(float(mu[0]), float(null.at.weight * variance[0] / slope[0] ** 2))
+
+
+def with_history(estimate: Estimate, spec: Spec, source: Source, options: Options) -> Estimate:
+    """Complete the history. It takes a sweep each for aliasing, separation and robust errors."""
+    history, full = estimate.history, spec.layout
+    if history is None or estimate.information is None or options.clustered:
+        return estimate
+    layout = full if estimate.rank == full.size else full.select(estimate.positions)
+    glm = Glm(replace(source, layout=layout, basis=estimate.basis), estimate.family)
+    if 0 < layout.size < full.size:
+        history = replace(history, aliases=_first_aliases(glm.source, full))
+    if estimate.runaway is not None:
+        history = replace(history, perfect=mean_rows(glm, estimate.theta, estimate.runaway))
+    if options.cov_type in ("HC0", "HC1"):
+        history = replace(history, meat=glm.gradient_outer(estimate.theta))
+    return replace(estimate, history=history)
+
+
+def block_gram(block: Block) -> Bordered:
+    return block.information(np.ones(len(block.rows)))
+
+
+def _first_aliases(source: Source, full: Layout) -> sparse.csr_array:
+    at = places(source.layout, full)
+    basis = widened(source.basis, at, Basis.identity(full.size, full.dense))
+    gram = as_sparse(replace(source, layout=full, basis=basis).reduce(block_gram))
+    lost = aliased_places(full, at)
+    return mixes(gram, at, lost, diagonal_size(source.layout, source.basis))
+
+
+def aliased_places(full: Layout, kept: np.ndarray) -> np.ndarray:
+    """The places in `full` that are not among `kept`, in the formula's order."""
+    order = np.argsort(full.positions)
+    return order[~np.isin(order, kept)]
+
+
+def mixes(
+    gram: sparse.csr_array, kept: np.ndarray, lost: np.ndarray, diagonal: int
+) -> sparse.csr_array:
+    """Each lost column as a mix of the kept ones, by least squares from their XᵀX."""
+    lengths = np.sqrt(np.abs(gram.diagonal()))
+    present = np.flatnonzero(lengths[lost])  # most are the empty cells of an interaction
+    if len(present) == 0:
+        return sparse.csr_array((len(kept), len(lost)))
+    inverse = as_bordered(gram[kept][:, kept], diagonal).inverse
+    found = inverse @ gram[kept][:, lost[present]].toarray()
+    found[np.abs(found) * lengths[kept, None] < _ROUNDING * lengths[lost[present]]] = 0
+    rows, columns = np.nonzero(found)
+    return sparse.csr_array((found[rows, columns], (rows, present[columns])), (len(kept), len(lost)))

@@ -1,0 +1,126 @@
+"""Sum up the rows that a separation fits perfectly, so that later rows can undo it.
+
+Rows that the separation moves by the same amount, such as those of one level, make a group.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.block import Block
+from sgdglm._fitting.history import MeanRows
+from sgdglm._objectives.glm import Glm, RowLoss
+
+# Moves are compared to this many decimals, as shares of the separation's largest coordinate.
+_DECIMALS = 7
+# With more groups than this a coefficient, the separation is along a numeric column. Its groups
+# would be the rows themselves, which a fit never keeps.
+_MOST_GROUPS = 2
+
+
+class _Groups(NamedTuple):
+    """Weighted sums by group: of the design's rows, and of 1, the offset and the tail exp(∓η)."""
+
+    keys: np.ndarray  # the move and the response of each group
+    design: sparse.csr_array
+    totals: np.ndarray
+
+
+class _Split(NamedTuple):
+    """Some rows, divided. `groups` is None if the perfect ones fall in too many."""
+
+    groups: _Groups | None
+    others: Bordered
+
+
+def _merged(*parts: _Groups | None) -> _Groups | None:
+    known = [part for part in parts if part is not None]
+    if len(known) < len(parts):
+        return None
+    keys, group = np.unique(np.vstack([part.keys for part in known]), axis=0, return_inverse=True)
+    design = sparse.vstack([part.design for part in known], format="csr")
+    if len(keys) > _MOST_GROUPS * design.shape[1]:
+        return None
+    rows = np.arange(design.shape[0])
+    member = sparse.csr_array((np.ones(len(rows)), (group.ravel(), rows)), (len(keys), len(rows)))
+    return _Groups(keys, member @ design, member @ np.vstack([part.totals for part in known]))
+
+
+def _joined(first: _Split, second: _Split) -> _Split:
+    return _Split(_merged(first.groups, second.groups), first.others + second.others)
+
+
+def _moves(products: np.ndarray, runaway: np.ndarray) -> np.ndarray:
+    return np.round(products / np.abs(runaway).max(), _DECIMALS)
+
+
+def _tail(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """What a perfect row's loss is proportional to, under the log and logit links."""
+    return np.exp(np.where(y > 0, -eta, eta))
+
+
+def _sparse_rows(block: Block, rows: np.ndarray) -> sparse.csr_array:
+    first = np.broadcast_to(np.arange(len(block.dense))[:, None], (len(block.dense), len(rows)))
+    columns = np.vstack([first, block.columns[:, rows]])
+    values = np.vstack([block.dense[:, rows], block.values[:, rows]])
+    present = columns >= 0
+    at = np.nonzero(present)[1], columns[present]
+    return sparse.csr_array((values[present], at), (len(rows), block.size))
+
+
+def _block_split(loss: RowLoss, runaway: np.ndarray, block: Block) -> _Split:
+    moves = _moves(block.times(runaway), runaway) * loss.family.on_boundary(block.y)
+    rows = np.flatnonzero(moves)
+    y, weights, eta = block.y[rows], block.weights[rows], block.eta(loss.coefficients)[rows]
+    offset = np.zeros(len(rows)) if block.offset is None else block.offset[rows]
+    groups = _Groups(
+        np.column_stack([moves[rows], y]),
+        sparse.diags_array(weights) @ _sparse_rows(block, rows),
+        np.column_stack([weights, weights * offset, weights * _tail(eta, y)]),
+    )
+    return _Split(_merged(groups), block.information(loss.terms(block).weight * (moves == 0)))
+
+
+def still_perfect(earlier: MeanRows, runaway: np.ndarray | None) -> np.ndarray:
+    """Which of the mean rows a separation moves."""
+    if runaway is None:
+        return np.zeros(len(earlier.y), dtype=bool)
+    return _moves(earlier.design @ runaway, runaway) != 0
+
+
+def _regrouped(earlier: MeanRows, theta: np.ndarray, runaway: np.ndarray) -> _Groups:
+    rows = np.flatnonzero(still_perfect(earlier, runaway))
+    design, y, weights = earlier.design[rows], earlier.y[rows], earlier.weights[rows]
+    offset = earlier.offset[rows]
+    tail = _tail(design @ theta + offset, y) * np.cosh(earlier.spread[rows])
+    return _Groups(
+        np.column_stack([_moves(design @ runaway, runaway), y]),
+        sparse.diags_array(weights) @ design,
+        np.column_stack([weights, weights * offset, weights * tail]),
+    )
+
+
+def mean_rows(
+    glm: Glm, theta: np.ndarray, runaway: np.ndarray, earlier: MeanRows | None = None
+) -> MeanRows | None:
+    """The perfect rows of `glm`, with any earlier ones; None if there are too many groups.
+
+    `others` is the information of the other rows of `glm` alone.
+    """
+    function = partial(_block_split, glm.at(theta), runaway)
+    groups, others = glm.source.reduce(function, combine=_joined)
+    with np.errstate(all="ignore"):  # a tail may be too small for a double
+        if earlier is not None:
+            groups = _merged(groups, _regrouped(earlier, theta, runaway))
+        if groups is None:
+            return None
+        weights, offset, tail = groups.totals.T
+        design = sparse.csr_array(sparse.diags_array(1 / weights) @ groups.design)
+        y, offset = groups.keys[:, 1], offset / weights
+        # The spread at which a group's two halves have the same tail as its rows.
+        excess = tail / weights / _tail(design @ theta + offset, y)
+        spread = np.arccosh(np.where(np.isfinite(excess), np.maximum(excess, 1), 1))
+    return MeanRows(design, y, weights, offset, spread, others)
