@@ -1,1 +1,1 @@
-"""A fit for people to read: the summary in each format, and plots."""
+"""A fit for people to read: its summary, tables of several fits, and plots."""

@@ -1,9 +1,10 @@
-"""A report as LaTeX. It needs the booktabs package."""
+"""Summaries and tables as LaTeX. They need the booktabs package, and a long table longtable."""
 
 import re
-from itertools import accumulate
+from collections.abc import Iterator
+from itertools import accumulate, groupby
 
-from sgdglm._reports.report import Facts, Report, Row
+from sgdglm._reports.documents import Facts, Line, Report, Row, Table
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -11,6 +12,10 @@ _ESCAPES = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
 )
+_NUMBER = re.compile(r"-?(?:\d[\d,]*\.?\d*(?:e-?\d+)?|inf)")
+# More lines than this don't fit on a page, and a float can't break across pages.
+_PAGE = 48
+_COMPACT = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"  # a summary has nine columns
 
 
 def _text(text: str) -> str:
@@ -38,7 +43,17 @@ def _row(row: Row) -> str:
     return _line([name, *map(_number, row.cells)])
 
 
-def as_latex(report: Report) -> str:
+def _section(title: str, span: int) -> list[str]:
+    return [rf"\multicolumn{{{span}}}{{@{{}}l}}{{\emph{{{_text(title)}}}}} \\"] * bool(title)
+
+
+def _rows(report: Report) -> Iterator[str]:
+    for title, rows in groupby(report.rows, lambda row: row.section):
+        yield from _section(title, 1 + len(report.headings))
+        yield from map(_row, rows)
+
+
+def report_as_latex(report: Report) -> str:
     groups = [rf"\multicolumn{{{span}}}{{c}}{{{_text(title)}}}" for title, span in report.groups]
     spans = [span for _, span in report.groups]
     ends = zip(accumulate(spans), spans, strict=True)
@@ -49,11 +64,40 @@ def as_latex(report: Report) -> str:
         " ".join(rf"\cmidrule(l){{{end - span + 2}-{end + 1}}}" for end, span in ends),
         _line(["", *map(_text, report.headings)]),
         r"\midrule",
-        *map(_row, report.rows),
+        *_rows(report),
         r"\bottomrule",
         r"\end{tabular}",
     ]
-    start = [r"\begin{table}", r"\centering\small", rf"\caption{{{_text(report.title)}}}"]
+    start = [r"\begin{table}", _COMPACT, rf"\caption{{{_text(report.title)}}}"]
     gap = r"\par\medskip"
     body = [*_facts(report.above), gap, *table, gap, *_facts(report.below)]
     return "\n".join([*start, *body, r"\end{table}", ""])
+
+
+def _cell(cell: str) -> str:
+    return _number(cell.replace(",", "{,}")) if _NUMBER.fullmatch(cell) else _text(cell)
+
+
+def _table_line(line: Line, models: int) -> str:
+    label = r"\quad " * line.indented + r" $\times$ ".join(map(_text, line.label))
+    if not line.label:  # the intervals
+        return _line(["", *map(_number, line.cells)])
+    return _line([label, *map(_cell, line.cells or [""] * models)])
+
+
+def table_as_latex(table: Table) -> str:
+    models = len(table.header[0])
+    columns, notes = f"{{@{{}}l{'c' * models}@{{}}}}", _text(" ".join(table.notes))
+    head = [r"\toprule", *(_line(["", *map(_text, cells)]) for cells in table.header), r"\midrule"]
+    body = []
+    for title, lines in table.sections:
+        body += _section(title, 1 + models)
+        body += [*(_table_line(line, models) for line in lines), r"\midrule"]
+    body[-1] = r"\bottomrule"
+    if len(body) <= _PAGE:
+        start = [r"\begin{table}", r"\centering\small", rf"\begin{{tabular}}{columns}", *head]
+        end = [r"\end{tabular}", rf"\par\smallskip{{\footnotesize {notes}\par}}", r"\end{table}"]
+    else:
+        start = [r"{\small", rf"\begin{{longtable}}{columns}", *head, r"\endhead"]
+        end = [r"\end{longtable}", rf"\centering\footnotesize {notes}\par}}"]
+    return "\n".join([*start, *body, *end, ""])

@@ -1,9 +1,11 @@
-"""A report as Markdown, with a pipe table."""
+"""Summaries and tables as Markdown, with pipe tables."""
 
 import re
+from collections.abc import Iterator
 from html import escape
+from itertools import groupby
 
-from sgdglm._reports.report import Facts, Report, Row
+from sgdglm._reports.documents import Facts, Line, Report, Row, Table
 from sgdglm._reports.text import labelled
 
 _SPECIAL = re.compile(r"[\\`*_\[\]|~$^@]|(?<=:)/|(?<=www)\.")  # the last two would make links
@@ -26,14 +28,42 @@ def _row(row: Row) -> str:
     return _line([_text(labelled(row)), *cells])
 
 
-def as_markdown(report: Report) -> str:
+def _section(title: str, columns: int) -> list[str]:
+    return [_line([f"**{_text(title.strip())}**", *[""] * columns])] * bool(title)
+
+
+def _rows(report: Report) -> Iterator[str]:
+    for title, rows in groupby(report.rows, lambda row: row.section):
+        yield from _section(title, len(report.headings))
+        yield from map(_row, rows)
+
+
+def report_as_markdown(report: Report) -> str:
     """A pipe table has one row of headings, so the MLE's carry their group's name."""
     own = report.groups[0][1]
     headings = [*report.headings[:own], *(f"MLE {h}" for h in report.headings[own:])]
     table = [
         _line(["Term", *headings]),
         _line([":--", *["--:"] * len(headings)]),
-        *map(_row, report.rows),
+        *_rows(report),
     ]
     title = f"**{_text(report.title)}**"
     return "\n".join([title, "", *_facts(report.above), "", *table, "", *_facts(report.below), ""])
+
+
+def _table_line(line: Line, models: int) -> str:
+    label = "&emsp;" * line.indented + " &times; ".join(map(_text, line.label))
+    # Only an interval has no label. It holds none of the user's text, so it needs no escapes.
+    cells = list(map(_text, line.cells)) if line.label else line.cells
+    return _line([label, *(cells or [""] * models)])
+
+
+def table_as_markdown(table: Table) -> str:
+    """A pipe table has one row of headings and no rules, so an empty row stands for a rule."""
+    models = len(table.header[0])
+    titles, *header = (_line(["", *map(_text, cells)]) for cells in table.header)
+    text = [titles, _line([":--", *[":-:"] * models]), *header]
+    for title, lines in table.sections:
+        text += _section(title, models) or [_line([""] * (1 + models))]
+        text += [_table_line(line, models) for line in lines]
+    return "\n".join([*text, "", _text(" ".join(table.notes)), ""])

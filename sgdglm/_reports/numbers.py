@@ -5,7 +5,8 @@ units of a power of ten.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 _SE_DIGITS = 2  # the table has the decimals to show this many digits of each standard error
 _FEWEST_DECIMALS, _MOST_DECIMALS = 3, 5
@@ -42,8 +43,8 @@ def row_decimals(estimate: float, se: float, shared: int) -> int:
     return max(0, min(shared, _MOST_DIGITS - 1 - _magnitude(max(size, 1))))
 
 
-def _scientific(x: float) -> str:
-    mantissa, exponent = f"{x:.1e}".split("e")
+def _scientific(x: float, decimals: int = 1) -> str:
+    mantissa, exponent = f"{x:.{decimals}e}".split("e")
     return f"{mantissa}e{int(exponent)}"
 
 
@@ -76,3 +77,48 @@ def figure(x: float) -> str:
     if not math.isfinite(x):
         return "undefined" if math.isnan(x) else str(x)
     return f"{x:,.2f}" if 100 <= abs(x) < 1e12 else f"{x:.5g}"
+
+
+def total(x: float) -> str:
+    """A deviance or the like in a table of models, where only differences of 0.1 matter."""
+    if not math.isfinite(x):
+        return ""
+    if abs(x) >= 1e9 or 0 < abs(x) < _SMALL:
+        return _scientific(x, 3)
+    return f"{x:,.1f}" if abs(x) >= 10 else f"{x:.3f}"
+
+
+class Interval(NamedTuple):
+    """An estimate with its limits, which are NaN if it has none."""
+
+    estimate: float
+    lower: float
+    upper: float
+    is_ratio: bool
+
+    @property
+    def decimals(self) -> int:
+        """Enough for two digits of the width, and of a ratio however small."""
+        needed = _needed(self.estimate, self.upper - self.lower)
+        if self.is_ratio and 0 < self.estimate < math.inf:
+            return max(needed, _SE_DIGITS - 1 - _magnitude(self.estimate))
+        return needed
+
+
+def written(row: Sequence[Interval]) -> list[tuple[str, str]]:
+    """Each estimate and its interval as text. A row shares its decimals where its sizes allow."""
+    wanted = [max(cell.decimals, 2 if cell.is_ratio else _FEWEST_DECIMALS) for cell in row]
+    shared = max((count for count in wanted if count <= _MOST_DECIMALS), default=_MOST_DECIMALS)
+    return [_written(cell, shared) for cell in row]
+
+
+def _written(cell: Interval, shared: int) -> tuple[str, str]:
+    size = abs(cell.estimate) if 0 < abs(cell.estimate) < math.inf else 1.0
+    if size >= 10**_MOST_DIGITS or (cell.decimals > _MOST_DECIMALS and size < _SMALL):
+        digits = min(max(_magnitude(size) + cell.decimals, 1), _MOST_DIGITS)
+        texts = [_scientific(x, digits) if math.isfinite(x) else fixed(x, 0) for x in cell[:3]]
+    else:
+        room = 3 - _magnitude(max(size, 1))  # four digits in all, unless the interval needs more
+        decimals = min(max(min(shared, room), cell.decimals, 0), _MOST_DIGITS + 2)
+        texts = [fixed(x, decimals, positive=cell.is_ratio) for x in cell[:3]]
+    return texts[0], f"[{texts[1]}, {texts[2]}]" if texts[1] else ""

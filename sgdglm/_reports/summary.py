@@ -1,28 +1,41 @@
-"""The object that `summary()` returns."""
+"""The object that `summary()` and `table()` return."""
 
-from sgdglm._reports.html import as_html
-from sgdglm._reports.latex import as_latex
-from sgdglm._reports.markdown import as_markdown
-from sgdglm._reports.report import Report
-from sgdglm._reports.text import as_text
+from sgdglm._reports import html, latex, markdown, text
+from sgdglm._reports.documents import Report, Table
 
 
 class Summary:
     """Prints as text, and shows as a table in a notebook."""
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, document: Report | Table) -> None:
+        self._document = document
 
     def __repr__(self) -> str:
-        return as_text(self._report)
+        return self.as_text()
 
     def _repr_html_(self) -> str:
-        return as_html(self._report)
+        return self.as_html()
+
+    def as_text(self) -> str:
+        """As plain text, which is what `print` shows."""
+        if isinstance(self._document, Table):
+            return text.table_as_text(self._document)
+        return text.report_as_text(self._document)
+
+    def as_html(self) -> str:
+        """As an HTML fragment."""
+        if isinstance(self._document, Table):
+            return html.table_as_html(self._document)
+        return html.report_as_html(self._document)
 
     def as_markdown(self) -> str:
-        """The summary as Markdown, with a pipe table."""
-        return as_markdown(self._report)
+        """As Markdown, with a pipe table."""
+        if isinstance(self._document, Table):
+            return markdown.table_as_markdown(self._document)
+        return markdown.report_as_markdown(self._document)
 
     def as_latex(self) -> str:
-        """The summary as a LaTeX table, which needs the booktabs package."""
-        return as_latex(self._report)
+        """As LaTeX. It needs the booktabs package, and a table of models past a page longtable."""
+        if isinstance(self._document, Table):
+            return latex.table_as_latex(self._document)
+        return latex.report_as_latex(self._document)

@@ -1,10 +1,10 @@
-"""A report as plain text."""
+"""Summaries and tables as plain text."""
 
 import re
 import textwrap
 from typing import NamedTuple
 
-from sgdglm._reports.report import Facts, Report, Row
+from sgdglm._reports.documents import Facts, Line, Report, Row, Table
 
 WIDTH = 100
 # The figures close ranks to keep a name this long on its row. A longer one may get its own line.
@@ -58,7 +58,7 @@ def labelled(row: Row) -> str:
     return f"{row.name} (x 1e{row.power})" if row.power else row.name
 
 
-def _table(report: Report) -> list[str]:
+def _coefficients(report: Report) -> list[str]:
     names = [labelled(row) for row in report.rows]
     lengths = sorted(map(len, names))
     wanted = max((length for length in lengths if length <= _NAMES), default=0)
@@ -70,7 +70,11 @@ def _table(report: Report) -> list[str]:
     indent = max((length for length in lengths if length <= room), default=0) + gap
     rule = "-" * (indent + len(grid.header[0]))
     lines = [*(" " * indent + line for line in grid.header), rule]
+    section = ""
     for name, row, figures in zip(names, report.rows, grid.rows, strict=True):
+        if row.section != section:
+            lines += [""] * bool(section) + textwrap.wrap(row.section, WIDTH)
+            section = row.section
         if len(name) > room:  # a long name gets a line of its own, and is never cut
             lines += [name[start : start + WIDTH] for start in range(0, len(name), WIDTH)]
             name = ""
@@ -78,8 +82,31 @@ def _table(report: Report) -> list[str]:
     return [*lines, rule]
 
 
-def as_text(report: Report) -> str:
+def report_as_text(report: Report) -> str:
     indent = max(len(label) for label, _ in report.above + report.below) + 2
     above, below = _facts(report.above, indent), _facts(report.below, indent)
-    lines = [report.title, "", *above, "", *_table(report), *below]
+    lines = [report.title, "", *above, "", *_coefficients(report), *below]
     return "\n".join(line.rstrip() for line in lines)
+
+
+def _label(line: Line) -> str:
+    return "  " * line.indented + " x ".join(line.label)
+
+
+def table_as_text(table: Table) -> str:
+    header = [Line((), cells) for cells in table.header]
+    filled = header + [line for _, lines in table.sections for line in lines if line.cells]
+    indent = max(len(_label(line)) for line in filled)
+    widths = [max(map(len, cells)) for cells in zip(*(line.cells for line in filled), strict=True)]
+
+    def written(line: Line) -> str:
+        return "   ".join([_label(line).ljust(indent), *map(str.center, line.cells, widths)])
+
+    rule = "-" * len(written(header[0]))
+    text = [rule, *map(written, header), rule]
+    for title, lines in table.sections:
+        text += [title] * bool(title) + [*map(written, lines), rule]
+    text += textwrap.wrap(
+        " ".join(table.notes), min(max(len(rule), 60), WIDTH), break_on_hyphens=False
+    )
+    return "\n".join(line.rstrip() for line in text)

@@ -1,0 +1,125 @@
+"""Where each coefficient comes from, and which ones `keep=` and `drop=` choose."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import translate
+from typing import Any, NamedTuple
+
+from sgdglm._design.model import columns_of
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError, unknown
+from sgdglm._fitting.fitted import Fitted
+
+
+class Piece(NamedTuple):
+    """One variable's share in a coefficient."""
+
+    variable: str  # as the formula spells it
+    columns: tuple[str, ...]  # of the data, which the variable reads
+    level: str | None = None  # a factor's level
+    component: str | None = None  # which column of a spline, a polynomial or a contrast
+
+
+class Entry(NamedTuple):
+    """A coefficient. Intercepts and thresholds have no pieces."""
+
+    name: str  # as in `params`
+    short: str  # the same without its outcome or part
+    pieces: tuple[Piece, ...]
+    section: str = ""  # the outcome or part, as a heading
+
+    @property
+    def term(self) -> str:
+        return ":".join(piece.variable for piece in self.pieces) or self.short
+
+
+def entries_of(fitted: Fitted) -> list[Entry]:
+    """In the order of `params`."""
+    return list(_entries(fitted.spec))
+
+
+def _entries(spec: Spec, prefix: str = "", section: str = "") -> Iterator[Entry]:
+    reads = {name: tuple(columns_of(node)) for name, node in spec.model.variables.items()}
+    numeric = [
+        Piece(name, reads[name], component=label[len(name) + 1 : -1] or None)
+        for name, variable in spec.variables.items()
+        for label in variable.labels
+    ]
+    factors = [
+        (name, variable.levels) for name, variable in spec.variables.items() if variable.levels
+    ]
+    for column in spec.columns:
+        pieces = [numeric[k] for k in column.numeric]
+        for factor, code in column.levels:
+            name, levels = factors[factor]
+            pieces.append(Piece(name, reads[name], level=str(levels[code])))
+        if len(pieces) > 1:
+            by_variable = {piece.variable: piece for piece in pieces}
+            pieces = [by_variable[v] for v in spec.model.terms[column.term] if v in by_variable]
+        yield Entry(prefix + column.name, column.name, tuple(pieces), section)
+
+
+def reference_levels(spec: Spec) -> dict[str, str]:
+    """For each factor whose coefficients compare its levels with one of them, that level."""
+    factors = list(spec.factors)
+    coded = {level for column in spec.columns if len(column.levels) == 1 for level in column.levels}
+    return {
+        name: str(variable.levels[variable.baseline])
+        for name, variable in spec.variables.items()
+        if variable.levels
+        and not variable.coding
+        and (factors.index(name), variable.baseline) not in coded
+    }
+
+
+def chosen(entries: Sequence[Entry], keep: Any, drop: Any) -> list[bool]:
+    """Whether to show each entry: it is among `keep`, if that is given, and not among `drop`."""
+    if keep is None and drop is None:
+        return [True] * len(entries)
+    answering: dict[str, set[int]] = {}
+    for position, entry in enumerate(entries):
+        for name in _names(entry):
+            answering.setdefault(name, set()).add(position)
+    shown = set(range(len(entries))) if keep is None else _matches("keep", keep, answering)
+    if drop is not None:
+        shown -= _matches("drop", drop, answering)
+    if not shown:
+        raise SgdglmError("keep= and drop= leave no coefficient to show.")
+    return [position in shown for position in range(len(entries))]
+
+
+def _names(entry: Entry) -> set[str]:
+    """All that an entry answers to. A variable's name covers its interactions too."""
+    variables = [piece.variable for piece in entry.pieces]
+    columns = [column for piece in entry.pieces for column in piece.columns]
+    return {
+        entry.name,
+        entry.short,
+        entry.term,
+        ":".join(variables[::-1]),
+        *variables,
+        *columns,
+    } - {""}
+
+
+def _matches(argument: str, wanted: Any, answering: dict[str, set[int]]) -> set[int]:
+    names = (
+        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    )
+    found: set[int] = set()
+    for name in names:
+        if not isinstance(name, str):
+            raise SgdglmError(
+                f"{argument}= takes the name of a term, or a list of them; got {name!r}."
+            )
+        matched = [name] if name in answering else _like(name, answering)
+        if not matched:
+            raise unknown(f"{argument}= term", name, answering)
+        found.update(*(answering[each] for each in matched))
+    return found
+
+
+def _like(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that fit a pattern in which * stands for any text, whatever their spaces."""
+    glob = re.compile(translate(pattern.replace(" ", "").replace("[", "[[]").replace("?", "[?]")))
+    return [name for name in names if glob.match(name.replace(" ", ""))]

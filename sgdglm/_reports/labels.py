@@ -1,0 +1,72 @@
+"""Readable names for coefficients, with the user's own labels in place of the data's."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sgdglm._design.model import Model, columns_of
+from sgdglm._design.syntax import Node
+from sgdglm._errors import SgdglmError, unknown
+from sgdglm._reports.documents import printable
+from sgdglm._reports.entries import Entry, Piece
+
+# These only say how a column is coded, which the rows under its heading show anyway.
+_CODINGS = ("C", "factor", "as.factor", "ordered", "relevel")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The user's labels, by the name of a coefficient, term, variable, column or level."""
+
+    given: Mapping[str, str]
+
+    @classmethod
+    def checked(
+        cls, given: Any, models: Sequence[Model], entries: Sequence[Entry], levels: set[str]
+    ) -> "Labels":
+        """A label for something that no model has is an error, since it is probably misspelt."""
+        if given is None:
+            return cls({})
+        if not isinstance(given, Mapping) or not all(isinstance(v, str) for v in given.values()):
+            raise SgdglmError('labels= takes a dict from names to text, such as {"age": "Age"}.')
+        known = {name for e in entries for name in (e.name, e.short, e.term, e.section)} | levels
+        for model in models:
+            known |= {model.response.text, *model.variables, *model.columns()}
+            known |= {factor.name for factor in model.absorbed}
+        for name in map(str, given):
+            if name not in known:
+                raise unknown("labels= name", name, sorted(known - {""}))
+        return cls({str(name): text for name, text in given.items()})
+
+    def of(self, *names: str) -> str:
+        """The label of the first name that has one, or else the last name."""
+        return printable(next((self.given[n] for n in names if n in self.given), names[-1]))
+
+    def expression(self, name: str, node: Node) -> str:
+        """A variable or a response, without any wrapper that only tells the formula what to do."""
+        if name in self.given:
+            return self.of(name)
+        if node.kind == "column":
+            return self.of(node.value)
+        if node.kind == "function" and node.value in _CODINGS and node.args:
+            return self.expression(node.args[0].text, node.args[0])
+        text = name[2:-1] if node.kind == "function" and node.value == "I" else name
+        if columns := [column for column in columns_of(node) if column in self.given]:
+            words = "|".join(map(re.escape, columns))
+            text = re.sub(rf"(?<![\w.])`?({words})`?(?![\w.(])", lambda m: self.given[m[1]], text)
+        return printable(text)
+
+    def variables(self, model: Model) -> dict[str, str]:
+        """Each variable's label. Two that would read the same keep the formula's spelling."""
+        found = {name: self.expression(name, node) for name, node in model.variables.items()}
+        uses = Counter(found.values())
+        return {name: text if uses[text] == 1 else self.of(name) for name, text in found.items()}
+
+    def within(self, piece: Piece) -> str:
+        """What tells a piece from the others of its variable, or nothing if it has no others."""
+        if piece.level is not None:
+            return self.of(piece.level)
+        component = printable(piece.component or "")
+        return f"term {component}" if component.isdigit() else component

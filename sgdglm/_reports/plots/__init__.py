@@ -1,0 +1,54 @@
+"""Pictures of a fit, drawn with matplotlib. Each kind has a file."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sgdglm._errors import SgdglmError, choose, listed, require
+from sgdglm._fitting.checks import flag
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.distributions import check_alpha
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.mle import Mle
+from sgdglm._reports.plots.coefficients import plot_coefficients
+from sgdglm._reports.plots.convergence import plot_convergence
+from sgdglm._reports.plots.residuals import plot_residuals
+
+# The options that each kind of plot takes.
+_OPTIONS = {
+    "coefficients": ("keep", "drop", "exponentiate", "alpha"),
+    "convergence": (),
+    "residuals": (),
+}
+
+
+def plot(
+    fitted: Fitted,
+    kind: str,
+    rows: Callable[[], Handle],
+    mle: Callable[[], Mle | str],
+    *,
+    keep: Any = None,
+    drop: Any = None,
+    exponentiate: bool = False,
+    at: Any = None,
+    over: Any = None,
+    alpha: float = 0.05,
+    held_out: Any = None,
+) -> Any:
+    """A matplotlib Figure. `rows` and `mle` are called only by the kinds that need them."""
+    kind, exponentiate = choose("kind", kind, _OPTIONS), flag("exponentiate", exponentiate)
+    check_alpha(alpha)
+    given = {"keep": keep, "drop": drop, "at": at, "over": over}
+    given |= {"exponentiate": exponentiate or None, "alpha": None if alpha == 0.05 else alpha}
+    for name, value in given.items():
+        if value is not None and name not in _OPTIONS[kind]:
+            kinds = listed(other for other, options in _OPTIONS.items() if name in options)
+            raise SgdglmError(f"The {kind!r} plot takes no {name}=. That is for {kinds}.")
+    require("matplotlib.pyplot", "plot")  # before any long work
+    if kind == "convergence":
+        return plot_convergence(fitted)
+    if kind == "residuals":
+        return plot_residuals(fitted, rows())
+    beside = mle()
+    compared = beside if isinstance(beside, Mle) else None
+    return plot_coefficients(fitted, compared, keep, drop, exponentiate, alpha)

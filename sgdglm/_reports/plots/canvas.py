@@ -1,0 +1,55 @@
+"""What all the plots share: a figure, colours, and labels that stay text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._errors import require
+from sgdglm._reports.documents import printable
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, ORANGE, GUIDE = COLOURS[0], COLOURS[1], "0.6"
+_LONGEST_NAME = 45
+
+
+def blank(width: float, height: float) -> Any:
+    """A figure of that many inches, with no axes yet."""
+    return require("matplotlib.pyplot", "plot").figure(figsize=(width, height), layout="constrained")
+
+
+def add_axes(figure: Any, place: Any = 111) -> Any:
+    axes = figure.add_subplot(place)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def shortened(name: Any, longest: int = _LONGEST_NAME) -> str:
+    text, half = printable(str(name)), longest // 2 - 1
+    return text if len(text) <= longest else f"{text[:half]}...{text[-half:]}"
+
+
+def literal(name: Any, longest: int = _LONGEST_NAME) -> str:
+    """A name for a title or a legend, where matplotlib would read dollar signs as mathematics."""
+    return shortened(name, longest).replace("$", r"\$")
+
+
+def log_scale(axis: Any) -> None:
+    """Make an axis logarithmic, with ticks such as 0.5 and 2 in place of powers of ten."""
+    ticker = require("matplotlib.ticker", "plot")
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    low, high = sorted(axis.get_view_interval())
+    decades = np.log10(high) - np.log10(low)
+    if decades < 0.7:
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    elif decades < 3:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def bins_of(values: pd.Series, count: int) -> np.ndarray:
+    """Each value's bin, among about `count` bins that hold equally many."""
+    # Edges, not ranks: equal values must share a bin, or a sorted file would show a pattern.
+    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)

@@ -1,0 +1,76 @@
+"""The plot of residuals against fitted means."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.residuals import means_and_residuals
+from sgdglm._reports.plots.canvas import BLUE, GUIDE, ORANGE, add_axes, bins_of, blank, log_scale
+
+# Past this many rows a scatter is slow and solid, and its density is drawn instead.
+_MOST_POINTS = 5000
+_MOST_BINS, _MOST_TREND_BINS = 100, 20
+# A skewed response pulls deviance residuals below zero even under the right model. A pull of this
+# many standard deviations is where it starts to show.
+_VISIBLE_BIAS = 0.1
+
+
+def plot_residuals(fitted: Fitted, handle: Handle) -> Any:
+    kind, rows = _residuals(fitted, handle)
+    figure = blank(7, 4.5)
+    axes = add_axes(figure)
+    axes.axhline(0, color=GUIDE, linewidth=0.8)
+    if kind == "response":
+        _binned_plot(axes, rows)
+    else:
+        _scatter(axes, rows, fitted.estimate.family.link == "log")
+        axes.set(xlabel="Fitted mean", ylabel=f"{kind.capitalize()} residual")
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    return figure
+
+
+def _residuals(fitted: Fitted, handle: Handle) -> tuple[str, pd.DataFrame]:
+    """The kind of residual that is centred on zero if the model is right, and the rows."""
+
+    def of(kind: str) -> tuple[str, pd.DataFrame]:
+        return kind, means_and_residuals(fitted, handle, kind).reset_index(drop=True)
+
+    family = fitted.estimate.family
+    if family.is_binomial and not fitted.estimate.grouped:
+        return of("response")
+    return of("deviance")
+
+
+def _binned(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Means over about √N bins of equal count."""
+    groups = rows.groupby(bins_of(rows["mu"], max(1, min(int(np.sqrt(len(rows))), most))))
+    return groups.mean().assign(count=groups.size())
+
+
+def _binned_plot(axes: Any, rows: pd.DataFrame) -> None:
+    """Gelman and Hill's plot for a binary response, whose single residuals lie on two curves."""
+    bins = _binned(rows, _MOST_BINS)
+    band = 2 * np.sqrt(bins["mu"] * (1 - bins["mu"]) / bins["count"])
+    axes.fill_between(bins["mu"], -band, band, color="0.9", label="2 standard errors")
+    axes.plot(bins["mu"], bins["residual"], "o", color=BLUE, markersize=4, label="bin mean")
+    axes.set(xlabel="Fitted probability", ylabel="Mean response residual")
+
+
+def _scatter(axes: Any, rows: pd.DataFrame, log_link: bool) -> None:
+    # Under a log link, a few large means would press all the others against the edge.
+    spread = log_link and rows["mu"].max() > 10 * rows["mu"].min() > 0
+    if len(rows) <= _MOST_POINTS:
+        axes.plot(rows["mu"], rows["residual"], ".", color=BLUE, alpha=0.4)
+    else:
+        scale = "log" if spread else "linear"
+        cells = axes.hexbin(
+            rows["mu"], rows["residual"], gridsize=70, bins="log", mincnt=1, xscale=scale
+        )
+        axes.figure.colorbar(cells, label="Rows")
+    bins = _binned(rows, _MOST_TREND_BINS)
+    axes.plot(bins["mu"], bins["residual"], color=ORANGE, label="bin mean")
+    if spread:
+        log_scale(axes.xaxis)

@@ -1,0 +1,152 @@
+"""Models side by side, as a paper prints them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sgdglm._errors import SgdglmError
+from sgdglm._fitting.checks import flag
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference import coefficients
+from sgdglm._inference.distributions import check_alpha
+from sgdglm._reports import numbers
+from sgdglm._reports.documents import Line, Table, printable
+from sgdglm._reports.entries import Entry, chosen, entries_of, reference_levels
+from sgdglm._reports.labels import Labels
+from sgdglm._reports.ratios import ratio_name
+from sgdglm._reports.report import marks_of
+from sgdglm._reports.summary import Summary
+from sgdglm._reports.table_foot import foot, footnotes
+
+_REFERENCE = "(reference)"
+
+
+class _Place(NamedTuple):
+    """Where a coefficient goes. Those of several models share a row if they share this."""
+
+    section: str
+    heading: tuple[str, ...]  # the term's variables
+    label: tuple[str, ...]  # under that heading; empty if the term has one coefficient
+
+
+class _Cell(NamedTuple):
+    """A coefficient's figures, or the `mark` that stands in their place."""
+
+    figures: numbers.Interval | None
+    mark: str = ""
+
+
+def table(
+    fitteds: Sequence[Fitted],
+    titles: Sequence[Any] | None = None,
+    *,
+    exponentiate: Any = False,
+    keep: Any = None,
+    drop: Any = None,
+    labels: Any = None,
+    alpha: float = 0.05,
+) -> Summary:
+    """`exponentiate` is one flag, or one for each model."""
+    check_alpha(alpha)
+    if not fitteds:
+        raise SgdglmError("table() needs at least one fit.")
+    ratios = _flags(exponentiate, len(fitteds))
+    entries = [entries_of(fitted) for fitted in fitteds]
+    everything = [entry for model in entries for entry in model]
+    levels = {str(k) for f in fitteds for v in f.spec.variables.values() for k in v.levels or ()}
+    names = Labels.checked(labels, [f.spec.model for f in fitteds], everything, levels)
+    wanted = dict(zip(everything, chosen(everything, keep, drop), strict=True))
+
+    columns, hidden = [], []
+    for fitted, own, ratio in zip(fitteds, entries, ratios, strict=True):
+        cells = zip(own, _cells(fitted, ratio, alpha), strict=True)
+        columns.append(_column(fitted, [pair for pair in cells if wanted[pair[0]]], names))
+        hidden.append(sum(not wanted[entry] for entry in own))
+    titles = [f"({k + 1})" for k in range(len(fitteds))] if titles is None else titles
+    responses = [fitted.spec.model.response for fitted in fitteds]
+    header = [
+        [printable(str(title)) for title in titles],
+        [names.expression(response.text, response) for response in responses],
+        [ratio_name(f) if ratio else "Estimate" for f, ratio in zip(fitteds, ratios, strict=True)],
+    ]
+    marks = {cell.mark for column in columns for cell in column.values()}
+    sections = [*_sections(columns), ("", foot(fitteds, hidden, names))]
+    notes = _other_references(fitteds, columns, names) + footnotes(fitteds, header[0], marks, alpha)
+    return Summary(Table(header, sections, notes))
+
+
+def _flags(exponentiate: Any, count: int) -> list[bool]:
+    flags = exponentiate if isinstance(exponentiate, list | tuple) else [exponentiate] * count
+    if len(flags) != count:
+        raise SgdglmError(f"exponentiate= has {len(flags)} values, for {count} fits.")
+    return [flag("exponentiate", each) for each in flags]
+
+
+def _cells(fitted: Fitted, ratio: bool, alpha: float) -> Iterator[_Cell]:
+    found = coefficients.table(fitted, alpha)
+    marks = marks_of(fitted, found)
+    found = coefficients.exponentiated(found) if ratio else found
+    for mark, row in zip(marks, found[["estimate", "lower", "upper"]].to_numpy(), strict=True):
+        yield _Cell(None, f"({mark})") if mark else _Cell(numbers.Interval(*row, ratio))
+
+
+def _column(fitted: Fitted, cells: list[tuple[Entry, _Cell]], names: Labels) -> dict[_Place, _Cell]:
+    """One model's cells by their place. A factor's first row is its reference level."""
+    variables, references = names.variables(fitted.spec.model), reference_levels(fitted.spec)
+    column: dict[_Place, _Cell] = {}
+    for entry, cell in cells:
+        place = _place(entry, variables, names)
+        if len(entry.pieces) == 1 and (level := references.get(entry.term)) is not None:
+            column.setdefault(place._replace(label=(names.of(level),)), _Cell(None, _REFERENCE))
+        if place in column:  # two were given one label, or their levels print alike
+            place = place._replace(label=(printable(entry.name),))
+        column[place] = cell
+    return column
+
+
+def _place(entry: Entry, variables: dict[str, str], names: Labels) -> _Place:
+    heading = tuple(variables[piece.variable] for piece in entry.pieces)
+    if not heading or (len(heading) > 1 and entry.term in names.given):
+        heading = (names.of(entry.term),)
+    label = tuple(filter(None, map(names.within, entry.pieces)))
+    if entry.name in names.given or entry.short in names.given:
+        own = (names.of(entry.name, entry.short),)
+        heading, label = (heading, own) if label else (own, ())
+    return _Place(names.of(entry.section), heading, label)
+
+
+def _sections(columns: list[dict[_Place, _Cell]]) -> Iterator[tuple[str, list[Line]]]:
+    """Sections, terms and levels each come in the order in which the models first have them."""
+    tree: dict[str, dict[tuple[str, ...], list[_Place]]] = {}
+    for place in dict.fromkeys(place for column in columns for place in column):
+        tree.setdefault(place.section, {}).setdefault(place.heading, []).append(place)
+    for section, terms in tree.items():
+        lines = []
+        for heading, places in terms.items():
+            if all(place.label for place in places):
+                lines.append(Line(heading, []))
+            for place in sorted(places, key=lambda place: bool(place.label)):
+                cells = [column.get(place, _Cell(None)) for column in columns]
+                lines += _lines(place.label or heading, cells, bool(place.label))
+        yield section, lines
+
+
+def _lines(label: tuple[str, ...], cells: list[_Cell], indented: bool) -> list[Line]:
+    """A row of estimates, and under it their intervals."""
+    written = iter(numbers.written([cell.figures for cell in cells if cell.figures]))
+    pairs = [next(written) if cell.figures else (cell.mark, "") for cell in cells]
+    estimates, intervals = map(list, zip(*pairs, strict=True))
+    return [Line(label, estimates, indented)] + [Line((), intervals)] * any(intervals)
+
+
+def _other_references(
+    fitteds: Sequence[Fitted], columns: list[dict[_Place, _Cell]], names: Labels
+) -> list[str]:
+    """The note on factors that are shown only in interactions, and so have no row to say it."""
+    found = {}
+    for fitted, column in zip(fitteds, columns, strict=True):
+        variables, headings = names.variables(fitted.spec.model), {p.heading for p in column}
+        crossed = {variable for heading in headings for variable in heading}
+        for name, level in reference_levels(fitted.spec).items():
+            if variables[name] in crossed and (variables[name],) not in headings:
+                found[f"{variables[name]} = {names.of(level)}"] = None
+    return [f"Reference levels: {', '.join(found)}."] if found else []

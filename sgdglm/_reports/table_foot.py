@@ -1,0 +1,79 @@
+"""What a table of models says under its coefficients: rows on each fit, and notes."""
+
+import math
+from collections.abc import Sequence
+
+from sgdglm._fitting.estimate import RANDOM_SCALING
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._reports import numbers
+from sgdglm._reports.documents import Line
+from sgdglm._reports.labels import Labels
+from sgdglm._reports.model_facts import given
+
+_MARKS = {
+    "(aliased)": "Aliased: the model's other terms determine this one.",
+    "(separated)": "Separated: the data give this coefficient no finite estimate.",
+}
+
+
+def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Line]:
+    """`hidden` counts each model's coefficients that are not shown. An empty row is left out."""
+    absorbed = dict.fromkeys(f.name for fitted in fitteds for f in fitted.spec.model.absorbed)
+    rows = [(f"{names.of(name)} effects", [_absorbs(f, name) for f in fitteds]) for name in absorbed]
+    rows.append(("Other coefficients", [f"{count:,}" if count else "" for count in hidden]))
+    facts = [_facts(fitted, names) for fitted in fitteds]
+    rows += [(label, [own[label] for own in facts]) for label in facts[0]]
+    return [Line((label,), cells) for label, cells in rows if any(cells)]
+
+
+def _absorbs(fitted: Fitted, name: str) -> str:
+    return "yes" if name in (factor.name for factor in fitted.spec.model.absorbed) else "no"
+
+
+def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
+    estimate, family, model = fitted.estimate, fitted.estimate.family, fitted.spec.model
+    explained = (
+        1 - estimate.deviance / estimate.null_deviance if estimate.null_deviance else math.nan
+    )
+    share = numbers.fixed(explained, 3)
+    return {
+        "N": f"{estimate.nobs:,}",
+        "Family": family.name.replace("_", " "),
+        "Link": family.link.replace("_", " "),
+        "Weights": names.of(given(model.weights)),
+        "Standard errors": _errors(fitted),
+        "Clustered by": ", ".join(names.of(given(node)) for node in model.clusters),
+        "R-squared": share if family.is_linear else "",
+        "Deviance explained": "" if family.is_linear else share,
+        "Deviance": numbers.total(estimate.deviance),
+        "Log-likelihood": numbers.total(estimate.llf),
+        "AIC": numbers.total(2 * (estimate.parameters - estimate.llf)),
+    }
+
+
+def _errors(fitted: Fitted) -> str:
+    uncertainty, options = fitted.estimate.uncertainty, fitted.options
+    if not uncertainty.has_intervals:
+        return "none"
+    if options.is_robust:
+        kind = options.cov_type if options.cov_type.startswith("HC") else "HC0"
+        return "clustered" if options.clustered else f"robust ({kind})"
+    if uncertainty.distribution == RANDOM_SCALING:
+        return "random scaling"
+    return "model-based" if fitted.estimate.run.certifies else "stochastic"
+
+
+def footnotes(
+    fitteds: Sequence[Fitted], titles: list[str], marks: set[str], alpha: float
+) -> list[str]:
+    notes = [f"{100 * (1 - alpha):g}% confidence intervals are in brackets."]
+    notes += [note for mark, note in _MARKS.items() if mark in marks]
+    for fitted, title in zip(fitteds, titles, strict=True):
+        if not fitted.estimate.run.converged:
+            notes.append(f"{title}: the fit did not converge.")
+        if fitted.estimate.on_edge:
+            notes.append(
+                f"{title}: the maximum is on the edge of the link's range, where Wald "
+                "intervals don't hold."
+            )
+    return notes
