@@ -19,7 +19,9 @@ _MARKS = {
 def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Line]:
     """`hidden` counts each model's coefficients that are not shown. An empty row is left out."""
     absorbed = dict.fromkeys(f.name for fitted in fitteds for f in fitted.spec.model.absorbed)
-    rows = [(f"{names.of(name)} effects", [_absorbs(f, name) for f in fitteds]) for name in absorbed]
+    rows = [
+        (f"{names.of(name)} effects", [_absorbs(f, name) for f in fitteds]) for name in absorbed
+    ]
     rows.append(("Other coefficients", [f"{count:,}" if count else "" for count in hidden]))
     facts = [_facts(fitted, names) for fitted in fitteds]
     rows += [(label, [own[label] for own in facts]) for label in facts[0]]

@@ -16,7 +16,9 @@ _LONGEST_NAME = 45
 
 def blank(width: float, height: float) -> Any:
     """A figure of that many inches, with no axes yet."""
-    return require("matplotlib.pyplot", "plot").figure(figsize=(width, height), layout="constrained")
+    return require("matplotlib.pyplot", "plot").figure(
+        figsize=(width, height), layout="constrained"
+    )
 
 
 def add_axes(figure: Any, place: Any = 111) -> Any:

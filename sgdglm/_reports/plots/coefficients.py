@@ -15,7 +15,14 @@ from sgdglm._inference import coefficients
 from sgdglm._inference.mle import Mle, comparison
 from sgdglm._reports.entries import chosen, entries_of
 from sgdglm._reports.plots.canvas import (
-    BLUE, GUIDE, ORANGE, add_axes, blank, literal, log_scale, shortened,
+    BLUE,
+    GUIDE,
+    ORANGE,
+    add_axes,
+    blank,
+    literal,
+    log_scale,
+    shortened,
 )
 from sgdglm._reports.ratios import ratio_name
 from sgdglm._reports.report import marks_of
@@ -43,7 +50,9 @@ def plot_coefficients(
         table = table.assign(**np.exp(figures.clip(-_LARGEST_LOG, _LARGEST_LOG)))
     large = _large_terms(table["term"])
     named = table[~table["term"].isin(large)]
-    height = max(1.4 + _INCHES_A_ROW * min(len(named), _MOST_ROWS), _INCHES_A_PANEL * len(large) + 1)
+    height = max(
+        1.4 + _INCHES_A_ROW * min(len(named), _MOST_ROWS), _INCHES_A_PANEL * len(large) + 1
+    )
     sides = bool(len(named)) + bool(large)
     figure = blank(11 if sides == 2 else 7.5, height)
     grid = figure.add_gridspec(max(len(large), 1), sides)
