@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -10,6 +10,8 @@ import pandas as pd
 
 from sgdglm._errors import SgdglmError
 from sgdglm._inference import deviance
+from sgdglm._reports.summary import Summary
+from sgdglm._reports.table import table as side_by_side
 from sgdglm._results import storage
 from sgdglm._results.call import callers_names, run, unknown_option
 from sgdglm._results.fit import Fit
@@ -38,6 +40,7 @@ def sgdglm(
     *,
     link: str | None = None,
     zero: str | None = None,
+    firth: bool = False,
     weights: Any = None,
     freq_weights: Any = None,
     offset: Any = None,
@@ -70,6 +73,8 @@ def sgdglm(
             default is R's.
         zero: The terms of a two-part model's zero part, as in `"~ a + b"`. By default they are the
             formula's, without its offset.
+        firth: Add Firth's penalty to a binomial or Poisson likelihood. It gives finite estimates
+            under separation, and less biased ones in small samples.
         weights: R's prior weights: a column's name, or an array.
         freq_weights: How many times each row occurred: a column's name, or an array. The fit is
             that of the repeated rows.
@@ -117,6 +122,41 @@ def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
     if data is not None:
         raise SgdglmError("anova of several fits does not read their rows, so data= can't apply.")
     return deviance.compare([fit._fitted for fit in fits])
+
+
+def table(
+    fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    *,
+    exponentiate: bool | Sequence[bool] = False,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    alpha: float = 0.05,
+) -> Summary:
+    """Models side by side, as a table for a paper, in the formats of `summary()`.
+
+    Args:
+        fits: A fit, a list of them, or a dict from each column's title to its fit.
+        exponentiate: Show ratios with their intervals. A list says so for each fit.
+        keep: Show only these terms, as in `summary()`.
+        drop: Leave these terms out.
+        labels: Text to show in place of the name of a coefficient, term, column or response.
+        alpha: One minus the intervals' level.
+    """
+    titles = [str(title) for title in fits] if isinstance(fits, Mapping) else None
+    given = list(fits.values()) if isinstance(fits, Mapping) else fits
+    given = given if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
+    if not given or not all(isinstance(fit, Fit) for fit in given):
+        raise SgdglmError("table takes a fit, or a list or dict of them, as in table([a, b]).")
+    return side_by_side(
+        [fit._fitted for fit in given],
+        titles,
+        exponentiate=exponentiate,
+        keep=keep,
+        drop=drop,
+        labels=labels,
+        alpha=alpha,
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -68,6 +68,7 @@ def for_fitting() -> argparse.ArgumentParser:
     add("--theta", type=float, help="the negative binomial's shape (default: estimated)")
     add("--power", type=float, help="the Tweedie's variance power")
     add("--zero", metavar="TERMS", help='the terms of the zero part, such as "~ a + b"')
+    add("--firth", action="store_true", help="Firth's penalty, a remedy for separation")
     add("--weights", metavar="COLUMN", help="prior weights")
     add("--freq-weights", metavar="COLUMN", help="how many times each row occurred")
     add("--offset", metavar="COLUMN", help="a known part of the linear predictor")

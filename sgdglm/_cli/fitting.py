@@ -19,7 +19,7 @@ from sgdglm._results.fit import Fit
 
 # Flags that are `sgdglm()`'s arguments as they stand.
 _PASSED_ON = "formula data link weights offset subset method learning_rate passes batch_size"
-_PASSED_ON += " zero freq_weights replace start cov_type cluster tol seed"
+_PASSED_ON += " zero firth freq_weights replace start cov_type cluster tol seed"
 
 
 def run(given: Namespace) -> None:

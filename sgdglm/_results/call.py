@@ -39,7 +39,7 @@ STAND_INS = {
     SECOND_CLUSTER: "cluster",
 }
 SOLVER_OPTIONS = ["method", "learning_rate", "passes", "batch_size", "replace", "standardize"]
-SOLVER_OPTIONS += ["start", "cov_type", "tol", "seed"]
+SOLVER_OPTIONS += ["start", "cov_type", "firth", "tol", "seed"]
 
 
 def callers_names() -> Mapping[str, Any]:

@@ -12,8 +12,9 @@ import pandas as pd
 from sgdglm._design.model import look_up
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.fitted import Fitted
-from sgdglm._results.tagged import tagged
+from sgdglm._results.saved.tagged import tagged
 
+KINDS = ("constant", "function", "object", "rows")
 # A constant with more values than this is a table of data, and is looked up like a function.
 _MOST_VALUES = 1000
 # Stands for a vector with a value a row. New data then supply a column of its name.

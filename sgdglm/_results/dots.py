@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from sgdglm._design.model import Model
-from sgdglm._design.syntax import Node, parse
+from sgdglm._design.syntax import Node, as_typed, parse
 from sgdglm._design.terms import Term, absorbed_factors, expand, split_at_bar
 from sgdglm._errors import SgdglmError, unknown
 
@@ -15,13 +14,7 @@ _DOT = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.)\]])(\.)(?![\w.])""")
 
 
 def _typed(node: Node) -> str:
-    """A variable as one would type it. A name that reads as anything else needs backticks."""
-    if node.kind not in ("column", "name"):
-        return node.text
-    with suppress(SgdglmError):
-        if node.value != "." and parse(f"~ {node.value}")[1][:2] == ("name", node.value):
-            return str(node.value)
-    return f"Q({node.value!r})" if "`" in node.value else f"`{node.value}`"
+    return as_typed(node.value) if node.kind in ("column", "name") else node.text
 
 
 def _terms(

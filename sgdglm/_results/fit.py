@@ -1,13 +1,14 @@
 """The result of a fit. It is thin: the work is done by functions in the layers below."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sgdglm._absorbed.effects import fixed_effects
 from sgdglm._errors import SgdglmError, choose, warn
 from sgdglm._fitting.checks import flag
 from sgdglm._fitting.fitted import Fitted
@@ -33,8 +34,10 @@ from sgdglm._results.update import update
 _GLANCE = ["nobs", "df_resid", "deviance", "null_deviance", "dispersion", "llf", "aic", "bic"]
 _GLANCE += ["theta", "method", "passes", "converged", "distance_to_mle"]
 
+Names = str | Sequence[str]
 
-class Names(NamedTuple):
+
+class ModelNames(NamedTuple):
     endog_names: str
     exog_names: list[str]
 
@@ -46,11 +49,12 @@ class Fit:
         self, fitted: Fitted, handle: Handle | None, compared: mle.Mle | None = None
     ) -> None:
         self._fitted, self._handle, self._compared = fitted, handle, compared
-        self._estimate = fitted.estimate
 
     def __repr__(self) -> str:
         formula = self._fitted.spec.model.formula
-        return f"<sgdglm fit of {formula[:200]!r}: {self._estimate.family}, {self.nobs:,} rows>"
+        return (
+            f"<sgdglm fit of {formula[:200]!r}: {self._fitted.estimate.family}, {self.nobs:,} rows>"
+        )
 
     def __getstate__(self) -> tuple[Any, ...]:
         return (*context.detached(self._fitted), self._compared)
@@ -82,12 +86,12 @@ class Fit:
     @property
     def params(self) -> pd.Series:
         """The estimates; NaN where a column is aliased."""
-        return pd.Series(self._estimates[0], self._fitted.spec.names, copy=True)
+        return pd.Series(self._estimates[0], self._fitted.names, copy=True)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors; NaN where the fit has no intervals."""
-        return pd.Series(self._estimates[1], self._fitted.spec.names, copy=True)
+        return pd.Series(self._estimates[1], self._fitted.names, copy=True)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -102,53 +106,53 @@ class Fit:
     @property
     def nobs(self) -> int:
         """The rows used. Those of zero weight don't count."""
-        return self._estimate.nobs
+        return self._fitted.estimate.nobs
 
     @property
     def df_resid(self) -> int:
         """The rows used, less the coefficients estimated."""
-        return self._estimate.df_resid
+        return self._fitted.estimate.df_resid
 
     @property
     def deviance(self) -> float:
         """The residual deviance."""
-        return self._estimate.deviance
+        return self._fitted.estimate.deviance
 
     @property
     def null_deviance(self) -> float:
         """The deviance with only the intercept, if the model has one, and the offset."""
-        return self._estimate.null_deviance
+        return self._fitted.estimate.null_deviance
 
     @property
     def dispersion(self) -> float:
         """Pearson's χ² over `df_resid`; 1 for the binomial, Poisson and negative binomial."""
-        return self._estimate.dispersion
+        return self._fitted.estimate.dispersion
 
     @property
     def llf(self) -> float:
         """The log-likelihood; NaN for the quasi families and the Tweedie."""
-        return self._estimate.llf
+        return self._fitted.estimate.llf
 
     @property
     def aic(self) -> float:
         """Akaike's criterion. An estimated dispersion or theta counts as a parameter."""
-        return 2 * self._estimate.parameters - 2 * self.llf
+        return 2 * self._fitted.estimate.parameters - 2 * self.llf
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion, from the log-likelihood."""
-        return float(np.log(self.nobs)) * self._estimate.parameters - 2 * self.llf
+        return float(np.log(self.nobs)) * self._fitted.estimate.parameters - 2 * self.llf
 
     @property
     def theta(self) -> float | None:
         """The negative binomial's shape, given or estimated; None for other families."""
-        family = self._estimate.family
+        family = self._fitted.estimate.family
         return family.shape if family.name == "negative_binomial" else None
 
     @property
     def method(self) -> str:
         """The method that was used."""
-        return self._estimate.run.method
+        return self._fitted.estimate.run.method
 
     @property
     def learning_rate(self) -> float | pd.DataFrame:
@@ -158,17 +162,17 @@ class Fit:
     @property
     def passes(self) -> int:
         """Passes over the data, without the sweeps that chose the rate or the start."""
-        return self._estimate.run.passes
+        return self._fitted.estimate.run.passes
 
     @property
     def converged(self) -> bool:
         """Whether the fit is within `tol` of the MLE, or as near as its method's theory allows."""
-        return self._estimate.run.converged
+        return self._fitted.estimate.run.converged
 
     @property
     def distance_to_mle(self) -> float:
         """The Mahalanobis distance from the estimates to the MLE, in standard errors."""
-        return self._estimate.run.distance
+        return self._fitted.estimate.run.distance
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -176,9 +180,9 @@ class Fit:
         return self.predict()
 
     @property
-    def model(self) -> Names:
+    def model(self) -> ModelNames:
         """The names that statsmodels' `summary_col` asks for: `endog_names` and `exog_names`."""
-        return Names(self._fitted.spec.model.response.text, list(self._fitted.spec.names))
+        return ModelNames(self._fitted.spec.model.response.text, list(self._fitted.names))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
@@ -247,17 +251,52 @@ class Fit:
         handle = self._rows(changes.get("data"))
         return Fit(*update(self._fitted, handle, formula, changes, callers_names()))
 
-    def plot(self, kind: str = "coefficients", *, data: Any = None) -> Any:
-        """A matplotlib Figure of the `"coefficients"`, the `"convergence"` or the `"residuals"`."""
-        kind = choose("kind", kind, ["coefficients", "convergence", "residuals"])
-        if kind == "coefficients":
-            beside = self._mle_if_quick(data)
-            return plots.plot_coefficients(
-                self._fitted, None if isinstance(beside, str) else beside
+    def plot(
+        self,
+        kind: str = "coefficients",
+        *,
+        keep: Names | None = None,
+        drop: Names | None = None,
+        exponentiate: bool = False,
+        at: Any = None,
+        over: Names | None = None,
+        alpha: float = 0.05,
+        data: Any = None,
+    ) -> Any:
+        """A matplotlib Figure.
+
+        Args:
+            kind: `"coefficients"`, `"convergence"`, `"residuals"`, `"effect"` for the curve of
+                `margins` with its band, or `"calibration"` for observed against predicted, by bin.
+            keep: For the coefficients, only these terms, as in `summary`.
+            drop: For the coefficients, the terms to leave out.
+            exponentiate: For the coefficients, show ratios.
+            at: For an effect, the column along the axis and any others to set, as in `margins`.
+            over: For an effect, a column whose groups each get a curve.
+            alpha: One minus the intervals' level.
+            data: The fitted rows, for a saved fit. For calibration, any rows, as in `score`.
+        """
+        return plots.plot(
+            self._fitted,
+            kind,
+            rows=lambda: self._rows(data),
+            mle=lambda: self._mle_if_quick(data),
+            keep=keep,
+            drop=drop,
+            exponentiate=exponentiate,
+            at=at,
+            over=over,
+            alpha=alpha,
+            held_out=data,
+        )
+
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each factor after the formula's `|`, its effects by level."""
+        if self._fitted.effects is None:
+            raise SgdglmError(
+                "The fit has no absorbed factors. They follow a |, as in 'y ~ x | g'."
             )
-        if kind == "convergence":
-            return plots.plot_convergence(self._fitted)
-        return plots.plot_residuals(self._fitted, self._rows(data))
+        return fixed_effects(self._fitted.effects, self._fitted.spec.absorbed)
 
     def _mle_if_quick(self, data: Any) -> mle.Mle | str:
         """The comparison, or why it was not run."""
@@ -286,6 +325,8 @@ class Fit:
         *,
         exponentiate: bool = False,
         alpha: float = 0.05,
+        keep: Names | None = None,
+        drop: Names | None = None,
         data: Any = None,
     ) -> Summary:
         """The table of coefficients, and what was fitted and how.
@@ -294,6 +335,8 @@ class Fit:
             compare: Whether to show statsmodels' MLE. `"auto"` does if it is quick.
             exponentiate: Show odds ratios or rate ratios.
             alpha: One minus the intervals' level.
+            keep: Show only these: terms, columns of the data, coefficients, or patterns with `*`.
+            drop: Leave these out.
             data: The fitted rows, for the comparison on a saved fit.
         """
         check_alpha(alpha)
@@ -303,7 +346,8 @@ class Fit:
             beside = self._mle_if_quick(data)
         elif flag("compare", compare):
             beside = self._mle(data)
-        return Summary(report(self._fitted, beside, flag("exponentiate", exponentiate), alpha))
+        exponentiate = flag("exponentiate", exponentiate)
+        return Summary(report(self._fitted, beside, exponentiate, alpha, keep=keep, drop=drop))
 
     def predict(
         self,

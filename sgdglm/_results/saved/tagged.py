@@ -15,17 +15,28 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+class Plain(list):
+    """A long list that is known to be JSON already, so that `tagged` need not look through it."""
+
+
+def listed_array(values: np.ndarray | None) -> Any:
+    """A vector as a list, or a matrix as a list of rows."""
+    if values is None:
+        return None
+    is_plain = values.dtype.kind != "f" or np.isfinite(values).all()
+    return Plain(values.tolist()) if is_plain else values.tolist()
+
+
 def tagged(value: Any) -> Any:
     """Raises TypeError for a value that has no such form."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return {"$float": str(value)}
-    if value is None or isinstance(value, bool | int | float | str):
+    if value is None or isinstance(value, bool | int | float | str | Plain):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
-        plain = value.dtype.kind != "f" or np.isfinite(value).all()
-        return {"$array": value.tolist() if plain else tagged(value.tolist())}
+        return {"$array": tagged(listed_array(value) if value.ndim else value.item())}
     if type(value) is dict:
         if all(isinstance(key, str) and key not in _READERS for key in value):
             return {key: tagged(item) for key, item in value.items()}

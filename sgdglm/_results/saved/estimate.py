@@ -1,0 +1,191 @@
+"""A fit's numbers in a saved file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.layout import Layout
+from sgdglm._design.spec import Spec
+from sgdglm._fitting.estimate import NORMAL, RANDOM_SCALING, STUDENT, Estimate, Run, Uncertainty
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.methods import METHODS
+from sgdglm._objectives.glm_likelihood import GlmLikelihood
+from sgdglm._objectives.kinds import likelihood_of
+from sgdglm._objectives.predictors import Design
+from sgdglm._results.saved import matrices
+from sgdglm._results.saved.fields import Field
+from sgdglm._results.saved.model import read_family, write_family
+from sgdglm._results.saved.tagged import listed_array
+
+
+def write_estimate(fitted: Fitted) -> dict[str, Any]:
+    estimate, information = fitted.estimate, fitted.estimate.information
+    return {
+        "figures": {
+            "family": write_family(estimate.family),
+            "shape_se": estimate.shape_se,
+            "nobs": estimate.nobs,
+            "deviance": estimate.deviance,
+            "null_deviance": estimate.null_deviance,
+            "pearson": estimate.pearson,
+            "dispersion": estimate.dispersion,
+            "llf": estimate.llf,
+            "grouped": bool(estimate.grouped),
+            "zeros": fitted.zeros and list(fitted.zeros),
+        },
+        "coordinates": {
+            "values": listed_array(estimate.theta),
+            "designs": [_write_design(design) for design in fitted.designs],
+            "standard": None if estimate.designs else matrices.write_basis(estimate.standard),
+        },
+        "information": matrices.write_curvature(information),
+        "uncertainty": _write_uncertainty(estimate.uncertainty, information),
+        "diagnosis": {
+            "separated": list(estimate.separated),
+            "separation": listed_array(estimate.runaway),
+            "on_edge": bool(estimate.on_edge),
+            "warnings": list(estimate.warnings),
+        },
+        "run": _write_run(estimate.run, information),
+    }
+
+
+def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
+    figures, coordinates, diagnosis = record["figures"], record["coordinates"], record["diagnosis"]
+    family = read_family(figures["family"])
+    likelihood = likelihood_of(family, spec)
+    specs, is_glm = likelihood.specs(spec), isinstance(likelihood, GlmLikelihood)
+    designs = tuple(map(_read_design, coordinates["designs"].each(len(specs)), specs))
+    arrangement = likelihood.arranged(spec, designs)
+    rank, standard = len(arrangement.positions), coordinates["standard"]
+    standard.require(is_glm or standard.value is None, "null for this family")
+    information = record["information"].optional(matrices.read_curvature, rank)
+    return Estimate(
+        family=family,
+        shape_se=figures["shape_se"].optional(Field.number),
+        nobs=figures["nobs"].count(1),
+        deviance=figures["deviance"].number(),
+        null_deviance=figures["null_deviance"].number(),
+        pearson=figures["pearson"].number(),
+        dispersion=figures["dispersion"].number(),
+        llf=figures["llf"].number(),
+        grouped=figures["grouped"].flag(),
+        absorbed=absorbed,
+        theta=coordinates["values"].vector(rank),
+        positions=arrangement.positions,
+        basis=arrangement.basis,
+        standard=matrices.read_basis(standard, designs[0].layout) if is_glm else arrangement.basis,
+        designs=() if is_glm else designs,
+        witness=designs[0].witness if is_glm else None,
+        information=information,
+        uncertainty=_read_uncertainty(record["uncertainty"], rank, information),
+        separated=diagnosis["separated"].places(len(likelihood.coefficients(spec))),
+        runaway=diagnosis["separation"].optional(Field.vector, rank),
+        on_edge=diagnosis["on_edge"].flag(),
+        warnings=diagnosis["warnings"].texts(),
+        run=_read_run(record["run"], rank, information),
+    )
+
+
+def _write_design(design: Design) -> dict[str, Any]:
+    return {
+        "positions": design.layout.positions.tolist(),
+        "basis": matrices.write_basis(design.basis),
+        "aliasing": listed_array(design.witness),
+    }
+
+
+def _read_design(field: Field, spec: Spec) -> Design:
+    layout = read_layout(field["positions"], spec)
+    witness = field["aliasing"].optional(Field.vector, len(spec.names))
+    return Design(layout, matrices.read_basis(field["basis"], layout), witness)
+
+
+def read_layout(field: Field, spec: Spec) -> Layout:
+    """The columns at the positions that the field lists, which must be in the working order."""
+    positions = field.places(len(spec.names))
+    layout = spec.layout if len(positions) == len(spec.names) else spec.layout.select(positions)
+    field.require(layout.positions.tolist() == positions, "in the order of the model's columns")
+    return layout
+
+
+def by_name(fitted: Fitted) -> dict[str, float | None]:
+    """The coefficients on the user's columns; None where a column is aliased."""
+    values = fitted.by_name(fitted.estimate.basis.to_user(fitted.estimate.theta))
+    return {str(name): None if np.isnan(value) else value for name, value in values.items()}
+
+
+def check_coefficients(field: Field, wanted: Mapping[str, float | None]) -> None:
+    """The coefficients that a file shows must be those that its coordinates give."""
+    shown = field.entries()
+    field.require(shown.keys() == wanted.keys(), "those of the formula")
+    # Another machine may round otherwise, by a share of the largest term of a sum.
+    slack = 1e-9 * max((abs(value or 0) for value in wanted.values()), default=0)
+    for name, value in wanted.items():
+        found = shown[name].optional(Field.number)
+        same = found is value if found is None or value is None else abs(found - value) <= slack
+        shown[name].require(same, f"{value}, as its coordinates give")
+
+
+def _write_uncertainty(uncertainty: Uncertainty, information: Bordered | None) -> dict[str, Any]:
+    return {
+        "covariance": matrices.write_covariance(uncertainty.covariance, information),
+        "variances": listed_array(uncertainty.variances),
+        "distribution": uncertainty.distribution,
+        "df": uncertainty.df,
+        "reason": uncertainty.reason,
+    }
+
+
+def _read_uncertainty(field: Field, rank: int, information: Bordered | None) -> Uncertainty:
+    distribution = field["distribution"].one_of([NORMAL, STUDENT, RANDOM_SCALING])
+    df = field["df"].optional(Field.count, 1)
+    field["df"].require((df is not None) == (distribution == STUDENT), "given for t alone")
+    variances = field["variances"].optional(Field.vector, rank, False)
+    is_scaled = distribution == RANDOM_SCALING
+    field["variances"].require((variances is not None) == is_scaled, "given for random scaling")
+    covariance = matrices.read_covariance(field["covariance"], rank, information)
+    return Uncertainty(covariance, field["reason"].text(), distribution, df, variances)
+
+
+def _write_run(run: Run, information: Bordered | None) -> dict[str, Any]:
+    rate = run.rate
+    return {
+        "method": run.method,
+        "rate": rate if isinstance(rate, float) else matrices.write_covariance(rate, information),
+        "rate_origin": run.rate_origin,
+        "passes": run.passes,
+        "converged": bool(run.converged),
+        "distance": run.distance,
+        "trace": list(run.trace),
+        "distances": list(run.distances),
+        "sweeps": run.sweeps,
+        "warm_ups": run.warm_ups,
+        "delay": run.delay,
+        "full_steps": run.full_steps,
+        "widening": run.widening and list(run.widening),
+    }
+
+
+def _read_run(field: Field, rank: int, information: Bordered | None) -> Run:
+    method, rate = field["method"].one_of(METHODS), field["rate"]
+    widening = field["widening"].optional(Field.vector, 2, False)
+    is_matrix = isinstance(rate.value, dict)
+    return Run(
+        method=method,
+        rate=matrices.read_covariance(rate, rank, information) if is_matrix else rate.number(),
+        rate_origin=field["rate_origin"].text(),
+        passes=field["passes"].count(),
+        converged=field["converged"].flag(),
+        distance=field["distance"].number(),
+        trace=field["trace"].vector(finite=False).tolist(),
+        certifies=METHODS[method].certifies,
+        distances=field["distances"].vector(finite=False).tolist(),
+        sweeps=field["sweeps"].count(),
+        warm_ups=field["warm_ups"].count(),
+        delay=field["delay"].number(),
+        full_steps=field["full_steps"].count(),
+        widening=None if widening is None else (float(widening[0]), float(widening[1])),
+    )

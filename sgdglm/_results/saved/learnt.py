@@ -1,0 +1,164 @@
+"""What a formula learnt from the rows, in a saved file: levels, means, knots and the like."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.evaluate import Scope, blaming
+from sgdglm._design.ids import Ids, encode_ids
+from sgdglm._design.model import Model
+from sgdglm._design.spec import Spec, Variable
+from sgdglm._design.syntax import Node
+from sgdglm._errors import SgdglmError
+from sgdglm._results.saved.fields import Damaged, Field
+from sgdglm._results.saved.tagged import Plain, listed_array
+
+_TEXT_COLUMNS = "(text columns)"  # their key in `Model.learnt`
+
+
+def _transforms(model: Model) -> dict[str, Node]:
+    nodes = (node for tree in model.expressions() for node in tree.walk())
+    return {node.text: node for node in nodes if node.kind == "transform"}
+
+
+def _write_variable(variable: Variable) -> dict[str, Any]:
+    return {
+        "columns": list(variable.labels),
+        "levels": variable.levels and list(variable.levels),
+        "baseline": variable.baseline,
+        "coding": variable.coding and [list(row) for row in variable.coding],
+    }
+
+
+def _write_labels(column: np.ndarray) -> Any:
+    return Plain(column.tolist()) if column.dtype == object else listed_array(column)
+
+
+def write_learnt(spec: Spec) -> dict[str, Any]:
+    learnt = spec.model.learnt
+    states = {text: learnt[text] for text in _transforms(spec.model)}
+    return {
+        "outcomes": spec.outcomes and list(spec.outcomes),
+        "ordered": spec.ordered,
+        "variables": {name: _write_variable(v) for name, v in spec.variables.items()},
+        "transforms": {k: list(v) if isinstance(v, tuple) else v for k, v in states.items()},
+        "absorbed": [[_write_labels(column) for column in ids.columns()] for ids in spec.absorbed],
+        "text_columns": list(learnt.get(_TEXT_COLUMNS, [])),
+        "across_rows": list(spec.across_rows),
+    }
+
+
+def read_learnt(field: Field, model: Model) -> Spec:
+    transforms = _transforms(model)
+    for key, names in (("variables", model.variables), ("transforms", transforms)):
+        field[key].require(field[key].entries().keys() == names.keys(), "those of the formula")
+    learnt = {
+        text: _STATES.get(node.value, _statistic)(field["transforms"][text])
+        for text, node in transforms.items()
+    }
+    if text_columns := field["text_columns"].texts():
+        learnt[_TEXT_COLUMNS] = text_columns
+    absorbed = zip(field["absorbed"].each(len(model.absorbed)), model.absorbed, strict=True)
+    spec = Spec(
+        model=replace(model, learnt=learnt),
+        variables={name: _read_variable(field["variables"][name]) for name in model.variables},
+        outcomes=field["outcomes"].optional(Field.labels),
+        across_rows=tuple(field["across_rows"].texts()),
+        ordered=field["ordered"].flag(),
+        absorbed=tuple(_read_ids(labels, len(factor.parts)) for labels, factor in absorbed),
+    )
+    try:
+        _check_widths(spec)
+        spec.layout  # noqa: B018 (it refuses a design past the limits)
+    except SgdglmError as error:
+        raise Damaged(f"what it learnt doesn't suit its formula. {error}") from error
+    return spec
+
+
+def _read_variable(field: Field) -> Variable:
+    labels, levels = tuple(field["columns"].texts()), field["levels"].optional(Field.labels)
+    baseline = field["baseline"].count(0, len(levels or [None]) - 1)
+    coding = field["coding"].optional(Field.matrix, len(levels or ()), len(labels))
+    has_columns = levels is None or coding is not None
+    field["columns"].require(has_columns or not labels, "empty for a factor with no coding")
+    field["coding"].require(levels or coding is None, "null where there are no levels")
+    rows = None if coding is None else tuple(map(tuple, coding.tolist()))
+    return Variable(labels, levels, baseline, rows)
+
+
+def _read_ids(field: Field, parts: int) -> Ids:
+    """An absorbed factor's labels: a list for each of its columns, with an entry for each level."""
+    columns: list[np.ndarray] = []
+    for part in field.each(parts):
+        labels = part.sequence(len(columns[0]) if columns else None)
+        types = set(map(type, labels))
+        part.require(types in ({int}, {float}, {str}, {bool}), "a list of labels of one type")
+        dtype: Any = object if types == {str} else types.pop()
+        if dtype is int:
+            dtype = np.uint64 if max(labels) > np.iinfo(np.int64).max else np.int64
+        columns.append(np.array(labels, dtype=dtype))
+    codes, ids = encode_ids(columns)
+    field.require(np.array_equal(codes, np.arange(len(codes))), "in order, and without repeats")
+    return ids
+
+
+def _center_and_scale(field: Field) -> list[float]:
+    return field.vector(2, finite=False).tolist()
+
+
+def _recurrence(field: Field) -> tuple[list[float], ...]:
+    return tuple(field.matrix(2, None, finite=False).tolist())
+
+
+def _knots(field: Field) -> list[float]:
+    knots = field.vector(finite=False)
+    field.require(len(knots) > 1 and (knots[1:] >= knots[:-1]).all(), "two or more, in order")
+    return knots.tolist()
+
+
+def _regression_spline(field: Field) -> dict[str, Any]:
+    """formulaic's own state."""
+    return {
+        "lower_bound": field["lower_bound"].number(),
+        "upper_bound": field["upper_bound"].number(),
+        "cyclic": field["cyclic"].flag(),
+        "knots": _knots(field["knots"]),
+        "constraints": field["constraints"].optional(lambda rows: rows.matrix(None, None).tolist()),
+    }
+
+
+def _statistic(field: Field) -> float | list[float]:
+    is_list = isinstance(field.value, list)
+    return field.vector(finite=False).tolist() if is_list else field.number()
+
+
+_STATES: dict[str, Callable[[Field], Any]] = {
+    **dict.fromkeys(("scale", "center", "standardize"), _center_and_scale),
+    **dict.fromkeys(("bs", "ns"), _knots),
+    **dict.fromkeys(("cr", "cc"), _regression_spline),
+    **dict.fromkeys(("mean", "sd", "var", "min", "max", "median", "sum", "IQR"), Field.number),
+    "poly": _recurrence,
+    "cut": lambda field: field.optional(_knots),
+}
+
+
+def _check_widths(spec: Spec) -> None:
+    """Each basis, such as a spline's, must give as many columns as it has coefficients."""
+    for name, node in spec.model.variables.items():
+        variable = spec.variables[name]
+        if node.kind == "column" and variable.levels is None and variable.labels != (name,):
+            raise SgdglmError(f"{name!r} is one column")
+        if node.kind != "transform" or variable.levels is not None:
+            continue
+        # Only one whose arguments are columns and literals is tried, so that loading runs no code.
+        parts = [part for argument in node.args for part in argument.walk()]
+        if any(part.kind not in ("column", "literal", "keyword", "constant") for part in parts):
+            continue
+        row = pd.DataFrame({part.value: [0.0] for part in parts if part.kind == "column"})
+        with blaming(node):
+            width = np.size(Scope(spec.model, row).evaluate(node))
+        if width != len(variable.labels):
+            raise SgdglmError(f"{name!r} gives {width} columns, not {len(variable.labels)}")

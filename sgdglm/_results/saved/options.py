@@ -1,0 +1,59 @@
+"""The solver's options in a saved file, which `update` and `add_rows` go on with."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._fitting.methods import METHODS
+from sgdglm._fitting.options import COV_TYPES, Options
+from sgdglm._rates.selectors import SELECTORS
+from sgdglm._results.saved.fields import Field
+from sgdglm._results.saved.tagged import listed_array
+
+
+def write_options(options: Options, names: list[str]) -> dict[str, Any]:
+    """A labelled rate or start is put in the coefficients' order."""
+    rate, start = options.learning_rate, options.start
+    if isinstance(rate, pd.DataFrame) and set(rate.index) == set(rate.columns) == set(names):
+        rate = rate.loc[names, names]
+    if isinstance(start, pd.Series | dict):
+        start = pd.Series(start).reindex(names)
+    return {
+        "method": options.method,
+        "learning_rate": listed_array(np.asarray(rate, dtype=float)) if np.ndim(rate) else rate,
+        "passes": options.passes,
+        "batch_size": options.batch_size,
+        "replace": options.replace,
+        "standardize": options.standardize,
+        "start": None if start is None else listed_array(np.asarray(start, dtype=float)),
+        "cov_type": options.cov_type,
+        "firth": options.firth,
+        "tol": options.tol,
+        "seed": options.seed,
+    }
+
+
+def _read_rate(field: Field, size: int) -> Any:
+    if isinstance(field.value, str):
+        return field.one_of(SELECTORS)
+    is_number = isinstance(field.value, int | float)
+    return field.positive() if is_number else field.matrix(size, size, finite=False)
+
+
+def read_options(field: Field, size: int, clustered: bool) -> Options:
+    return Options(
+        method=field["method"].one_of(METHODS),
+        learning_rate=field["learning_rate"].optional(_read_rate, size),
+        passes=field["passes"].optional(Field.count, 1, math.inf),
+        batch_size=field["batch_size"].optional(Field.count, 1, math.inf),
+        replace=field["replace"].flag(),
+        standardize=field["standardize"].flag(),
+        start=field["start"].optional(Field.vector, size, False),
+        cov_type=field["cov_type"].one_of(COV_TYPES),
+        clustered=clustered,
+        firth=field["firth"].flag(),
+        tol=field["tol"].positive(),
+        seed=field["seed"].count(0, math.inf),
+    )
