@@ -52,6 +52,7 @@ class Terms(NamedTuple):
     slope: np.ndarray
     weight: np.ndarray
     pearson: np.ndarray
+    curvature: np.ndarray  # the observed one, whose expectation is `weight`
 
 
 class Means(NamedTuple):
@@ -108,6 +109,14 @@ class Family:
         return not (link.probability if self.is_binomial else link.unitless or self.is_linear)
 
     @property
+    def edges(self) -> list[tuple[float, float]]:
+        """The ends of the mean's range that a finite η reaches, each with that η."""
+        if not self.has_edge or (self.name == "gaussian" and np.isfinite(self.eta(-1.0))):
+            return []
+        ends = np.array([0.0, 1.0 if self.is_binomial else np.inf])
+        return [end for end in zip(ends, self.eta(ends), strict=True) if np.isfinite(end[1])]
+
+    @property
     def is_canonical(self) -> bool:
         """Whether the observed information is the expected one."""
         return self.link == _CANONICAL.get(self.variance)
@@ -122,7 +131,7 @@ class Family:
         return Means(*out)
 
     def terms(self, eta: np.ndarray, y: np.ndarray, prior: np.ndarray) -> Terms:
-        out = np.empty((4, len(eta)))
+        out = np.empty((5, len(eta)))
         k.row_terms(*self.codes, eta, y, prior, out)
         return Terms(*out)
 

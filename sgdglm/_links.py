@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit, ndtri
 
-from sgdglm._kernels import likelihood as k
+from sgdglm._kernels import links as k
 
 
 class Link(NamedTuple):

@@ -110,10 +110,10 @@ class Bordered:
         if factor := self.factor(ridge):
             return factor
         size = np.abs(self.main_diagonal())
-        size += _JITTERS[0] * size.max() + np.finfo(float).tiny
+        size += _JITTERS[0] * size.max(initial=0) + np.finfo(float).tiny
         for jitter in _JITTERS:
             if factor := self.factor(ridge + jitter * size):
-                return factor
+                return replace(factor, jittered=True)
         raise np.linalg.LinAlgError("the information is not finite")
 
 
@@ -124,6 +124,7 @@ class Cholesky:
     upper: np.ndarray
     eliminated: np.ndarray
     diagonal: np.ndarray  # of the whole matrix
+    jittered: bool = False  # whether the matrix itself had no factorization
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         q = len(self.upper)

@@ -23,6 +23,11 @@ _ROW_EXTRAS = 8
 # A block of very wide rows gives up speed to stay within this many values.
 _MOST_VALUES = 4_000_000
 
+# float32 products are summed over at most this many rows before they are added up in float64. A
+# sum of k of them, each of two rounded numbers, errs by at most k + 2 roundings of its terms.
+_ROUGH_ROWS = 1024
+ROUGH_ERROR = (_ROUGH_ROWS + 2) * 2.0**-24
+
 _SPARE = np.zeros(1)  # see _kernels/slots.py
 # Shared by all blocks, so never written to. numba would compile anew for a read-only array.
 _ONES = np.ones(_BLOCK_VALUES // 2)
@@ -139,6 +144,15 @@ class Block:
         if self.coded.trials is not None:
             return self._taken(self.coded.trials)
         return self.weights if self.coded.frequencies is None else self.weights / self.frequencies
+
+    def take(self, places: np.ndarray) -> "Block":
+        """A block of only some of these rows."""
+        dense, columns, values = (
+            a.take(places, 1) for a in (self.dense, self.columns, self.values)
+        )
+        offset = None if self.offset is None else self.offset[places]
+        rows = self.rows[places]
+        return Block(self.coded, rows, self.size, self.diagonal, dense, columns, values, offset)
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ."""

@@ -5,22 +5,22 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import solve_triangular
 
 from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.null_space import SUSPECT, NullSpace, dependent_columns, mixture
 from sgdglm._design.block import Block
 from sgdglm._fitting.scaling import R_TOLERANCE, Scaling
 from sgdglm._sources.source import Source
 
-# XᵀX can't tell a column with less than this share of its sum of squares left from an aliased one.
-_SUSPECT = 1e-9
 # With this share left in every column, float32 is enough for a step.
 _WELL_CONDITIONED = 1e-2
 # A suspect is aliased if, on the rows themselves, this share of its sum of squares is left.
 _NOTHING_LEFT = 1e-21
 # Rows a column in the sample that is tried first. If it has full rank, so have all the rows.
 _SAMPLE_ROWS = 3
-_PANEL = 96  # columns factored at a time, between which BLAS does the work
+# A column's part in a null vector, relative to the largest, below which it is rounding.
+_PART = 1e-7
 
 
 class Screened(NamedTuple):
@@ -33,33 +33,7 @@ class Screened(NamedTuple):
     source: Source
     well_conditioned: bool
     witness: np.ndarray
-
-
-class NullSpace(NamedTuple):
-    """`vectors` has a column for each of `lost`, with a 1 there, that X maps to about zero."""
-
-    lost: np.ndarray
-    vectors: np.ndarray
-
-
-def null_space(gram: np.ndarray, order: np.ndarray) -> NullSpace:
-    """Cholesky's method on the columns in `order`, passing over those with no pivot left."""
-    work = gram[np.ix_(order, order)]
-    floor, p = _SUSPECT * work.diagonal(), len(order)
-    kept = np.ones(p, dtype=bool)
-    for first in range(0, p, _PANEL):
-        last = min(first + _PANEL, p)
-        work[first:, first:last] -= work[first:, :first] @ work[first:last, :first].T
-        for j in range(first, last):
-            column = work[j:, j] - work[j:, first:j] @ work[j, first:j]
-            kept[j] = column[0] > floor[j]
-            work[j:, j] = column / np.sqrt(column[0]) if kept[j] else 0.0
-    lost, held = order[~kept], order[kept]
-    vectors = np.zeros((p, len(lost)))
-    vectors[lost, np.arange(len(lost))] = 1
-    if len(held) and len(lost):
-        vectors[held] = -cho_solve((work[np.ix_(kept, kept)], True), gram[np.ix_(held, lost)])
-    return NullSpace(lost, vectors)
+    depends: dict[int, list[int]]  # for each aliased column, those that it is a combination of
 
 
 def _block_gram(block: Block) -> Bordered:
@@ -100,39 +74,91 @@ def without_constants(source: Source, scaling: Scaling) -> Screened:
     )
     lost[:1] &= not layout.intercept
     witness, at = np.zeros(len(scaling.mean)), layout.positions[lost]
-    witness[at] = _mixture(len(at)) / np.where(scaling.mean[at] == 0, 1, scaling.mean[at])
+    witness[at] = mixture(len(at)) / np.where(scaling.mean[at] == 0, 1, scaling.mean[at])
     witness[0] -= witness @ scaling.mean
-    return Screened(_keeping(source, scaling, ~lost), False, witness)
-
-
-def _mixture(count: int) -> np.ndarray:
-    """Weights that no pattern in the data can cancel."""
-    return np.random.default_rng(0).uniform(1, 2, count)
+    return Screened(_keeping(source, scaling, ~lost), False, witness, {int(k): [] for k in at})
 
 
 def screen(source: Source, scaling: Scaling) -> Screened:
-    source, _, witness = without_constants(source, scaling)
-    layout = source.layout
+    screened = without_constants(source, scaling)
+    source, layout = screened.source, screened.source.layout
     sample = source.sample(max(_SAMPLE_ROWS * layout.size, 256)) if layout.slots == 0 else None
     if sample is not None and _pivot(source.reduce(_block_gram, sample)) > _WELL_CONDITIONED:
-        return Screened(source, True, witness)
+        return screened._replace(well_conditioned=True)
     gram = source.reduce(_block_gram)
-    if (pivot := _pivot(gram)) > _SUSPECT:
-        return Screened(source, pivot > _WELL_CONDITIONED, witness)
+    if (pivot := _pivot(gram)) > SUSPECT:
+        return screened._replace(well_conditioned=pivot > _WELL_CONDITIONED)
+    if exact := _without_exact_aliases(screened, scaling, gram):
+        return exact
+    # Some columns are nearly collinear. Factors seldom are, and they are costly to orthogonalize.
+    if layout.slots and layout.dense:
+        screened = _with_dense_orthogonal(screened, scaling)
+        if _pivot(gram := screened.source.reduce(_block_gram)) > SUSPECT:
+            return screened
+        if exact := _without_exact_aliases(screened, scaling, gram):
+            return _with_dense_orthogonal(exact, scaling)
+    plain = _keeping(screened.source, scaling, np.ones(screened.source.layout.size, dtype=bool))
+    return _orthogonalized(screened._replace(source=plain), scaling)
 
-    lengths = np.sqrt(gram.main_diagonal())
-    lost, vectors = null_space(gram.matrix(), np.argsort(layout.positions))
-    null = vectors @ (_mixture(len(lost)) / lengths[lost])
-    if len(lost) and source.reduce(partial(_block_square, null)) <= _NOTHING_LEFT * len(lost):
-        screened = _keeping(source, scaling, ~np.isin(np.arange(layout.size), lost))
-    else:
-        screened, null = _orthogonalized(source, scaling)
-    witness[layout.positions] += source.basis.to_user(null) * np.sqrt(source.count)
-    return Screened(screened, False, witness)
+
+def _last_columns(gram: Bordered, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that those before them in `order` span, and a null vector for each."""
+    p, lengths = len(order), np.sqrt(gram.main_diagonal())
+    free = NullSpace.of(gram) if len(gram.diagonal) else None
+    if free is None or len(free.empty) or 10 * free.dimension > p:
+        return dependent_columns(gram.matrix(), order, lengths**2)
+    # Few vectors beside a large factor: reduce them until each ends in a column of its own.
+    vectors, lost = (free.vectors * lengths[:, None])[order], np.zeros(free.dimension, dtype=int)
+    for k in range(free.dimension):
+        vectors[:, k:] /= np.abs(vectors[:, k:]).max(axis=0)
+        lost[k] = np.flatnonzero((np.abs(vectors[:, k:]) > _PART).any(axis=1))[-1]
+        best = k + np.abs(vectors[lost[k], k:]).argmax()
+        vectors[:, [k, best]] = vectors[:, [best, k]]
+        pivot = vectors[:, k] / vectors[lost[k], k]
+        vectors -= np.outer(pivot, vectors[lost[k]])
+        vectors[:, k] = pivot
+    vectors = vectors[np.argsort(order)] / lengths[:, None]
+    return order[lost], vectors / vectors[order[lost], np.arange(len(lost))]
 
 
-def _orthogonalized(source: Source, scaling: Scaling) -> tuple[Source, np.ndarray]:
+def _without_exact_aliases(screened: Screened, scaling: Scaling, gram: Bordered) -> Screened | None:
+    """None unless the rows confirm that every suspect is aliased."""
+    source = screened.source
+    lost, vectors = _last_columns(gram, np.argsort(source.layout.positions))
+    vectors = vectors / np.sqrt(gram.main_diagonal()[lost])
+    left = partial(_block_square, vectors @ mixture(len(lost)))
+    if len(lost) == 0 or source.reduce(left) > _NOTHING_LEFT * len(lost):
+        return None
+    return _dropping(screened, scaling, lost, vectors)
+
+
+def _dropping(
+    screened: Screened, scaling: Scaling, lost: np.ndarray, vectors: np.ndarray
+) -> Screened:
+    """Without the `lost` columns. `vectors` are their null vectors, over their lengths."""
+    source, at = screened.source, screened.source.layout.positions
+    on_user = source.basis.to_user(vectors) * np.sqrt(source.count)
+    witness, depends = screened.witness.copy(), dict(screened.depends)
+    witness[at] += on_user @ mixture(len(lost))
+    parts = np.abs(on_user) * np.where(scaling.constant[at], 1, scaling.spread[at])[:, None]
+    for j, part in zip(lost, parts.T, strict=True):
+        depends[int(at[j])] = sorted(set(at[part > _PART * part[j]].tolist()) - {at[j]})
+    kept = _keeping(source, scaling, ~np.isin(np.arange(len(at)), lost))
+    return Screened(kept, False, witness, depends)
+
+
+def _with_dense_orthogonal(screened: Screened, scaling: Scaling) -> Screened:
+    source, layout = screened.source, screened.source.layout
+    dense = np.arange(layout.size) < layout.dense
+    alone = _orthogonalized(screened._replace(source=_keeping(source, scaling, dense)), scaling)
+    source = _keeping(source, scaling, ~np.isin(layout.positions, list(alone.depends)))
+    basis = replace(source.basis, rotation=alone.source.basis.rotation)
+    return alone._replace(source=replace(source, basis=basis))
+
+
+def _orthogonalized(screened: Screened, scaling: Scaling) -> Screened:
     """For nearly collinear columns, such as powers of a year: QR, block by block."""
+    source = screened.source
     layout, n = source.layout, source.count
     triangle = source.reduce(_block_triangle, combine=_stacked, expanded=True)
     at = layout.positions
@@ -150,12 +176,14 @@ def _orthogonalized(source: Source, scaling: Scaling) -> tuple[Source, np.ndarra
             rest = rest - (spanned[:rank] @ rest) @ spanned[:rank]
         if rank < len(triangle) and (length := np.linalg.norm(rest)) > floor[j]:
             spanned[rank], kept[j], rank = rest / length, True, rank + 1
-    null = np.zeros(layout.size)
-    null[~kept] = _mixture(layout.size - rank) / np.linalg.norm(triangle[:, ~kept], axis=0)
-    null[kept] = -np.linalg.lstsq(triangle[:, kept], triangle @ null, rcond=0)[0]
-    source = _keeping(source, scaling, kept)
+    lost = np.flatnonzero(~kept)
+    vectors = np.zeros((layout.size, len(lost)))
+    vectors[lost, np.arange(len(lost))] = 1 / np.linalg.norm(triangle[:, lost], axis=0)
+    vectors[kept] = -np.linalg.lstsq(triangle[:, kept], triangle @ vectors, rcond=0)[0]
+    screened = _dropping(screened, scaling, lost, vectors)
+    source = screened.source
     column_of = {position: j for j, position in enumerate(at)}
     triangle = _triangle(triangle[:, [column_of[k] for k in source.layout.positions]])
     triangle *= np.sign(triangle.diagonal())[:, None]
     rotation = solve_triangular(triangle, np.sqrt(n) * np.eye(rank))
-    return replace(source, basis=replace(source.basis, rotation=rotation)), null
+    return screened._replace(source=replace(source, basis=replace(source.basis, rotation=rotation)))

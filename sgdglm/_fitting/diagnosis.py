@@ -1,36 +1,62 @@
 """What a user must be told about a fit."""
 
+from collections.abc import Mapping
+
 from sgdglm._design.layout import Layout
 from sgdglm._errors import counted, listed
+from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.response import Response
 from sgdglm._fitting.shape import LARGEST_THETA
 
-# A warning names every column at fault, up to this many.
-_MOST_NAMES = 200
+# A warning names every column at fault up to the first of these, and explains up to the second.
+_MOST_NAMES, _MOST_CAUSES = 200, 8
+
+
+def aliasing_warning(depends: Mapping[int, list[int]], names: Mapping[int, str]) -> list[str]:
+    """The warning, if there are aliased columns. See `Screened.depends`."""
+    if not depends:
+        return []
+    causes = [
+        f" {names[lost]} is a combination of {_some([names[k] for k in others])}."
+        for lost, others in sorted(depends.items())
+        if others
+    ]
+    return [
+        "Aliased, so not estimated (constant, or a combination of earlier columns): "
+        f"{listed((names[k] for k in sorted(depends)), _MOST_NAMES)}."
+        + "".join(causes[:_MOST_CAUSES])
+    ]
+
+
+def _some(names: list[str]) -> str:
+    """Unquoted, so that the quoted names in a warning are the columns at fault."""
+    more = f" and {len(names) - _MOST_CAUSES:,} more" * (len(names) > _MOST_CAUSES)
+    return ", ".join(names[:_MOST_CAUSES]) + more
 
 
 def warnings(estimate: Estimate, layout: Layout, response: Response, options: Options) -> list[str]:
+    """All but the warning of aliased columns."""
     names = {column.position: column.name for column in layout.columns}
-    run, uncertainty, found = estimate.run, estimate.uncertainty, []
-    if aliased := sorted(names.keys() - set(estimate.positions.tolist())):
-        found.append(
-            "Aliased, so not estimated (constant, or a combination of earlier columns): "
-            f"{listed((names[k] for k in aliased), _MOST_NAMES)}."
-        )
+    run, uncertainty, family, found = estimate.run, estimate.uncertainty, estimate.family, []
     if estimate.separated:
+        firth = ", or use firth=True" * (
+            family.name in ("binomial", "poisson") and family.is_canonical
+        )
         found.append(
             "Separation: some rows are fitted perfectly, so no finite estimate exists for "
             f"{listed((names[k] for k in estimate.separated), _MOST_NAMES)}. "
-            "Merge or drop those columns or levels; other estimates are not affected."
+            f"Merge or drop those columns or levels{firth}; other estimates are not affected."
         )
+    if estimate.on_edge:
+        found.append(_on_edge(family))
     if not run.converged:
         found.append(f"The fit did not converge: {_shortfall(estimate, options)}")
     if not uncertainty.has_intervals and METHODS[run.method].has_intervals:
         found.append(f"No intervals. {uncertainty.reason}")
-    if estimate.theta_se is not None and estimate.family.shape == LARGEST_THETA:
+    if estimate.shape_se is not None and estimate.family.shape == LARGEST_THETA:
         found.append(
             "The counts are not overdispersed, so theta has no finite estimate and the fit is the "
             'Poisson one. Use family="poisson".'
@@ -38,6 +64,17 @@ def warnings(estimate: Estimate, layout: Layout, response: Response, options: Op
     if response.fractional:
         found.append(_not_whole(estimate.family.name, response.fractional))
     return found
+
+
+def _on_edge(family: Family) -> str:
+    remedy = f'Try link="{"logit" if family.is_binomial else "log"}", which has no edge.'
+    if family.is_binomial and family.link == "log":
+        remedy = 'For risk ratios, use family="poisson" with cov_type="HC0".'
+    return (
+        f"The maximum is on the edge of the {family.link} link's range, where some row's mean is "
+        "as far as the family allows. The estimates are that maximum, but Wald intervals and "
+        f"p-values don't hold there. {remedy}"
+    )
 
 
 def _shortfall(estimate: Estimate, options: Options) -> str:
@@ -60,6 +97,12 @@ def _shortfall(estimate: Estimate, options: Options) -> str:
         )
     else:
         remedy = "Try another link, or start=."
+    if run.distance < options.tol:
+        return (
+            f"after {counted(run.passes, 'pass')} its standard errors are still changing, so "
+            f"don't rely on it. A few far-out rows or a nearly separated level can do that. "
+            f"{remedy}"
+        )
     return (
         f"after {counted(run.passes, 'pass')} it is {distance}, and its intervals are off by as "
         f"much. {remedy}"

@@ -9,22 +9,32 @@ import pandas as pd
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._design import limits
-from sgdglm._design.basis import Basis
+from sgdglm._design.basis import Basis, Coordinates
 from sgdglm._design.layout import Layout
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
-from sgdglm._fitting import aliasing, diagnosis, separation
-from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting import aliasing, diagnosis
+from sgdglm._fitting.estimate import Estimate, Run
+from sgdglm._fitting.keeping import first_history
 from sgdglm._fitting.methods import METHODS, forms_matrix
 from sgdglm._fitting.methods.task import Outcome, Singular, Task
 from sgdglm._fitting.options import DEFAULT_TOL, Options
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.shape import Shape, estimate_shape
-from sgdglm._fitting.start import default_start, fit_null, starting_at, user_start
+from sgdglm._fitting.start import (
+    Null,
+    default_start,
+    fit_null,
+    is_one_sided,
+    starting_at,
+    unit_of,
+    user_start,
+)
 from sgdglm._objectives.glm import Glm
+from sgdglm._solvers.certificate import largest_move
 from sgdglm._solvers.natural import natural
-from sgdglm._solvers.problem import GlmProblem, Progress, Solution
+from sgdglm._solvers.problem import GlmProblem, Problem, Progress, Solution
 from sgdglm._sources.source import Source
 
 # Up to this many columns, a p×p matrix costs less than choosing a scalar rate does, so every
@@ -33,13 +43,17 @@ NARROW = 300
 
 # An estimated theta has settled when a round moves it by this share of `tol` standard errors.
 _SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
+# Along a separation, Newton's step always moves η by more than this.
+_MAY_BE_SEPARATED = 0.05
+# A column's part in a direction, relative to the largest, below which it is rounding.
+_PART = 1e-6
 
 
 class Solved(NamedTuple):
     problem: GlmProblem
-    null_deviance: float
+    null: Null
     outcome: Outcome
-    separated: list[int]
+    runaway: np.ndarray | None  # see Separation.witness
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +73,29 @@ class Prepared:
             else Basis.identity(layout.size, layout.dense)
         )
 
-    def problem(self, family: Family, basis: Basis | None = None) -> tuple[GlmProblem, float]:
-        """The problem from the default start, and the null deviance."""
-        source, well_conditioned, _ = self.screened
+    def problem(self, family: Family, basis: Basis | None = None) -> tuple[GlmProblem, Null]:
+        """The problem from the default start, and the null model."""
+        source = self.screened.source
         source = source if basis is None else replace(source, basis=basis)
         null = fit_null(source, family, self.response)
         start, at = default_start(source, family, null)
         reach, extent = self.scaling.sizes(source.layout, source.basis)
         reach[: source.basis.rotated] = 1
-        known = (at.loss, null.level, reach, extent, source.count, self.progress, well_conditioned)
-        problem = GlmProblem(Glm(source, family), start, at, *known, safe_eta=null.mean_eta)
-        return problem, null.deviance
+        problem = GlmProblem(
+            objective=Glm(source, family, is_one_sided(source, family, start)),
+            start=start,
+            at_start=at,
+            baseline=at.loss,
+            level=null.level,
+            reach=reach,
+            extent=extent,
+            nobs=self.scaling.observations,
+            progress=self.progress,
+            well_conditioned=self.screened.well_conditioned,
+            unit=unit_of(family, null.mean_eta),
+            safe_eta=null.mean_eta,
+        )
+        return problem, null
 
 
 def fit(
@@ -128,17 +154,17 @@ def _check_size(layout: Layout, options: Options) -> None:
 def _estimate(
     prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
 ) -> Estimate:
-    theta_se = None
+    shape_se = None
     if family.name == "negative_binomial" and family.shape is None:
-        solved, theta_se = _solve_with_shape(prepared, full, family, options, warm)
+        solved, shape_se = _solve_with_shape(prepared, full, family, options, warm)
     else:
         solved = _solve(prepared, full, family, options, warm)
-    problem, null_deviance, outcome, separated = solved
+    problem, null, outcome, runaway = solved
     basis, solution, uncertainty, run = outcome
     source, at = problem.source, solution.at
     exact = problem.is_exact(at)
     deviance = 0.0 if exact else max(2 * at.loss, 0.0)
-    undefined = family.estimates_dispersion and problem.n <= problem.p
+    undefined = family.estimates_dispersion and problem.nobs <= problem.p
     estimate = Estimate(
         family=problem.family,
         positions=source.layout.positions,
@@ -146,23 +172,42 @@ def _estimate(
         standard=prepared.standard(options.standardize),
         theta=solution.theta,
         uncertainty=uncertainty,
-        separated=separated,
+        separated=separated_positions(problem, basis, source.layout.positions, runaway),
         witness=prepared.screened.witness if prepared.screened.witness.any() else None,
         grouped=prepared.response.boundary < problem.n,
-        nobs=problem.n,
+        nobs=problem.nobs,
         deviance=float(deviance),
-        null_deviance=float(max(null_deviance, 0.0)),
+        null_deviance=float(max(null.deviance, 0.0)),
         pearson=float(at.pearson),
         dispersion=np.nan if undefined else 0.0 if exact else float(problem.dispersion(at)),
         llf=float(log_likelihood(source, problem.family, prepared.response, deviance)),
-        theta_se=theta_se,
-        run=replace(run, sweeps=prepared.progress.sweeps),
+        shape_se=shape_se,
+        run=with_reads(run, source),
         warnings=[],
         information=solution.information,
+        runaway=runaway,
+        on_edge=solution.on_edge,
+        history=first_history(problem.family, prepared.response, null, solution.gap),
     )
-    return replace(
-        estimate, warnings=diagnosis.warnings(estimate, full, prepared.response, options)
-    )
+    names = {column.position: column.name for column in full.columns}
+    warnings = diagnosis.aliasing_warning(prepared.screened.depends, names)
+    warnings += diagnosis.warnings(estimate, full, prepared.response, options)
+    return replace(estimate, warnings=warnings)
+
+
+def with_reads(run: Run, source: Source) -> Run:
+    """The run with all the reads of the data counted, including the one that checked its values."""
+    return replace(run, sweeps=max(1 + round(source.reads.total) - run.passes - run.warm_ups, 0))
+
+
+def separated_positions(
+    problem: Problem, basis: Coordinates, positions: np.ndarray, witness: np.ndarray | None
+) -> list[int]:
+    """The positions of the user's coefficients that have a part in a separation's witness."""
+    if witness is None:
+        return []
+    parts = np.abs(basis.to_user(witness)) * problem.extent * basis.scale
+    return sorted(positions[parts > _PART * parts.max()].tolist())
 
 
 def _solve_with_shape(
@@ -192,7 +237,7 @@ def _solve(
     names = [column.name for column in sorted(full.columns)]
     if layout.size == 0:  # nothing to step along, as in y ~ 0 + offset(x)
         options = Options(seed=options.seed)
-    problem, null_deviance = prepared.problem(
+    problem, null = prepared.problem(
         family, prepared.standard(options.standardize) if METHODS[options.method].by_row else None
     )
     if options.start is not None:
@@ -219,19 +264,17 @@ def _solve(
 
     outcome = _on_blocks(METHODS[options.method].fit(Task(problem, options, optimum)))
     problem = replace(problem, objective=problem.objective.on_blocks())
-    separated: list[int] = []
-    if prepared.response.boundary:
-        if (
-            outcome.run.converged
-            and METHODS[options.method].certifies
-            and options.tol <= DEFAULT_TOL
-        ):
-            separated = separation.separated(problem, outcome.solution)
-        elif (METHODS[options.method].certifies or layout.size <= NARROW) and separation.is_moving(
-            problem, outcome.solution.gap
-        ):
-            separated = separation.separated(*at_mle())
-    return Solved(problem, null_deviance, outcome, separated)
+    solution = outcome.solution
+    runaway = None if solution.separation is None else solution.separation.witness
+    # A fit that stops short of the optimum can't show a separation, so one that doesn't is made.
+    short = not (outcome.run.certifies and outcome.run.converged and options.tol <= DEFAULT_TOL)
+    moving = short and largest_move(problem, solution.gap) > _MAY_BE_SEPARATED
+    affordable = outcome.run.certifies or layout.size <= NARROW
+    if runaway is None and prepared.response.boundary and moving and affordable:
+        own, found = at_mle()
+        if found.separation is not None:
+            runaway = outcome.basis.from_user(own.source.basis.to_user(found.separation.witness))
+    return Solved(problem, null, outcome, runaway)
 
 
 def _on_blocks(outcome: Outcome) -> Outcome:

@@ -1,5 +1,6 @@
 """Sandwich covariances, as R's sandwich::vcovHC and vcovCL give them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import Bordered, sandwich
-from sgdglm._design.basis import user_variances
+from sgdglm._design.basis import Coordinates, user_variances
 from sgdglm._design.block import Block
 from sgdglm._design.model import CLUSTER, SECOND_CLUSTER
 from sgdglm._design.spec import Spec
@@ -25,6 +26,9 @@ from sgdglm._sources.table import Opened
 _FEW_CLUSTERS = 30
 # A leverage this near to 1 is 1 but for rounding.
 _ALL_LEVERAGE = 1 - 1e-8
+# A robust error below this share of the model's is zero, as for a level of one row.
+_NO_ERROR = 1e-5
+_MOST_FITS = 3
 
 
 def _block_inflated(
@@ -68,7 +72,11 @@ class Sandwich(NamedTuple):
             raise SgdglmError("Robust errors need more rows than coefficients.")
         kind = "HC0" if self.options.cov_type == "learning-rate" else self.options.cov_type
         if self.options.clustered:
-            return self._clustered(theta, bread, kind)
+            outer, counts = (
+                partial(cluster_outer, self.objective, theta),
+                map(len, self.spec.clusters),
+            )
+            return clustered(outer, bread, self.spec, list(counts), kind, self.nobs, self.rank)
         if kind in ("HC2", "HC3"):
             meat = _inflated_outer(self.objective, theta, bread, kind)
         else:
@@ -77,29 +85,38 @@ class Sandwich(NamedTuple):
         covariance = sandwich(bread, meat).times(multiple)
         return replace(plain, covariance=covariance, reason=f"Robust sandwich ({kind})."), []
 
-    def _clustered(
-        self, theta: np.ndarray, bread: Bordered, kind: str
-    ) -> tuple[Uncertainty, list[str]]:
-        """With two columns, V(a) + V(b) − V(a∩b), as in Cameron, Gelbach and Miller (2011)."""
-        counts = [len(ids) for ids in self.spec.clusters]
-        names = [
-            "the array given" if node.text in (CLUSTER, SECOND_CLUSTER) else repr(node.text)
-            for node in self.spec.model.clusters
-        ]
-        fewest, name = min(zip(counts, names, strict=False))
-        if fewest < 2:
-            raise SgdglmError(f"Clustered errors need two clusters or more, but {name} has one.")
-        meat = np.zeros((len(theta), len(theta)))
-        for way, (count, sign) in enumerate(zip(counts, (1, 1, -1), strict=False)):
-            meat += sign * cluster_outer(self.objective, theta, way, count)
-        multiple = fewest / (fewest - 1)
-        multiple *= (self.nobs - 1) / (self.nobs - self.rank) if kind == "HC1" else 1
-        sizes = " and ".join(f"{count:,}" for count in counts[: len(names)])
-        reason = f"Sandwich ({kind}) clustered by {' and '.join(names)}, with {sizes} clusters."
-        covariance = sandwich(bread, Bordered.dense(meat)).times(multiple)
-        few = f"There are only {fewest} clusters in {name}. With fewer than {_FEW_CLUSTERS}, "
-        warnings = [few + "clustered errors tend to be too small."] * (fewest < _FEW_CLUSTERS)
-        return Uncertainty(covariance, reason, STUDENT, fewest - 1), warnings
+
+def clustered(
+    outer: Callable[[int, int], np.ndarray],
+    bread: Bordered,
+    spec: Spec,
+    counts: list[int],
+    kind: str,
+    nobs: int,
+    rank: int,
+) -> tuple[Uncertainty, list[str]]:
+    """With two columns, V(a) + V(b) − V(a∩b), as in Cameron, Gelbach and Miller (2011).
+
+    `counts` are the clusters of each of those, and `outer(way, count)` is as `cluster_outer`.
+    """
+    names = [
+        "the array given" if node.text in (CLUSTER, SECOND_CLUSTER) else repr(node.text)
+        for node in spec.model.clusters
+    ]
+    fewest, name = min(zip(counts, names, strict=False))
+    if fewest < 2:
+        raise SgdglmError(f"Clustered errors need two clusters or more, but {name} has one.")
+    meat = np.zeros((len(bread.panel), len(bread.panel)))
+    for way, (count, sign) in enumerate(zip(counts, (1, 1, -1), strict=False)):
+        meat += sign * outer(way, count)
+    multiple = fewest / (fewest - 1)
+    multiple *= (nobs - 1) / (nobs - rank) if kind == "HC1" else 1
+    sizes = " and ".join(f"{count:,}" for count in counts[: len(names)])
+    reason = f"Sandwich ({kind}) clustered by {' and '.join(names)}, with {sizes} clusters."
+    covariance = sandwich(bread, Bordered.dense(meat)).times(multiple)
+    few = f"There are only {fewest} clusters in {name}. With fewer than {_FEW_CLUSTERS}, "
+    warnings = [few + "clustered errors tend to be too small."] * (fewest < _FEW_CLUSTERS)
+    return Uncertainty(covariance, reason, STUDENT, fewest - 1), warnings
 
 
 def negative_variances(estimate: Estimate, spec: Spec, names: list[str]) -> list[str]:
@@ -123,3 +140,49 @@ def with_sandwich(
     made = Sandwich(objective, options, rows.spec, estimate.nobs, estimate.rank)
     found, warnings = made.uncertainty(estimate.theta, estimate.information, estimate.uncertainty)
     return replace(estimate, uncertainty=found, warnings=[*estimate.warnings, *warnings])
+
+
+def worst_gap(basis: Coordinates, gap: np.ndarray, robust: Covariance, plain: Covariance) -> float:
+    """The largest of the coefficients' gaps to the optimum, each in its own robust error."""
+    variances = user_variances(basis, robust)
+    variances = np.where(variances < 0, np.inf, variances)  # no interval is printed for those
+    errors = np.sqrt(np.maximum(variances, _NO_ERROR**2 * user_variances(basis, plain)))
+    return float(np.nan_to_num(np.abs(basis.to_user(gap)) / errors).max(initial=0))
+
+
+def fit_robustly(
+    fit: Callable[[Options], tuple[Estimate, Scored, np.ndarray]],
+    options: Options,
+    rows: Opened,
+    names: list[str],
+) -> Estimate:
+    """A fit that is within `tol` of the optimum in its robust errors too.
+
+    `fit(options)` gives an estimate, its objective, and θ minus the optimum. Robust errors can be
+    far smaller than the model's, and the fit is then made again with a tighter `tol`.
+    """
+    tighter = options
+    for _ in range(_MOST_FITS):
+        plain, objective, gap = fit(tighter)
+        before = objective.source.reads.total
+        estimate = with_sandwich(plain, objective, options, rows)
+        covariances = estimate.uncertainty.covariance, plain.uncertainty.covariance
+        if estimate.runaway is not None:  # separated coefficients have no optimum and no interval
+            beta = estimate.basis.to_user(gap) * ~np.isin(estimate.positions, estimate.separated)
+            gap = estimate.basis.from_user(beta)
+        worst, run = worst_gap(estimate.basis, gap, *covariances), plain.run
+        if worst < options.tol or not run.converged:
+            break
+        tighter = replace(tighter, tol=run.distance * options.tol / worst / 10)
+    warnings = estimate.warnings + negative_variances(estimate, rows.spec, names)
+    if run.converged and worst >= options.tol:
+        warnings.append(
+            f"The fit did not converge: it is {worst:.3g} robust standard errors from the MLE."
+        )
+    run = replace(
+        run,
+        distance=max(run.distance, worst),
+        converged=run.converged and worst < options.tol,
+        sweeps=run.sweeps + round(objective.source.reads.total - before),
+    )
+    return replace(estimate, run=run, warnings=warnings)

@@ -1,6 +1,7 @@
 """Each column's mean, spread and range, and the coordinates that solvers work in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,13 @@ R_TOLERANCE = 1e-11
 LARGEST = 1e140
 # Only a column of two values has the largest variance that its mean and range allow.
 _TWO_VALUED = 0.999
+# A value is far out if it has this share of its column's sum of squares.
+_FAR_OUT = 0.2
 
 
 class _Moments(NamedTuple):
     rows: int
+    observations: float
     mean: np.ndarray
     squares: np.ndarray  # about the mean
     low: np.ndarray
@@ -32,6 +36,7 @@ class _Moments(NamedTuple):
         count, step = self.rows + other.rows, other.mean - self.mean
         return _Moments(
             count,
+            self.observations + other.observations,
             self.mean + step * (other.rows / count),
             self.squares + other.squares + step * step * (self.rows * other.rows / count),
             np.minimum(self.low, other.low),
@@ -49,18 +54,28 @@ def _block_moments(block: Block) -> _Moments:
         slots.moments(block.columns, block.values, out)
         out[0, d:] /= m
         out[1, d:] -= m * out[0, d:] ** 2
-    return _Moments(m, *out[:, :-1])
+    return _Moments(m, block.frequencies.sum(), *out[:, :-1])
+
+
+def _block_medians(columns: np.ndarray, block: Block) -> np.ndarray:
+    return np.median(block.dense[columns], axis=1)
+
+
+def _first(first: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return first
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """By position in the formula. `jump` is a typical non-zero, for dummies and their like."""
+    """The size of each column, by position in the formula."""
 
     mean: np.ndarray
     spread: np.ndarray
     width: np.ndarray
-    jump: np.ndarray  # zero for other columns
+    jump: np.ndarray  # a typical non-zero, for dummies and their like; zero for other columns
+    bulk: np.ndarray  # the mean; or a median, where a few far-out values have dragged the mean away
     constant: np.ndarray
+    observations: int  # the rows, each as often as it is repeated
 
     @classmethod
     def of(cls, source: Source) -> "Scaling":
@@ -80,9 +95,20 @@ class Scaling:
             jump[layout.dense :] = typical[layout.dense :]
         constant = width <= R_TOLERANCE * np.abs(found.mean)
         spread = np.where(constant, 0.0, np.where(variance > 0, np.sqrt(variance), width))
-        table = np.zeros((5, layout.positions.max(initial=0) + 1))
-        table[:, layout.positions] = found.mean, spread, width, jump, constant
-        return cls(table[0], table[1], table[2], table[3], table[4] == 1)
+        bulk, farthest = (
+            found.mean.copy(),
+            np.maximum(found.high - found.mean, found.mean - found.low),
+        )
+        dragged = np.flatnonzero((farthest**2 > _FAR_OUT * found.squares)[: layout.dense])
+        if len(dragged) and n > 4 / _FAR_OUT:
+            medians = partial(_block_medians, dragged)
+            sampled = source.reduce(medians, source.sample(256), combine=_first)
+            bulk[dragged] = bulk[dragged] if sampled is None else sampled
+        table = np.zeros((6, layout.positions.max(initial=0) + 1))
+        table[:, layout.positions] = found.mean, spread, width, jump, bulk, constant
+        return cls(
+            table[0], table[1], table[2], table[3], table[4], table[5] == 1, int(found.observations)
+        )
 
     def standard(self, layout: Layout) -> Basis:
         """Unit variance and zero mean; without an intercept, a mean square of one."""
@@ -93,7 +119,10 @@ class Scaling:
 
     def sparse(self, layout: Layout) -> Basis:
         """As `standard`, but factors are left alone. A matrix rate makes up for that."""
-        return self.standard(layout).on_blocks()
+        standard = self.standard(layout)
+        if layout.intercept:  # about a dragged mean, the other rows would all look alike
+            standard = replace(standard, center=np.r_[0.0, self.bulk[layout.positions[1:]]])
+        return standard.on_blocks()
 
     def sizes(self, layout: Layout, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
         """Each working column's typical non-zero, and its range."""

@@ -14,7 +14,7 @@ from sgdglm._fitting.response import Response
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._solvers.natural import natural
-from sgdglm._solvers.problem import GlmProblem, Progress
+from sgdglm._solvers.problem import GlmProblem, Problem, Progress
 from sgdglm._sources.source import Source, add_fields
 
 # The null deviance is reported to many digits, and one column is cheap to fit.
@@ -55,18 +55,44 @@ def fit_null(source: Source, family: Family, response: Response) -> Null:
         intercept = eta - np.log(response.exposure / response.weight)
     theta = np.full(null.layout.size, intercept)
     at = Glm(null, family).sums(theta, Detail.LOSS)
-    if layout.intercept and response.offsets:
-        if not np.isfinite(at.loss):
-            theta = near_the_mean(null, family, eta)
+    is_optimum = family.is_linear or (family.is_canonical and family.link == "log")
+    if layout.intercept and response.offsets and not (is_optimum and at.is_finite()):
+        if not at.is_finite():
+            theta = _valid_intercept(null, family, eta)
             at = Glm(null, family).sums(theta, Detail.LOSS)
-        ones = np.ones(1)
+        objective, ones = Glm(null, family, is_one_sided(null, family, theta)), np.ones(1)
         sizes = (at.loss, level, ones, ones, null.count)
-        problem = GlmProblem(Glm(null, family), theta, at, *sizes, Progress(), safe_eta=eta)
+        problem = Problem(objective, theta, at, *sizes, Progress(), unit=unit_of(family, eta))
         solution = natural(problem, seed=0, tol=_NULL_TOL)
         theta, at = solution.theta, solution.at
     # A response that is always at one bound is fitted perfectly, by an infinite intercept.
     at_bound = response.boundary == source.count and mean != response.total / response.weight
     return Null(theta.sum(), at, 0.0 if layout.intercept and at_bound else 2 * at.loss, eta, level)
+
+
+def _block_offset_range(block: Block) -> np.ndarray:
+    assert block.offset is not None
+    return np.array([block.offset.max(), -block.offset.min()])
+
+
+def _valid_intercept(null: Source, family: Family, eta: float) -> np.ndarray:
+    """For an offset so wide that the usual start overflows, or leaves the link's domain."""
+    highest, lowest = null.reduce(_block_offset_range, combine=np.maximum) * [1, -1]
+    for theta in np.array([[eta - highest], [eta - lowest]]):
+        if Glm(null, family).sums(theta, Detail.LOSS).is_finite():
+            return theta
+    return near_the_mean(null, family, eta)
+
+
+def unit_of(family: Family, eta: float) -> float:
+    """`Problem.unit`, given the η of the response's mean."""
+    return 1.0 if family.link_function.unitless else abs(eta) or 1.0
+
+
+def is_one_sided(source: Source, family: Family, start: np.ndarray) -> bool:
+    """`Glm.one_sided`: whether there is a pole, and the start has every row on its own side."""
+    has_pole = family.name == "gaussian" and family.has_edge and not family.edges
+    return has_pole and Glm(source, family, one_sided=True).sums(start, Detail.LOSS).is_finite()
 
 
 def default_start(source: Source, family: Family, null: Null) -> tuple[np.ndarray, Sums]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from sgdglm._kernels.jit import inlined
 
-# exp stays a normal double within this range.
-EXP_LIMIT = 700.0
+# Well past where exp overflows or underflows, but half of it is within a double's exponent.
+_EXP_LIMIT = 1400.0
 
 # ln 2 in two parts; the first has few enough bits that an integer times it is exact.
 _LN2_HIGH = float(np.float32(math.log(2)))
@@ -27,12 +27,18 @@ def _horner(c: tuple[float, ...], x: float) -> float:
 
 
 @inlined
+def _power_of_two(k: int) -> float:
+    return np.int64((k + 1023) << 52).view(np.float64)
+
+
+@inlined
 def exp(x: float) -> float:
-    """2ᵏ·eʳ with |r| ≤ ln 2 / 2. The argument is clamped to ±EXP_LIMIT."""
-    x = min(max(x, -EXP_LIMIT), EXP_LIMIT)
+    """2ᵏ·eʳ with |r| ≤ ln 2 / 2. 2ᵏ comes in two halves, so that the product can be 0 or inf."""
+    x = min(max(x, -_EXP_LIMIT), _EXP_LIMIT)
     k = np.floor(x * _LOG2_E + 0.5)
     r = x - k * _LN2_HIGH - k * _LN2_LOW
-    return _horner(_EXP_SERIES, r) * np.int64((np.int32(k) + 1023) << 52).view(np.float64)
+    half = int(np.int32(k)) >> 1
+    return _horner(_EXP_SERIES, r) * _power_of_two(half) * _power_of_two(int(np.int32(k)) - half)
 
 
 @inlined
@@ -43,3 +49,10 @@ def log(x: float) -> float:
     m = np.int64(bits - (k << 52)).view(np.float64)
     s = (m - 1) / (m + 1)
     return np.int32(k) * (_LN2_HIGH + _LN2_LOW) + 2 * s * _horner(_ATANH_SERIES, s * s)
+
+
+@inlined
+def log1p(x: float) -> float:
+    """log(1 + x) for x ≥ 0. The second term puts back what rounding took from 1 + x."""
+    total = 1 + x
+    return log(total) + (x - (total - 1)) / total

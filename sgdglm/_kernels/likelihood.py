@@ -1,89 +1,130 @@
 """A row's loss and its derivatives, for each link and variance function.
 
-The loss is half the deviance. Links and variances are integer codes, because kernels that take
-functions as arguments are compiled anew in every process.
+The loss is half the deviance. Nothing is clamped: at every η in the link's domain, each value is
+right to rounding, or has overflowed or underflowed as the true one does. So a row never drops out
+of a sum unseen. Outside the domain the loss is NaN.
 """
 
 import math
 
 import numpy as np
 
-from sgdglm._kernels.elementary import exp, log
+from sgdglm._kernels.elementary import exp, log, log1p
 from sgdglm._kernels.jit import inlined, kernel
+from sgdglm._kernels.links import (
+    CLOGLOG,
+    IDENTITY,
+    INVERSE,
+    INVERSE_SQUARED,
+    LOG,
+    LOGIT,
+    PROBIT,
+    SQRT,
+    bend,
+    inverse_link,
+    log_mean,
+    log_rest,
+)
 
-IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARED, SQRT = range(8)
+__all__ = ["CLOGLOG", "IDENTITY", "INVERSE", "INVERSE_SQUARED", "LOG", "LOGIT", "PROBIT", "SQRT"]
+
 CONSTANT, BINOMIAL, POISSON, GAMMA, INVERSE_GAUSSIAN, NEGATIVE_BINOMIAL, TWEEDIE = range(7)
 
-# Beyond these the tail probability underflows.
-_PROBIT_LIMIT = 37.0
-_CLOGLOG_LIMIT = 6.5
+# A ratio past this, or below its inverse, may have overflowed, so its logarithm is found otherwise.
+_HUGE = 1e300
+
+# The loss, its slope in η, the Fisher weight, the squared Pearson residual, and the loss's own
+# second derivative. A binomial loss still lacks the part that depends on y alone.
+Row = tuple[float, float, float, float, float]
 
 
 @inlined
-def inverse_link(link: int, eta: float) -> tuple[float, float, float]:
-    """μ, dμ/dη and 1 − μ, each without cancellation. μ is NaN outside the link's domain."""
-    if link == LOGIT:
-        odds = exp(eta)
-        rest = 1 / (1 + odds)
-        return odds * rest, odds * rest * rest, rest
-    if link == PROBIT:
-        z = min(max(eta, -_PROBIT_LIMIT), _PROBIT_LIMIT) / math.sqrt(2)
-        return math.erfc(-z) / 2, exp(-z * z) / math.sqrt(2 * math.pi), math.erfc(z) / 2
-    if link == CLOGLOG:
-        hazard = exp(min(eta, _CLOGLOG_LIMIT))
-        rest = exp(-hazard)
-        return -math.expm1(-hazard), hazard * rest, rest
-    if link == LOG:
-        mu = slope = exp(eta)
-    elif link == INVERSE:
-        mu = 1 / eta
-        slope = -mu * mu
-    elif link == INVERSE_SQUARED:
-        mu = 1 / math.sqrt(eta)
-        slope = -mu * mu * mu / 2
-    elif link == SQRT:
-        mu, slope = eta * eta if eta > 0 else np.nan, 2 * eta
-    else:
-        mu, slope = eta, 1.0
-    return mu, slope, 1 - mu
+def _times(factor: float, value: float) -> float:
+    """The product, which is zero for a zero factor even if the value has overflowed."""
+    return 0.0 if factor == 0 else factor * value
 
 
 @inlined
-def _variance(kind: int, shape: float, mu: float, rest: float) -> float:
-    """V(μ), or NaN where μ is outside the family's range."""
-    if kind == CONSTANT:
-        return 1.0
-    if kind == BINOMIAL:
-        variance = mu * rest if rest > 0 else np.nan
-    elif kind == POISSON:
-        variance = mu
-    elif kind == GAMMA:
-        variance = mu * mu
-    elif kind == INVERSE_GAUSSIAN:
-        variance = mu * mu * mu
-    elif kind == NEGATIVE_BINOMIAL:
-        variance = mu + mu * mu / shape
-    else:
-        variance = mu**shape
-    return variance if mu > 0 else np.nan
+def _binomial_pearson(y: float, mu: float, rest: float) -> float:
+    error = (1 - y) * mu - y * rest
+    above = mu if y == 0 else rest if y == 1 else error * error
+    return above / (rest if y == 0 else mu if y == 1 else mu * rest)
 
 
 @inlined
-def _loss(kind: int, shape: float, y: float, mu: float, rest: float) -> float:
-    if kind == CONSTANT:
-        return (y - mu) * (y - mu) / 2
-    if kind == BINOMIAL:
-        return y * log(y / mu) + (1 - y) * log((1 - y) / rest)
+def _logistic(eta: float, y: float) -> Row:
+    """The commonest case, in a form that runs as vectors."""
+    mu, weight, rest = inverse_link(LOGIT, eta)
+    loss = log1p(exp(-abs(eta))) + ((1 - y) * eta if eta > 0 else -y * eta)
+    return loss, (1 - y) * mu - y * rest, weight, _binomial_pearson(y, mu, rest), weight
+
+
+@inlined
+def _binomial(link: int, eta: float, y: float) -> Row:
+    event, other = log_mean(link, eta), log_rest(link, eta)
+    mu, rest = math.exp(event[0]), math.exp(other[0])
+    return (
+        -_times(y, event[0]) - _times(1 - y, other[0]) + 0 * (mu + rest),
+        -_times(y, event[1]) - _times(1 - y, other[1]),
+        -_times(event[1], other[1]),
+        _binomial_pearson(y, mu, rest),
+        _times(y, event[2]) + _times(1 - y, other[2]),
+    )
+
+
+@inlined
+def _gaussian(link: int, eta: float, y: float) -> Row:
+    mu, slope, rest = inverse_link(link, eta)
+    error, weight = mu - y, slope * slope
+    curvature = weight + _times(error * slope, bend(link, eta, mu, rest))
+    return error * error / 2, error * slope, weight, error * error, curvature
+
+
+@inlined
+def _in_log_mean(kind: int, shape: float, log_mu: float, mu: float, y: float) -> Row:
+    """For a family of positive means, with log μ in the place of η."""
+    ratio = 0.0 if y == 0 else y / mu
+    plain = (ratio > 1 / _HUGE) & (ratio < _HUGE)
+    log_ratio = log(ratio if plain else y) - (0.0 if plain else log_mu)
     if kind == POISSON:
-        return y * log(y / mu) - (y - mu)
-    if kind == GAMMA:
-        return (y - mu) / mu - log(y / mu)
-    if kind == INVERSE_GAUSSIAN:
-        return (y - mu) * (y - mu) / (2 * y * mu * mu)
-    if kind == NEGATIVE_BINOMIAL:
-        return y * log(y / mu) - (y + shape) * math.log1p((y - mu) / (mu + shape))
-    a, b = 1 - shape, 2 - shape
-    return y**b / (a * b) - y * mu**a / a + mu**b / b
+        loss, slope, weight, curvature = y * log_ratio + (mu - y), mu - y, mu, mu
+    elif kind == GAMMA:
+        loss, slope, weight, curvature = ratio - 1 - log_ratio, 1 - ratio, 1.0, ratio
+    elif kind == INVERSE_GAUSSIAN:
+        loss, weight = (1 - ratio) * (1 - ratio) / (2 * y), 1 / mu
+        slope, curvature = (1 - ratio) * weight, (2 * ratio - 1) * weight
+    elif kind == NEGATIVE_BINOMIAL:
+        left, weight = shape / (mu + shape), shape / (1 + shape / mu)
+        if mu < 2 * (y + shape):
+            shifted = math.log1p((y - mu) / (mu + shape))
+        else:
+            shifted = math.log(y + shape) - log_mu - math.log1p(shape / mu)
+        loss, slope = y * log_ratio - (y + shape) * shifted, weight - y * left
+        curvature = (1 + y / shape) * left * weight
+    else:
+        a, b = 1 - shape, 2 - shape
+        weight, seen = math.exp(b * log_mu), _times(y, math.exp(a * log_mu))
+        loss = y**b / (a * b) + (np.inf if seen == np.inf else weight / b - seen / a)
+        slope, curvature = weight - seen, b * weight - a * seen
+    return loss, slope, weight, slope * (1 - ratio), curvature
+
+
+@inlined
+def row(link: int, kind: int, shape: float, eta: float, y: float) -> Row:
+    if kind == CONSTANT:
+        return _gaussian(link, eta, y)
+    if kind == BINOMIAL:
+        return _logistic(eta, y) if link == LOGIT else _binomial(link, eta, y)
+    mu, (log_mu, rate, fall) = inverse_link(link, eta)[0], log_mean(link, eta)
+    loss, slope, weight, pearson, curvature = _in_log_mean(kind, shape, log_mu, mu, y)
+    curvature = curvature * rate * rate - _times(fall, slope)
+    return loss + 0 * log_mu, slope * rate, weight * rate * rate, pearson, curvature
+
+
+@kernel
+def any_row(link: int, kind: int, shape: float, eta: float, y: float) -> Row:
+    """`row`, compiled once for the callers whose codes are not constants."""
+    return row(link, kind, shape, eta, y)
 
 
 @inlined
@@ -91,31 +132,18 @@ def derivatives(
     link: int, kind: int, shape: float, eta: float, y: float
 ) -> tuple[float, float, float]:
     """The loss's slope in η, the Fisher weight and the squared Pearson residual."""
-    mu, slope, rest = inverse_link(link, eta)
-    precision = 1 / _variance(kind, shape, mu, rest)
-    error = (1 - y) * mu - y * rest if kind == BINOMIAL else mu - y
-    ratio = slope * precision
-    return error * ratio, slope * ratio, error * precision * error
+    if link == LOGIT and kind == BINOMIAL:
+        return _logistic(eta, y)[1:4]
+    return any_row(link, kind, shape, eta, y)[1:4]
 
 
 @inlined
-def _fill(
-    link: int,
-    kind: int,
-    shape: float,
-    eta: np.ndarray,
-    y: np.ndarray,
-    prior: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for i in range(len(eta)):
-        mu, _, rest = inverse_link(link, eta[i])
-        slope, weight, pearson = derivatives(link, kind, shape, eta[i], y[i])
-        undefined = 0 * (eta[i] + weight)  # NaN outside the domain, else zero
-        out[0, i] = prior[i] * _loss(kind, shape, y[i], mu, rest) + undefined
-        out[1, i] = prior[i] * slope
-        out[2, i] = prior[i] * weight
-        out[3, i] = prior[i] * pearson
+def _store(found: Row, eta: float, prior: float, out: np.ndarray, i: int) -> None:
+    out[0, i] = prior * found[0] + 0 * eta  # NaN if η is not finite
+    out[1, i] = prior * found[1]
+    out[2, i] = prior * found[2]
+    out[3, i] = prior * found[3]
+    out[4, i] = prior * found[4]
 
 
 @kernel
@@ -128,26 +156,56 @@ def row_terms(
     prior: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` with each row's loss, slope, Fisher weight and squared Pearson residual."""
-    # With the codes as constants the loop has no branch, and is vectorized.
+    """Fill the five rows of `out` with each `Row`, times its prior weight."""
+    # With the codes as constants a loop has no branch, and is vectorized.
     if link == LOGIT and kind == BINOMIAL:
-        _fill(LOGIT, BINOMIAL, shape, eta, y, prior, out)
+        for i in range(len(eta)):
+            _store(_logistic(eta[i], y[i]), eta[i], prior[i], out, i)
     elif link == LOG and kind == POISSON:
-        _fill(LOG, POISSON, shape, eta, y, prior, out)
+        for i in range(len(eta)):
+            _store(_in_log_mean(POISSON, 1.0, eta[i], exp(eta[i]), y[i]), eta[i], prior[i], out, i)
     elif link == LOG and kind == GAMMA:
-        _fill(LOG, GAMMA, shape, eta, y, prior, out)
+        for i in range(len(eta)):
+            _store(_in_log_mean(GAMMA, 1.0, eta[i], exp(eta[i]), y[i]), eta[i], prior[i], out, i)
     elif link == IDENTITY and kind == CONSTANT:
-        _fill(IDENTITY, CONSTANT, shape, eta, y, prior, out)
+        for i in range(len(eta)):
+            error = eta[i] - y[i]
+            _store((error * error / 2, error, 1.0, error * error, 1.0), eta[i], prior[i], out, i)
     else:
-        _fill(link, kind, shape, eta, y, prior, out)
+        for i in range(len(eta)):
+            _store(any_row(link, kind, shape, eta[i], y[i]), eta[i], prior[i], out, i)
+    if kind == BINOMIAL:
+        for i in range(len(eta)):
+            if y[i] * (1 - y[i]) > 0:
+                out[0, i] += prior[i] * (y[i] * log(y[i]) + (1 - y[i]) * log(1 - y[i]))
+
+
+@inlined
+def _variance(kind: int, shape: float, mu: float, rest: float) -> float:
+    """V(μ), or NaN where μ is outside the family's range."""
+    if kind == CONSTANT:
+        return 1.0
+    if kind == BINOMIAL:
+        variance = mu * rest if rest >= 0 else np.nan
+    elif kind == POISSON:
+        variance = mu
+    elif kind == GAMMA:
+        variance = mu * mu
+    elif kind == INVERSE_GAUSSIAN:
+        variance = mu * mu * mu
+    elif kind == NEGATIVE_BINOMIAL:
+        variance = mu + mu * mu / shape
+    else:
+        variance = mu**shape
+    return variance if mu >= 0 else np.nan
 
 
 @kernel
 def means(link: int, kind: int, shape: float, eta: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with each row's μ, dμ/dη and V(μ)."""
+    """Fill `out` with each row's μ, dμ/dη and V(μ). An infinite η gives the limit."""
     for i in range(len(eta)):
         mu, slope, rest = inverse_link(link, eta[i])
-        undefined = 0 * eta[i]
+        undefined = np.nan if math.isnan(eta[i]) else 0.0
         out[0, i] = mu + undefined
         out[1, i] = slope + undefined
         out[2, i] = _variance(kind, shape, mu, rest) + undefined

@@ -9,49 +9,31 @@ import numpy as np
 
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
-from sgdglm._family import Family, Terms
-from sgdglm._objectives.objective import Detail, Scores, Separation, Step, Sums, Traits
+from sgdglm._family import Family
+from sgdglm._objectives.drift import block_excess
+from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
+from sgdglm._objectives.row_loss import RowLoss
+from sgdglm._objectives.separation import separation
 from sgdglm._sources.source import Batch, Source, add_fields
 
 
-@dataclass(frozen=True, eq=False)
-class RowLoss:
-    """A family at given coefficients of a block's columns. It is small enough to send anywhere."""
-
-    family: Family
-    coefficients: np.ndarray
-
-    def terms(self, block: Block) -> Terms:
-        return self.family.terms(block.eta(self.coefficients), block.y, block.weights)
-
-    def sums(self, detail: Detail, block: Block) -> Sums:
-        terms = self.terms(block)
-        gradient = block.transposed(terms.slope) if detail >= Detail.GRADIENT else None
-        information = None
-        if detail >= Detail.ROUGH_INFORMATION:
-            information = block.information(terms.weight, detail == Detail.ROUGH_INFORMATION)
-        return Sums(
-            terms.loss.sum(), terms.pearson.sum(), terms.weight.sum(), gradient, information
-        )
-
-    def information_times(self, v: np.ndarray, block: Block) -> np.ndarray:
-        weight = block.weights if self.family.is_linear else self.terms(block).weight
-        return block.transposed(weight * block.times(v))
-
-    def outer(self, block: Block) -> Bordered:
-        return block.information(self.terms(block).slope ** 2 / block.frequencies)
-
-    def scores(self, block: Block) -> Scores:
-        slope, places = self.terms(block).slope, np.arange(len(block.dense))
-        return Scores(places, block.dense * slope, block.columns, block.values * slope)
+def _block_after(loss: RowLoss, step: Step, block: Block) -> tuple[Any, ...]:
+    excess = 0.0 if loss.family.is_linear else block_excess(loss, step, block)
+    return *loss.sums(Detail.GRADIENT, block), excess
 
 
 @dataclass(frozen=True, eq=False)
 class Glm:
-    """A family on a source's columns. It alone converts between θ and a block's coefficients."""
+    """A family on a source's columns. It alone converts between θ and a block's coefficients.
+
+    If `one_sided`, θ is valid only where each η has its response's sign. That keeps a gaussian
+    fit from crossing the inverse link's pole, beyond which the loss has false minima.
+    """
 
     source: Source
     family: Family
+    one_sided: bool = False
+    barrier: float = 0.0  # see Objective.with_barrier
 
     @property
     def size(self) -> int:
@@ -83,7 +65,7 @@ class Glm:
         return gradient if factors is None else factors.pull_back(gradient)
 
     def at(self, theta: np.ndarray) -> RowLoss:
-        return RowLoss(self.family, self.to_block(theta))
+        return RowLoss(self.family, self.to_block(theta), self.one_sided, self.barrier)
 
     def _curvature(self, on_block: Bordered) -> Bordered:
         if self.source.basis.factors is None:
@@ -108,13 +90,19 @@ class Glm:
         return self.from_block(self.source.reduce(function))
 
     def after(self, step: Step) -> tuple[Sums, float]:
-        raise NotImplementedError
+        assert self.source.basis.factors is None
+        function = partial(_block_after, self.at(step.theta - step.move), step)
+        *sums, excess = self.source.reduce(function, combine=add_fields)
+        return Sums(*sums), SMALL_DRIFT + excess
 
     def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
-        raise NotImplementedError
+        if not self.family.needs_infinite_eta(np.array([0.0, 1.0])).any():
+            return None
+        fall = abs(self.sums(theta, Detail.GRADIENT).gradient @ gap)
+        return separation(self.source, self.at(theta), gap, fall)
 
     def with_barrier(self, strength: float) -> "Glm | None":
-        raise NotImplementedError
+        return replace(self, barrier=strength) if self.family.edges else None
 
     def gradient_outer(self, theta: np.ndarray) -> Bordered:
         return self._curvature(self.source.reduce(self.at(theta).outer))

@@ -1,5 +1,6 @@
 """What a solver knows of a loss, and the values that pass between the two."""
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
@@ -10,6 +11,9 @@ from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
 from sgdglm._sources.source import Batch, Source
+
+# A drift this small leaves every standard error within 0.4%. See `Objective.after`.
+SMALL_DRIFT = 0.008
 
 
 class Detail(IntEnum):
@@ -30,6 +34,11 @@ class Sums(NamedTuple):
     weight: float  # of the rows' information on their linear predictor
     gradient: Any
     information: Any
+
+    def is_finite(self) -> bool:
+        gradient = 0.0 if self.gradient is None else self.gradient.sum()
+        curvature = 0.0 if self.information is None else self.information.main_diagonal().sum()
+        return math.isfinite(self.loss + self.weight + gradient + curvature)
 
 
 class Traits(NamedTuple):

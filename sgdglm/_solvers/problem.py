@@ -1,5 +1,6 @@
 """What a solver is given, and what it gives back."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,11 +16,13 @@ from sgdglm._sources.source import Batch, Source
 _EXACT_LEVEL, _EXACT_SPREAD = 1e-27, 1e-22
 # How far rounding moves the loss, relative to the loss and to the size of its terms.
 _LOSS_ROUNDING, _TERM_ROUNDING = 1e-12, 1e-15
+# With this many dense columns, XᵀWX takes about as long as reading the rows.
+_COSTLY_COLUMNS = 24
 
 
 @dataclass
 class Progress:
-    """Counts the sweeps over all rows that a fit makes, and tells a progress bar of each."""
+    """Tells a progress bar what a fit is doing."""
 
     report: Callable[[str], None] = lambda _: None
     sweeps: int = 0
@@ -44,6 +47,7 @@ class Problem:
     progress: Progress
     well_conditioned: bool = False
     warm: bool = False  # whether the start comes from the fit of a like model
+    unit: float = 1.0  # a large move of η: 1 on a log scale, and otherwise its own typical size
 
     @property
     def source(self) -> Source:
@@ -57,6 +61,16 @@ class Problem:
     @property
     def p(self) -> int:
         return self.objective.size
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether forming the information takes most of a sweep's time."""
+        return self.objective.traits.dense >= _COSTLY_COLUMNS
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether to try forming it in float32, which takes half as long."""
+        return self.is_costly and self.well_conditioned
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         if batch is None:
@@ -75,13 +89,16 @@ class Problem:
             else 1.0
         )
 
+    def in_errors(self, at: Sums, squared: float) -> float:
+        """A length in standard errors, from its square in the information's metric."""
+        if self.is_exact(at):
+            return 0.0
+        dispersion = self.dispersion(at)
+        return math.sqrt(abs(squared) / dispersion) if 0 < dispersion < math.inf else math.inf
+
     def distance(self, at: Sums, gap: np.ndarray) -> float:
         """From θ to the MLE, in standard errors, given gap = (NF)⁻¹g."""
-        return (
-            0.0
-            if self.is_exact(at)
-            else float(np.sqrt(abs(at.gradient @ gap) / self.dispersion(at)))
-        )
+        return self.in_errors(at, at.gradient @ gap)
 
     def rounding(self, loss: float) -> float:
         return _LOSS_ROUNDING * abs(loss) + _TERM_ROUNDING * self.level

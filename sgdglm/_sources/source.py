@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -92,6 +92,13 @@ def _over_blocks(
     return folded(in_parallel(share, shares(len(rows), least)), combine)
 
 
+@dataclass
+class Reads:
+    """How many times the predictors have been read, in whole sweeps of the rows."""
+
+    total: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """The `count` rows of a store, as the columns of `layout` in the coordinates of `basis`."""
@@ -100,6 +107,7 @@ class Source:
     count: int
     layout: Layout
     basis: Basis
+    reads: Reads = field(default_factory=Reads)  # shared with the sources made from this one
 
     def laid_out(self, layout: Layout) -> "Source":
         """Other columns of the same rows, not standardized."""
@@ -118,6 +126,8 @@ class Source:
         The function may run on another thread or machine, and must not keep the block's arrays.
         It may call `block.matrix()` only if `expanded`.
         """
+        if self.layout.size > self.layout.intercept:
+            self.reads.total += 1 if batch is None else batch.stop - batch.start
         task = partial(_over_blocks, self.layout, self.basis, function, combine, expanded)
         return self.store.fold(task, combine, batch)
 
@@ -127,6 +137,7 @@ class Source:
 
     def shuffled(self, rng: np.random.Generator, replace: bool = False) -> Iterator[ShuffledRows]:
         """One pass over the rows in random order. Each piece reuses the memory of the last."""
+        self.reads.total += 1
         layout, space = self.layout, np.empty(0)
         size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 3)
         for coded, positions in self.store.shuffled(rng, replace, size):

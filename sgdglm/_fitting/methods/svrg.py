@@ -9,7 +9,8 @@ from sgdglm._fitting.methods.task import Outcome, Task, regular
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.spectrum import Spectrum, curvatures, spectrum
 from sgdglm._solvers.descent import Schedule, VarianceReduced
-from sgdglm._solvers.distance import is_close, measure, newton_gap
+from sgdglm._solvers.distance import is_close, newton_gap
+from sgdglm._solvers.search import Search
 
 _MOST_PASSES = 200
 # The gap from conjugate gradients is rough, so it must be inside this share of `tol`.
@@ -55,7 +56,9 @@ def fit(task: Task) -> Outcome:
     # The information keeps its form only where the factors are not standardized.
     theta = problem.objective.to_block(theta)
     problem = replace(problem, objective=problem.objective.on_blocks())
-    solution = measure(problem, theta).solution(options.tol, trace, [np.nan] * len(trace))
+    solution = Search(
+        problem, options.tol, 0, theta, at.loss, trace, [np.nan] * len(trace)
+    ).solution()
     uncertainty, schedule = intervals.at_mle(problem, solution), descent.schedule
     return task.outcome(solution, uncertainty, schedule.rate, delay=schedule.delay)._replace(
         basis=problem.source.basis
