@@ -1,8 +1,10 @@
 """A factor's levels: finding them, merging those of chunks, and putting them in order."""
 
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,17 +12,23 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.values import Factor, series
+from sgdglm._design.columns import has_long
+from sgdglm._design.values import WHOLE_DAYS, Factor, series
 from sgdglm._errors import SgdglmError, unknown
 
 _PLAIN = (bool, int, float, str)
 # Rows that are looked at, to see whether a column's objects are shared.
 _TRIAL_ROWS = 2000
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?")
+_MIDNIGHT = " 00:00:00"
 
 
 @dataclass(frozen=True)
 class Levels:
-    """`declared` is a Categorical's own order. `name` is set where the limit on levels applies."""
+    """The levels that a factor has in some rows, in order of first use.
+
+    `declared` is a Categorical's own order. `name` is set where the limit on levels applies.
+    """
 
     values: pd.Index
     declared: pd.Index | None = None
@@ -46,7 +54,7 @@ class Levels:
         declared = self.declared
         if declared is not None and other.declared is not None:
             declared = merged_order(declared, other.declared)
-        return replace(self, values=self.values.append(other.values).unique(), declared=declared)
+        return replace(self, values=_union(self.values, other.values), declared=declared)
 
     def checksum(self) -> int:
         return zlib.crc32(repr(self.values.tolist()).encode())
@@ -80,9 +88,40 @@ class Levels:
         return named[0]
 
 
+def _union(first: pd.Index, second: pd.Index) -> pd.Index:
+    both = first.append(second)
+    if both.dtype == float and first.dtype != second.dtype and has_long(both):
+        both = pd.Index([*first, *second], dtype=object)  # as floats, long IDs would merge
+    return both.unique()
+
+
+def positions(found: pd.Index, levels: pd.Index) -> np.ndarray:
+    """Where each label is among `levels`, or −1. A date or a time matches in any ISO spelling."""
+    table = levels.get_indexer(found.astype(levels.dtype)).astype(np.int32)
+    instants = {k: _instant(found[k]) for k in np.flatnonzero(table < 0)}
+    if dated := {k: instant for k, instant in instants.items() if instant is not None}:
+        known = {_instant(level): place for place, level in enumerate(levels)}
+        table[list(dated)] = [known.get(instant, -1) for instant in dated.values()]
+    return table
+
+
+def _instant(label: Any) -> pd.Timestamp | None:
+    if isinstance(label, str) and _DATE.fullmatch(label):
+        with suppress(ValueError):
+            return pd.Timestamp(label)
+    return None
+
+
+def date_labels(labels: pd.Index) -> pd.Index:
+    """The labels with a date spelt one way, whether it was stored as a date or as a midnight."""
+    if not len(labels) or _instant(labels[0]) is None:
+        return labels
+    return pd.Index([label.removesuffix(_MIDNIGHT) for label in labels], dtype=object)
+
+
 def merged_order(first: pd.Index, second: pd.Index) -> pd.Index:
     """The order of a Categorical's levels, when two parts of the data each declare their own."""
-    both = first.append(second).unique()
+    both = _union(first, second)
     if len(both) == len(first):
         return first
     if len(both) == len(second):
@@ -132,7 +171,9 @@ def encode(value: Any) -> tuple[np.ndarray, Levels]:
     kinds = set(map(type, items))
     if not kinds <= {int, float} and not (len(kinds) == 1 and kinds <= set(_PLAIN)):
         # Dates, intervals and mixtures are known by their text, which can be saved.
-        merged, items = pd.factorize(np.array([str(item) for item in items], dtype=object))
+        unspoken = _MIDNIGHT if factor.values.attrs.get(WHOLE_DAYS) else ""
+        texts = [str(item).removesuffix(unspoken) for item in items]
+        merged, items = pd.factorize(np.array(texts, dtype=object))
         codes, items = np.append(merged, -1)[codes], items.tolist()
     values = pd.Index(
         items, dtype=object if isinstance(next(iter(items), ""), str | bool) else None

@@ -7,23 +7,11 @@ from functools import reduce
 import numpy as np
 
 from sgdglm._design.evaluate import Scope, calls_python
-from sgdglm._design.model import SUBSET, columns_of
+from sgdglm._design.model import columns_of
+from sgdglm._design.subset import in_subset as in_subset
 from sgdglm._design.syntax import Node
-from sgdglm._design.values import kind_of, missing, numbers
+from sgdglm._design.values import missing
 from sgdglm._errors import SgdglmError, counted
-
-
-def in_subset(scope: Scope) -> np.ndarray:
-    query, names = scope.model.subset, scope.model.context
-    if query is None:
-        return np.ones(len(scope.data), dtype=bool)
-    try:
-        mask = scope.column(SUBSET) if query == SUBSET else scope.data.eval(query, local_dict=names)
-    except Exception as error:
-        raise SgdglmError(f"Can't work out subset={query!r}: {error}") from error
-    if np.ndim(mask) != 1 or kind_of(mask) != "logical":
-        raise SgdglmError("subset must be a boolean mask, or a query that gives one.")
-    return numbers(mask) == 1
 
 
 def incomplete_rows(

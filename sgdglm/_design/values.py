@@ -1,5 +1,6 @@
 """The values that expressions work on: numbers, three-valued logic, text and factors."""
 
+import datetime
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from sgdglm._design.columns import as_vector, plain
 from sgdglm._errors import SgdglmError
 
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "time", "period")
+# The key in `attrs` of a Series of timestamps that stand for dates, with no time of day.
+WHOLE_DAYS = "whole days"
 
 
 @dataclass(frozen=True)
@@ -23,23 +26,28 @@ class Factor:
 
 
 def series(value: Any) -> pd.Series:
-    """A vector as a Series in which numbers have a numeric type, however they were stored."""
+    """A vector as a Series whose type depends on what it holds, and not on how that was stored."""
     if isinstance(value, Factor):
         return value.values
-    column = value if isinstance(value, pd.Series) else pd.Series(value)
-    if column.dtype.kind in "fiub":
+    column = value if isinstance(value, pd.Series) else pd.Series(as_vector("", value))
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return column
-    if column.dtype == object and len(column) and isinstance(column.array[0], str):
-        return column
-    if column.dtype == object or str(column.dtype).startswith(("decimal", "null")):
-        inferred = types.infer_dtype(column.dropna())
-        if inferred == "boolean":
-            return column.astype("boolean")
-        if inferred in _NUMBERS:
-            whole = inferred == "integer" and not column.hasnans
-            return column.astype(object).where(column.notna()).astype("i8" if whole else "f8")
-    if str(column.dtype).startswith("dictionary"):  # Arrow's categorical
-        return column.array.__arrow_array__().to_pandas().set_axis(column.index)
+    column = plain(column)
+    is_dates = column.dtype == object and _first_is(column, datetime.date)
+    return _timestamps(column) if is_dates else column
+
+
+def _first_is(column: pd.Series, kind: type) -> bool:
+    return type(next((item for item in column.to_numpy() if pd.notna(item) is True), None)) is kind
+
+
+def _timestamps(dates: pd.Series) -> pd.Series:
+    """Python's dates as timestamps, which have `.dt` and can be compared with text."""
+    codes, days = pd.factorize(dates)
+    if set(map(type, days)) != {datetime.date}:
+        return dates
+    column = pd.Series(np.array([*days, None], "M8[s]")[codes], dates.index, name=dates.name)
+    column.attrs[WHOLE_DAYS] = True
     return column
 
 
@@ -58,8 +66,10 @@ def kind_of(value: Any) -> str:
     if types.infer_dtype(value) == "string":  # much quicker than looking for gaps first
         return "text"
     inferred = "date" if dtype.kind in "mM" else types.infer_dtype(value.dropna())
-    if inferred in ("string", "unicode", "empty") or str(dtype).endswith("string[pyarrow]"):
+    if inferred in ("string", "unicode", "empty"):
         return "text"
+    if inferred == "integer":  # too long for 64 bits
+        return "number"
     return "date" if inferred in _DATES else "mixed"
 
 
@@ -102,10 +112,35 @@ def logical(truth: Any, unknown: Any) -> Any:
 
 def aligned(value: Any, index: pd.Index, what: str) -> Any:
     """One value for each row. A Series that has the rows' labels is matched by them."""
-    labelled = isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(index)
-    if labelled and value.index.is_unique and index.isin(value.index).all():
-        value = value.reindex(index)
+    if _has_labels(value, index):
+        if value.index.is_unique and (index.is_unique or len(value) != len(index)):
+            value = value.reindex(index)
+        elif len(value) == len(index):
+            raise _two_orders(what, "the labels repeat")
     if np.ndim(value) == 0 or len(value) != len(index):
         found = f"{len(value):,} values" if np.ndim(value) else repr(value)
         raise SgdglmError(f"{what} needs a value for each of {len(index):,} rows; got {found}.")
     return value.reset_index(drop=True) if isinstance(value, pd.Series | pd.DataFrame) else value
+
+
+def unlabelled(value: Any, rows: int, what: str) -> Any:
+    """Values that go by position, because the rows beside them have no labels of their own."""
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return value
+    if len(value) == rows and _has_labels(value, pd.RangeIndex(rows)):
+        raise _two_orders(what, "the data have no labels")
+    return value.reset_index(drop=True)
+
+
+def _has_labels(value: Any, index: pd.Index) -> bool:
+    """Whether it is a Series or a frame with all of these labels, but not in just this order."""
+    if not isinstance(value, pd.Series | pd.DataFrame) or value.index.equals(index):
+        return False
+    return value.index.nlevels == index.nlevels and bool(index.isin(value.index).all())
+
+
+def _two_orders(what: str, why: str) -> SgdglmError:
+    return SgdglmError(
+        f"{what} could be matched to the rows by position or by its index, which is in another "
+        f"order, and {why}. Give its .to_numpy() to go by position, or make it a column."
+    )

@@ -14,7 +14,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.chunk import Survey, read_chunk
+from sgdglm._design.chunk import Survey
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.ids import IdPile
@@ -22,7 +22,7 @@ from sgdglm._design.model import Model
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.memory import text_labelled
-from sgdglm._sources.parts import shuffle, span
+from sgdglm._sources.parts import read_part, shuffle, span
 from sgdglm._sources.source import Batch, RowsFunction, Store, folded
 from sgdglm._sources.table import Coder
 
@@ -51,7 +51,7 @@ def _read(model: Model, seed: int, number: int, data: pd.DataFrame) -> _Part | N
     if len(data) == 0:  # its columns may have any type
         return None
     with serial_blas():
-        chunk, survey = read_chunk(Scope(model, text_labelled(data)))
+        chunk, survey = read_part(model, text_labelled(data))
     chunk, phase = shuffle(chunk, seed, number)
     arrays = [*chunk.codes.values(), *(c for columns in chunk.numbers.values() for c in columns)]
     return _Part(chunk, phase, sum(array.nbytes for array in arrays), survey)
@@ -155,6 +155,7 @@ class DaskTable:
         self._data = data
         self._labels = {str(label): label for label in data.columns}
         self.columns = list(self._labels)
+        self.index_columns: list[str] = []
         self.arrays: Mapping[str, Any] = {}
         self._parts: list[Any] = []
 

@@ -3,9 +3,20 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sgdglm._design.chunk import Chunk
+from sgdglm._design.chunk import Chunk, Survey, read_chunk
+from sgdglm._design.evaluate import Scope
+from sgdglm._design.model import Model
+from sgdglm._design.subset import refuse_subset_across_rows
 from sgdglm._sources.source import Batch
+
+
+def read_part(model: Model, data: pd.DataFrame) -> tuple[Chunk, Survey]:
+    """Evaluate the model on rows that are only a part of the data."""
+    scope = Scope(model, data)
+    refuse_subset_across_rows(scope)
+    return read_chunk(scope)
 
 
 def shuffle(chunk: Chunk, seed: int, number: int) -> tuple[Chunk, float]:
@@ -18,7 +29,8 @@ def shuffle(chunk: Chunk, seed: int, number: int) -> tuple[Chunk, float]:
 def span(size: Any, phase: Any, batch: Batch | None) -> tuple[Any, Any]:
     """Where a batch starts and stops in a part, or in each of an array of parts.
 
-    Every part rounds at its own phase. Otherwise tiny parts would all miss the same batches.
+    A fraction of a part is seldom a whole number of rows. Each part adds its own random `phase`
+    before rounding down, or else tiny parts would all give their rows to the same batches.
     """
     ends = (0.0, 1.0) if batch is None else (batch.start, batch.stop)
     start, stop = (np.minimum(np.floor(end * size + phase), size).astype(int) for end in ends)

@@ -30,6 +30,7 @@ class Table(Protocol):
     """The user's data: one pandas frame, or a sequence of them."""
 
     columns: list[str]
+    index_columns: list[str]  # those that were a pandas frame's index, which `y ~ .` leaves out
     arrays: Mapping[str, Any]  # columns given beside the data; only a frame in memory has any
     in_memory: bool
 

@@ -1,10 +1,11 @@
-"""Arrow tables gathered to a bounded size, and their columns as pandas holds them."""
+"""Arrow tables gathered to a bounded size, and made into frames."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 import pyarrow as pa
+
+from sgdglm._design.columns import as_vector
 
 # Large enough to hide the cost of a call, small beside any machine's memory.
 CHUNK_BYTES = 32 << 20
@@ -21,6 +22,7 @@ def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             yield table
             continue
         size = table.get_total_buffer_size() + _ARRAY_BYTES * table.num_columns
+        size += 4 * len(table) * table.schema.types.count(pa.float32())  # they are read as float64
         if held and total + size > CHUNK_BYTES:
             yield pa.concat_tables(held)
             held, total = [], 0
@@ -30,15 +32,7 @@ def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(held)
 
 
-def to_pandas(values: pa.Array | pa.ChunkedArray, missing: bool) -> Any:
-    """One column's values. `missing` says whether any chunk of it has a gap."""
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
-        return values.to_numpy(zero_copy_only=False)
-    if pa.types.is_boolean(values.type) and missing:
-        return pd.BooleanDtype().__from_arrow__(values)
-    return values.to_pandas(date_as_object=False).array
-
-
-def to_frame(columns: dict[str, Any], rows: int) -> pd.DataFrame:
-    """A frame over the arrays themselves, not over a copy."""
-    return pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
+def to_frame(columns: Mapping[str, pa.Array | pa.ChunkedArray], rows: int) -> pd.DataFrame:
+    """A frame over the arrays themselves where it can be, not over a copy."""
+    vectors = {name: as_vector(name, values) for name, values in columns.items()}
+    return pd.DataFrame(vectors, index=pd.RangeIndex(rows), copy=False)

@@ -1,22 +1,23 @@
 """The rows of a CSV file, as tables of text.
 
-Arrow splits regular rows quickly. From the first block that it refuses or may have misread, the
-csv module takes over: it is slower, but it knows line numbers and can check quotes.
+One library splits a whole file, and is chosen before any row is read. Arrow takes the files that
+keep to the strict form of CSV. The rest need what only Python's slower csv module has: runs of
+spaces, spaces before a quote, rows of uneven length, and line numbers to report a fault by.
 """
 
 import codecs
 import csv
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from sgdglm._errors import SgdglmError, counted
-from sgdglm._sources.files.csv_dialect import Dialect, read_lines
+from sgdglm._sources.files.csv_dialect import Dialect, is_gzip, opened_text
+from sgdglm._sources.files.paths import DataFile
 
 # Arrow reads some tens of blocks ahead, so this sets the memory that parsing takes.
 _BLOCK_BYTES = 1 << 20
@@ -24,52 +25,59 @@ _BLOCK_BYTES = 1 << 20
 _BLOCK_CELLS = 200_000
 # Enough of a line to recognize it by.
 _SHOWN = 60
+_QUOTE, _NEWLINE = b'"\n'
 
 
-def read_cells(path: Path, dialect: Dialect) -> Iterator[pa.Table]:
+def read_cells(file: DataFile, dialect: Dialect) -> Iterator[pa.Table]:
     """Every row that isn't empty, in tables of strings under the header's names."""
-    done = yield from _regular_tables(path, dialect)
-    if done is None:
-        return
-    rows = islice(_checked_rows(path, dialect), done, None)
-    while block := list(islice(rows, _BLOCK_CELLS // len(dialect.names) + 1)):
-        columns = [pa.array(column, pa.string()) for column in zip(*block, strict=True)]
-        yield pa.table(columns, names=dialect.names)
+    with file.reading():
+        split = _split_by_arrow if _is_strict(file, dialect) else _split_by_python
+        yield from split(file, dialect)
 
 
-def _regular_tables(path: Path, dialect: Dialect) -> Generator[pa.Table, None, int | None]:
-    """Returns None at the end of the file, or the number of rows given if it stops short."""
-    done = 0
-    if dialect.sep == " ":  # A run of spaces is one separator, which Arrow can't express.
-        return done
+def _is_strict(file: DataFile, dialect: Dialect) -> bool:
+    """Whether there are rows, and each is one line that has a cell for each column."""
+    if dialect.sep == " ":
+        return False
+    with opened_text(file, dialect.encoding) as text:
+        header = "".join(islice(text, dialect.header_end))
+        strict = False
+        while block := text.read(_BLOCK_BYTES) + text.readline():
+            if not (strict := _strict_lines(block, dialect)):
+                break
+    return strict and 2 * len(header.encode()) < _BLOCK_BYTES  # Arrow skips it within one block
+
+
+def _strict_lines(lines: str, dialect: Dialect) -> bool:
+    data, sep = np.frombuffer(f"\n{lines}\n".encode(), np.uint8), ord(dialect.sep)
+    ends, separates = np.flatnonzero(data == _NEWLINE), data == sep
+    if '"' in lines:
+        quotes = data == _QUOTE
+        quoted = np.logical_xor.accumulate(quotes)
+        before_opening = data[np.flatnonzero(quotes)[::2] - 1]
+        if quoted[ends].any() or not np.isin(before_opening, [sep, _NEWLINE, _QUOTE]).all():
+            return False
+        separates &= ~quoted
+    lengths, cells = np.diff(ends), 1 + np.diff(np.searchsorted(np.flatnonzero(separates), ends))
+    return lengths.max() < _BLOCK_BYTES and (cells[lengths > 1] == len(dialect.names)).all()
+
+
+def _split_by_arrow(file: DataFile, dialect: Dialect) -> Iterator[pa.Table]:
     layout = pyarrow.csv.ReadOptions(
         column_names=dialect.names,
         skip_rows=dialect.header_end,
         block_size=_BLOCK_BYTES,
         encoding=codecs.lookup(dialect.encoding).name.removesuffix("-sig"),
     )
-    syntax = pyarrow.csv.ParseOptions(delimiter=dialect.sep, newlines_in_values=True)
+    syntax = pyarrow.csv.ParseOptions(delimiter=dialect.sep)
     types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(dialect.names, pa.string()))
-    with (
-        suppress(pa.ArrowInvalid, UnicodeError, OSError),
-        pyarrow.csv.open_csv(path, layout, syntax, types) as reader,
-    ):
-        for batch in reader:
-            if any(map(_doubtful_quotes, batch.columns)):
-                return done
-            table = _without_empty_rows(pa.Table.from_batches([batch]))
-            done += len(table)
-            yield table
-        return None
-    return done
-
-
-def _doubtful_quotes(cells: pa.Array) -> bool:
-    """Arrow lets an unclosed quote swallow rows, and takes a quote after a space as text."""
-    data = cells.buffers()[2].to_pybytes()
-    if b"\n" in data or b"\r" in data:
-        return True
-    return b'"' in data and pc.any(pc.match_substring_regex(cells, '^ +"')).as_py()
+    try:
+        stream = pa.input_stream(file.path, compression="gzip" if is_gzip(file) else None)
+        with pyarrow.csv.open_csv(stream, layout, syntax, types) as reader:
+            for batch in reader:
+                yield _without_empty_rows(pa.Table.from_batches([batch]))
+    except (pa.ArrowInvalid, UnicodeError, OSError) as error:
+        raise SgdglmError(f"Can't read {file}: {error}") from error
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
@@ -83,17 +91,25 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(empty))
 
 
-def _checked_rows(path: Path, dialect: Dialect) -> Iterator[list[str]]:
+def _split_by_python(file: DataFile, dialect: Dialect) -> Iterator[pa.Table]:
+    with opened_text(file, dialect.encoding) as text:
+        rows = _checked_rows(file, dialect, islice(text, dialect.header_end, None))
+        while block := list(islice(rows, _BLOCK_CELLS // len(dialect.names) + 1)):
+            columns = [pa.array(column, pa.string()) for column in zip(*block, strict=True)]
+            yield pa.table(columns, names=dialect.names)
+
+
+def _checked_rows(file: DataFile, dialect: Dialect, body: Iterator[str]) -> Iterator[list[str]]:
     width, number = len(dialect.names), dialect.header_end + 1
-    held: list[str] = []
+    held: list[str] = []  # the lines of the row that is being read
 
     def lines() -> Iterator[str]:
-        for line in islice(read_lines(path, dialect.encoding), dialect.header_end, None):
+        for line in body:
             held.append(line)
             yield line
 
     def where() -> str:
-        return f"Line {number:,} of {path}, {held[0].rstrip()[:_SHOWN]!r},"
+        return f"Line {number:,} of {file}, {held[0].rstrip()[:_SHOWN]!r},"
 
     try:
         for cells in csv.reader(lines(), delimiter=dialect.sep, skipinitialspace=True):

@@ -5,31 +5,21 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, fields
-from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
-from sgdglm._errors import SgdglmError, unknown
+from sgdglm._errors import SgdglmError
 from sgdglm._sources.files.csv_types import decimal_marks
+from sgdglm._sources.files.paths import DataFile
+from sgdglm._sources.files.read_options import ReadOptions
 
 _SEPARATORS = ",;\t| "
 # Enough for the table to outnumber any titles above it.
 _SAMPLE_LINES = 200
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
-
-
-@dataclass(frozen=True)
-class Options:
-    """The user's `read_options`."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    skip: int | None = None
-    na: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,75 +33,54 @@ class Dialect:
     marks: set[str]  # the decimal marks that the first rows show beyond doubt
 
 
-class Record(NamedTuple):
-    """A row that isn't empty, with its first and last line numbers."""
+class SampleRow(NamedTuple):
+    """One of the file's first rows that isn't empty, with its first and last line numbers."""
 
     first: int
     last: int
     cells: list[str]
 
 
-def checked_options(given: Mapping[str, Any] | None) -> Options:
-    """`read_options`, or an error that says what each must be."""
-    if not isinstance(given, Mapping | None):
-        raise SgdglmError(f"read_options must be a dict, such as {{'sep': ';'}}, not {given!r}.")
-    values = {key: value for key, value in (given or {}).items() if value is not None}
-    keys = [field.name for field in fields(Options)]
-    for key in given or ():
-        if key not in keys:
-            raise unknown("read option", key, keys)
-    if values.get("sep") == "\\t":  # A shell passes a tab on like this.
-        values["sep"] = "\t"
-    na = values.get("na", ())
-    words = na if isinstance(na, list | tuple | set | frozenset) else [na]
-    options = Options(**{**values, "na": tuple(str(word).strip() for word in words)})
-    sep, skip = options.sep, options.skip
-    if sep is not None and not (
-        isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n'
-    ):
-        raise SgdglmError(f"sep must be one ASCII character, such as ';', not {sep!r}.")
-    if options.decimal not in (None, ".", ","):
-        raise SgdglmError(f"decimal must be '.' or ',', not {options.decimal!r}.")
-    if skip is not None and (type(skip) is not int or skip < 0):
-        raise SgdglmError(f"skip must be the number of lines above the header, not {skip!r}.")
-    try:
-        "a".encode(options.encoding)
-    except (LookupError, TypeError) as error:
-        raise SgdglmError(f"Unknown encoding {options.encoding!r}.") from error
-    return options
+def is_gzip(file: DataFile) -> bool:
+    return file.path.suffix.lower() == ".gz"
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """The file's text, less a byte-order mark."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+@contextmanager
+def opened_text(file: DataFile, encoding: str) -> Iterator[IO[str]]:
+    """The file's text, in which every line ends with a line feed."""
+    opener = gzip.open if is_gzip(file) else open
     try:
-        with opener(path, "rt", encoding=encoding) as file:
-            first = file.readline()
-            if "\0" in first:
-                raise UnicodeError
-            yield first.removeprefix("\ufeff")
-            yield from file
+        with opener(file.path, "rt", encoding=encoding) as text:
+            yield text
     except UnicodeError as error:
         raise SgdglmError(
-            f"{path} is not {encoding} text. Give its encoding= in read_options: "
+            f"{file} is not {encoding} text. Give its encoding= in read_options: "
             "files from Excel are often 'cp1252' or 'utf-16'."
         ) from error
     except (OSError, EOFError, zlib.error) as error:
-        raise SgdglmError(f"Can't read {path}: {error}") from error
+        raise SgdglmError(f"Can't read {file}: {error}") from error
 
 
-def find_dialect(path: Path, options: Options) -> Dialect:
+def _first_lines(file: DataFile, encoding: str, skip: int) -> list[str]:
+    with opened_text(file, encoding) as text:
+        first = text.readline().removeprefix("\ufeff")
+        if "\0" in first:  # UTF-16 with no byte-order mark decodes, but to this
+            raise UnicodeError
+        return list(islice(chain([first], text), skip, skip + _SAMPLE_LINES))
+
+
+def find_dialect(file: DataFile, options: ReadOptions) -> Dialect:
     """Read the layout from the first lines."""
     skip = options.skip or 0
-    lines = list(islice(read_lines(path, options.encoding), skip, skip + _SAMPLE_LINES))
+    lines = _first_lines(file, options.encoding, skip)
     sep = options.sep or _separator(lines)
     rows = _sample(lines, sep)
     if not rows:
-        raise SgdglmError(f"{path} is empty{f' after skip={skip}' if skip else ''}.")
+        raise SgdglmError(f"{file} is empty{f' after skip={skip}' if skip else ''}.")
     header, *body = rows if options.skip is not None else rows[_header(rows) :]
     if options.skip is None and _all_numbers(header.cells):
         raise SgdglmError(
-            f"{path} seems to have no header: line {header.first} holds only numbers. Add a line "
+            f"{file} seems to have no header: line {header.first} holds only numbers. Add a line "
             f"of names or, if these are the names, give skip={header.first - 1} in read_options."
         )
     names = _unpadded(header.cells)
@@ -128,20 +97,23 @@ def find_dialect(path: Path, options: Options) -> Dialect:
     )
 
 
-def _sample(lines: list[str], sep: str) -> list[Record]:
+def _sample(lines: list[str], sep: str) -> list[SampleRow]:
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     rows, end = [], 0
     # A wrong separator can derail the parser; a real fault is reported when the rows are read.
     with suppress(csv.Error):
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                rows.append(Record(end + 1, reader.line_num, stripped))
+                rows.append(SampleRow(end + 1, reader.line_num, stripped))
             end = reader.line_num
     return rows
 
 
 def _separator(lines: list[str]) -> str:
-    """Sniffer is misled by titles and decimal commas, so it chooses among those that fit best."""
+    """The separator that makes a table of the most rows.
+
+    csv.Sniffer only breaks ties, since titles and decimal commas mislead it.
+    """
     fits = {sep: _rows_explained(_sample(lines, sep)) for sep in _SEPARATORS}
     # Spaces turn up in any text, so they separate only where nothing else does.
     spaces = fits.pop(" ")
@@ -154,7 +126,7 @@ def _separator(lines: list[str]) -> str:
     return best[0]
 
 
-def _rows_explained(rows: list[Record]) -> int:
+def _rows_explained(rows: list[SampleRow]) -> int:
     """How many rows make a table of several columns under a header."""
     if not rows:
         return 0
@@ -165,15 +137,19 @@ def _rows_explained(rows: list[Record]) -> int:
     return max(Counter(len(row.cells) for row in rows[at:] if len(row.cells) > 1).values())
 
 
-def _width(rows: list[Record]) -> int:
+def _width(rows: list[SampleRow]) -> int:
     """The number of columns in use, among rows of the commonest length."""
     lengths = Counter(len(row.cells) for row in rows)
     usual = max(lengths, key=lambda length: (length > 1, lengths[length], length))
     return max(len(_unpadded(row.cells)) for row in rows if len(row.cells) == usual)
 
 
-def _header(rows: list[Record]) -> int:
-    """The first row that isn't a title."""
+def _header(rows: list[SampleRow]) -> int:
+    """The position of the first row that isn't a title.
+
+    A title fills at most half of the table's width. A wider row is a title too if it stands apart,
+    by its length or a blank line, and is followed by a row of names and then one with numbers.
+    """
     width = _width(rows)
     for i, row in enumerate(rows):
         # The first cell counts even when blank, as it is above an index.
@@ -190,7 +166,7 @@ def _header(rows: list[Record]) -> int:
     return 0
 
 
-def _has_row_names(named: int, body: list[Record]) -> bool:
+def _has_row_names(named: int, body: list[SampleRow]) -> bool:
     """R's write.table starts each row with a label, and has no cell for it in the header."""
     labels = {row.cells[0] for row in body if len(row.cells) == named + 1}
     return bool(body) and len(labels) == len(body) and _width(body) == named + 1

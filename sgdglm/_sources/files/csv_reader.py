@@ -1,42 +1,51 @@
 """CSV files, parsed once into a spool of typed columns."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 import pandas as pd
 import pyarrow as pa
 
 from sgdglm._errors import SgdglmError
-from sgdglm._sources.files.arrow_chunks import gathered, to_frame, to_pandas
+from sgdglm._sources.files.arrow_chunks import gathered, to_frame
 from sgdglm._sources.files.csv_cells import read_cells
-from sgdglm._sources.files.csv_dialect import Options, find_dialect
-from sgdglm._sources.files.csv_types import Column
-from sgdglm._sources.files.paths import Part, check_columns
+from sgdglm._sources.files.csv_dialect import find_dialect
+from sgdglm._sources.files.csv_missing import MissingValues
+from sgdglm._sources.files.csv_types import CsvColumn
+from sgdglm._sources.files.partitions import key_values
+from sgdglm._sources.files.paths import DataFile, check_columns
+from sgdglm._sources.files.read_options import ReadOptions
 from sgdglm._sources.files.spool import Spool
 
 
 class CsvReader:
-    """The CSV side of a `FileStream`."""
+    """The CSV side of a `FileStream`. For new rows, `earlier` is how the fit's were read."""
 
-    def __init__(self, parts: list[Part], options: Options) -> None:
-        self._files = [(part, find_dialect(part.path, options)) for part in parts]
-        self._options = options
-        self.columns = list(dict.fromkeys([*self._files[0][1].names, *parts[0].keys]))
-        for part, dialect in self._files:
-            check_columns(parts[0], self.columns, part, [*dialect.names, *part.keys])
+    def __init__(self, files: list[DataFile], options: ReadOptions, earlier: ReadOptions) -> None:
+        self._files, self._options, self._earlier = files, options, earlier
+        self.dialects = [find_dialect(file, options) for file in files]
+        self.columns = list(dict.fromkeys([*self.dialects[0].names, *files[0].keys]))
+        self.index_columns: list[str] = []
+        for file, dialect in zip(files, self.dialects, strict=True):
+            check_columns(files[0], self.columns, file, [*dialect.names, *file.keys])
         self._spool: Spool | None = None
-        self._stored: dict[str, tuple[int, pa.DataType, bool]] = {}
+        self._stored: dict[str, tuple[int, pa.DataType]] = {}  # each column's place and type
 
     def prepare(self, names: list[str], text: Collection[str], verbatim: Collection[str]) -> None:
         """Parse these columns and settle their types."""
-        for part, dialect in self._files:
+        for file, dialect in zip(self._files, self.dialects, strict=True):
             for name in names:
                 if dialect.names.count(name) > 1:
-                    raise SgdglmError(f"{part.path} has several columns named {name!r}.")
+                    raise SgdglmError(f"{file} has several columns named {name!r}.")
+        decimal, na = self._options.decimal, MissingValues(self._options.na, self._options.decimal)
+        headed = {name for dialect in self.dialects for name in dialect.names}
         columns = [
-            Column(n, n in text, self._options.decimal, self._options.na, n in verbatim)
-            for n in names
+            CsvColumn(n, n in text, decimal, na, n in verbatim) for n in names if n in headed
         ]
-        spool = self._parse(columns)
+        keys = {
+            n: key_values(n, self._files, n in verbatim, na=na) for n in names if n not in headed
+        }
+        spool = self._parse(columns, keys)
         try:
             mark = self._likely_mark()
             types = [column.settle(mark) for column in columns]
@@ -46,10 +55,12 @@ class CsvReader:
         if any(column.stale for column in columns):
             # Rare, and cheaper than keeping the text of every number in case it proves a label.
             spool.close()
-            spool = self._parse(columns)
+            spool = self._parse(columns, keys)
         # Iterators that are under way keep the old spool, which closes when they let go of it.
         self._spool = spool
-        self._stored = {c.name: (i, types[i], c.missing) for i, c in enumerate(columns)}
+        order = [*(column.name for column in columns), *keys]
+        types += [values.type for values in keys.values()]
+        self._stored = {name: (place, types[place]) for place, name in enumerate(order)}
 
     def frames(self, names: list[str]) -> Iterator[pd.DataFrame]:
         """Prepared columns, chunk by chunk."""
@@ -58,8 +69,8 @@ class CsvReader:
         for chunk, rows in enumerate(spool.lengths):
             columns = {}
             for name in names:
-                position, to, missing = stored[name]
-                columns[name] = to_pandas(spool.read(chunk, position).cast(to, safe=False), missing)
+                place, to = stored[name]
+                columns[name] = spool.read(chunk, place).cast(to, safe=False)
             yield to_frame(columns, rows)
 
     def close(self) -> None:
@@ -67,31 +78,35 @@ class CsvReader:
         if self._spool is not None:
             self._spool.close()
 
-    def _parse(self, columns: list[Column]) -> Spool:
+    def _parse(self, columns: list[CsvColumn], keys: dict[str, pa.Array]) -> Spool:
         spool = Spool()
         try:
-            for table in gathered(self._cells([column.name for column in columns])):
-                spool.append((c.read(table[c.name].combine_chunks()) for c in columns), len(table))
+            for table in gathered(self._cells([column.name for column in columns], keys)):
+                read = (column.read(table[column.name].combine_chunks()) for column in columns)
+                spool.append(chain(read, (table[key].combine_chunks() for key in keys)), len(table))
             if not spool.lengths:
-                spool.append((pa.nulls(0) for _ in columns), 0)
+                spool.append([pa.nulls(0)] * (len(columns) + len(keys)), 0)
         except BaseException:
             spool.close()
             raise
         return spool
 
-    def _cells(self, names: list[str]) -> Iterator[pa.Table]:
-        for part, dialect in self._files:
-            keys = {key: value for key, value in part.keys.items() if key not in dialect.names}
-            for table in read_cells(part.path, dialect):
-                for key, value in keys.items():
+    def _cells(self, names: list[str], keys: dict[str, pa.Array]) -> Iterator[pa.Table]:
+        for number, (file, dialect) in enumerate(zip(self._files, self.dialects, strict=True)):
+            # A column may be in one file's header, and in the name of another's folder.
+            given = {name: file.keys[name] or "" for name in names if name not in dialect.names}
+            given |= {key: values[number] for key, values in keys.items()}
+            for table in read_cells(file, dialect):
+                for key, value in given.items():
                     table = table.append_column(key, pa.repeat(value, len(table)))
-                yield table.select(names)
+                yield table.select([*names, *keys])
 
     def _likely_mark(self) -> str | None:
         """The decimal mark that the files use, where their first rows leave no doubt."""
-        dialects = [dialect for _, dialect in self._files]
-        marks = {mark for dialect in dialects for mark in dialect.marks}
-        # Semicolons come from places that write a thousand as 1.000.
-        if not marks and all(dialect.sep != ";" for dialect in dialects):
-            return "."
-        return marks.pop() if len(marks) == 1 else None
+        if marks := {mark for dialect in self.dialects for mark in dialect.marks}:
+            return marks.pop() if len(marks) == 1 else None
+        separators, earlier = {dialect.sep for dialect in self.dialects}, self._earlier
+        # Semicolons come from places that write a thousand as 1.000. So may a file that follows
+        # one with decimal commas, unless it differs from that one in having commas between cells.
+        follows_commas = earlier.decimal == "," and (separators != {","} or earlier.sep == ",")
+        return None if ";" in separators or follows_commas else "."

@@ -1,22 +1,16 @@
 """What a column of CSV text holds, judged from all of its cells."""
 
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sgdglm._design.columns import EXACT
 from sgdglm._errors import SgdglmError, counted, listed
+from sgdglm._sources.files.csv_missing import MissingValues
 
-# The words that pandas.read_csv takes as missing, so that both routes keep the same rows.
-_MISSING = (
-    *("", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None"),
-    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
-)
-# Past this, float64 can't hold every integer.
-_EXACT = 2**53
 # A failed cast is slow, so it is tried on this many cells first.
 _PROBE = 32
 # How many distinct numbers and words to remember, to tell a stray word from a factor.
@@ -82,45 +76,45 @@ def _numbers(cells: pa.Array, mark: str, whole: bool) -> pa.Array:
     thousands = "," if mark == "." else "."
     cells = pc.replace_substring_regex(cells, rf"^\+|[{thousands}]|{_GAP}", "")
     cells = pc.replace_substring(pc.replace_substring(cells, "−", "-"), ",", ".")
-    integers = _cast(cells, pa.int64()) if whole else None
-    return cells.cast(pa.float64()) if integers is None else integers
+    for to in (pa.int64(), pa.uint64()) if whole else ():
+        if (integers := _cast(cells, to)) is not None:
+            return integers
+    return cells.cast(pa.float64())
 
 
 @dataclass
-class Column:
-    """One column, as it is read chunk by chunk.
+class CsvColumn:
+    """One column of a CSV file, whose type is learnt as it is read chunk by chunk.
 
     `read` converts a chunk by what has been seen so far. After the last, `settle` gives the type of
     the whole, and sets `stale` if an early chunk was converted in a way that proved wrong.
     """
 
     name: str
-    factor: bool
+    factor: bool  # the formula makes levels of it, so it may mix numbers and words
     decimal: str | None = None
-    na: Collection[str] = ()
+    na: MissingValues = field(default_factory=MissingValues)
     verbatim: bool = False  # it is text, whatever it looks like
-    missing: bool = False
+    missing: bool = False  # whether any cell so far was
     stale: bool = False
-    _examples: dict[str, str] = field(default_factory=dict)
-    _counts: Counter[str] = field(default_factory=Counter)
+    _examples: dict[str, str] = field(default_factory=dict)  # a cell of each form seen
+    _counts: Counter[str] = field(default_factory=Counter)  # of numbers and of words
     _distinct: dict[str, set[str]] = field(default_factory=lambda: {"number": set(), "word": set()})
-    _readings: set[str] = field(default_factory=set)
-    _long: str | None = None
-    _overflows: bool = False
+    _readings: set[str] = field(default_factory=set)  # how the chunks so far were read
+    _long: str | None = None  # an integer that float64 would round
+    _needs: set[str] = field(default_factory=set)  # "int64", "uint64" or "text", to hold them all
     _settled: str | None = None
 
     def read(self, cells: pa.Array) -> pa.Array:
         """The values of one chunk."""
         cells = pc.utf8_trim_whitespace(cells)
-        absent = pc.is_in(cells, pa.array([*_MISSING, *self.na]))
-        if absent.true_count:
-            self.missing = True
-            cells = pc.if_else(absent, None, cells)
-        if cells.null_count == len(cells):
-            return pa.nulls(len(cells))
+        cells = self._without(self.na.by_spelling(cells), cells)
         values = None if self._settled == "text" else self._quick(cells)
         if values is None:
+            cells = self._without(self.na.by_plain_value(cells), cells)
             self._survey(cells)
+        if cells.null_count == len(cells):
+            return pa.nulls(len(cells))
         reading = self._settled or self._reading()
         self._readings.add(reading)
         if reading == "text":
@@ -131,20 +125,27 @@ class Column:
             return pc.equal(pc.ascii_lower(cells), "true")
         if values is None:
             values = _numbers(cells, "," if reading == "," else ".", reading == "integer")
-        if reading == "integer":
+        values = self._without(self.na.by_value(values), values)
+        if reading == "integer" and values.null_count < len(values):
             self._note_size(cells, values)
         return values
+
+    def _without(self, absent: pa.Array | None, values: pa.Array) -> pa.Array:
+        if absent is None or not absent.true_count:
+            return values
+        self.missing = True
+        return pc.if_else(absent, None, values)
 
     def settle(self, likely_mark: str | None) -> pa.DataType:
         """The whole column's type. `likely_mark` is what the rest of the file points to."""
         reading, forms = self._reading(), set(self._examples)
-        inexact = reading == "integer" and self._long and (self.missing or self._overflows)
-        if inexact and not self.factor:
+        long = reading == "integer" and self._long is not None
+        if long and (self.missing or self._needs - {"int64"}) and not self.factor:
             raise SgdglmError(
                 f"Column {self.name!r} holds {self._long}, which would be rounded. "
                 f"Rescale it or, if it is a label, write C({self.name}) in the formula."
             )
-        if inexact:
+        if long and ("text" in self._needs or self._needs == {"int64", "uint64"}):
             reading = "text"
         elif reading == "text" and not (self.factor or self.verbatim):
             self._check_text()
@@ -157,11 +158,15 @@ class Column:
         harmless = {"integer", "float"} if reading in (".", ",", "float") else set()
         self.stale = bool(self._readings - harmless - {reading})
         if reading == "integer":
-            return pa.int64() if forms and not self.missing else pa.float64()
+            whole = pa.uint64() if "uint64" in self._needs else pa.int64()
+            # As in pandas.read_csv, a gap makes them floats, unless that would round an ID.
+            return whole if long or (forms and not self.missing) else pa.float64()
         return {"text": pa.string(), "boolean": pa.bool_()}.get(reading, pa.float64())
 
     def _quick(self, cells: pa.Array) -> pa.Array | None:
         """Plain numbers of a form already seen, which need no survey."""
+        if cells.null_count == len(cells):
+            return None
         reading, values = self._reading(), None
         if reading == "integer" and self._examples and not _holds(cells, b"xX"):  # Not hex.
             values = _cast(cells, pa.int64())
@@ -174,6 +179,7 @@ class Column:
         return values
 
     def _survey(self, cells: pa.Array) -> None:
+        """Note the forms that the cells have."""
         for form, found in _by_form(cells.unique().drop_null()).items():
             self._examples.setdefault(form, found[0].as_py())
             kind = "word" if form in _WORDS else "number"
@@ -185,9 +191,13 @@ class Column:
             self._distinct[kind].update(examples[:_DISTINCT].to_pylist())
 
     def _note_size(self, cells: pa.Array, values: pa.Array) -> None:
-        self._overflows |= pa.types.is_floating(values.type)
-        for extreme in pc.min_max(values).values():
-            if abs(extreme.as_py()) > _EXACT:
+        extremes = pc.min_max(values)
+        if values.type != pa.int64():
+            self._needs.add("uint64" if values.type == pa.uint64() else "text")
+        elif extremes["min"].as_py() < 0:
+            self._needs.add("int64")
+        for extreme in extremes.values():
+            if abs(extreme.as_py()) > EXACT:
                 self._long = cells[pc.index(values, extreme).as_py()].as_py()
 
     def _reading(self) -> str:

@@ -50,12 +50,9 @@ class Shelf:
         if not placement.arrays:
             return []
         # Copy-on-write makes them writable, so kernels aren't compiled again for read-only arrays.
-        mapped = mmap.mmap(
-            self._file.fileno(),
-            placement.stop - placement.start,
-            access=mmap.ACCESS_COPY,
-            offset=placement.start,
-        )
+        size, start = placement.stop - placement.start, placement.start
+        with scratch_space():
+            mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_COPY, offset=start)
         return [
             np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape)
             for shape, dtype, offset in placement.arrays

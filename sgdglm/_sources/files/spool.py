@@ -14,7 +14,7 @@ from sgdglm._sources.files.scratch import scratch_space
 
 
 class Spool:
-    """Each column of each chunk is its own IPC stream, so that it can be read alone."""
+    """A parsed CSV. Each column of each chunk is its own IPC stream, so it can be read alone."""
 
     def __init__(self) -> None:
         with scratch_space():
@@ -41,7 +41,7 @@ class Spool:
     def read(self, chunk: int, column: int) -> pa.Array:
         """One column of one chunk."""
         start, end = self._offsets[chunk][column : column + 2]
-        with self._lock:
+        with self._lock, scratch_space():
             self._file.seek(start)
             data = self._file.read(end - start)
         return pa.ipc.open_stream(data).read_next_batch().column(0)

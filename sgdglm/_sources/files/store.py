@@ -33,7 +33,7 @@ class Shelved(NamedTuple):
     widths: dict[str, int]  # of the numeric variables
 
 
-class _Part(NamedTuple):
+class _CodedPart(NamedTuple):
     """A chunk's coded rows on the shelf: the arrays that were read, and those that coding made."""
 
     size: int
@@ -51,7 +51,7 @@ def shelve(shelf: Shelf, chunk: Chunk, seed: int, number: int) -> Shelved:
     return Shelved(chunk.size, phase, placement, widths)
 
 
-def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _Part:
+def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _CodedPart:
     """Add the arrays that coding makes, so that it is done once and not in every batch."""
     stored = shelf.view(shelved.placement)
     levels, rest = pickle.loads(stored[0].data), iter(stored[1:])
@@ -62,7 +62,7 @@ def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _Part:
     new = {id(array): array for array in arrays if array is not None and id(array) not in old}
     position = {key: k for k, key in enumerate([*map(id, stored), *new])}
     placements = shelved.placement, shelf.add(new.values())
-    return _Part(shelved.size, placements, [position.get(id(array)) for array in arrays])
+    return _CodedPart(shelved.size, placements, [position.get(id(array)) for array in arrays])
 
 
 def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -90,7 +90,7 @@ class FileStore:
         self._sizes = np.array([each.size for each in shelved])
         self._phases = np.array([each.phase for each in shelved])
 
-    def _view(self, part: _Part) -> list[Any]:
+    def _view(self, part: _CodedPart) -> list[Any]:
         arrays = [array for each in part.placements for array in self._shelf.view(each)]
         return [None if k is None else arrays[k] for k in part.picks]
 

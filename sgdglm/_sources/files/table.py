@@ -1,7 +1,6 @@
-"""CSV and Parquet files as a table."""
+"""Rows on the disk as a table: CSV or Parquet files, or frames that were spooled."""
 
 import operator
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -9,27 +8,28 @@ from typing import Any
 
 import pandas as pd
 
-from sgdglm._design.chunk import Survey, read_chunk
+from sgdglm._design.chunk import Survey
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.model import Model
+from sgdglm._sources.columnar import refuse_shuffled_series
+from sgdglm._sources.files.frames import SpooledFrames
 from sgdglm._sources.files.shelf import Shelf
 from sgdglm._sources.files.store import FileStore, Shelved, shelve
 from sgdglm._sources.files.stream import FileStream
+from sgdglm._sources.parts import read_part
 from sgdglm._sources.source import Store, folded
 from sgdglm._sources.table import Coder
 from sgdglm._sources.text_columns import text_columns
 
 
 class FileTable:
-    """Only one chunk at a time is in memory. A fit keeps its rows in a temporary file."""
+    """A table that is read a chunk at a time. A fit keeps its coded rows in a temporary file."""
 
     in_memory = False
 
-    def __init__(
-        self, path: str | os.PathLike[str], read_options: Mapping[str, Any] | None = None
-    ) -> None:
-        self.stream = FileStream(path, read_options)
-        self.columns = self.stream.columns
+    def __init__(self, stream: FileStream | SpooledFrames) -> None:
+        self.stream = stream
+        self.columns, self.index_columns = stream.columns, stream.index_columns
         self.arrays: Mapping[str, Any] = {}
         self._shelf: Shelf | None = None
 
@@ -37,7 +37,8 @@ class FileTable:
         self.stream.prepare(model.columns(predicting), model.factor_columns(), text_columns(model))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        return self.stream.chunks(columns)
+        yield from self.stream.chunks(columns)
+        self.stream.check_unchanged()
 
     def fold(
         self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
@@ -51,7 +52,9 @@ class FileTable:
         written: list[Future[Shelved]] = []
         with ThreadPoolExecutor(1, thread_name_prefix="sgdglm") as writer:
             for number, data in enumerate(self.chunks(model.columns())):
-                chunk, survey = read_chunk(Scope(model, data))
+                if isinstance(self.stream, FileStream):
+                    refuse_shuffled_series(model, data)
+                chunk, survey = read_part(model, data)
                 total = survey if total is None else total + survey
                 if written:  # one chunk is written while the next is read, and no more
                     written[-1].result()

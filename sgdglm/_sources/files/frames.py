@@ -1,0 +1,203 @@
+"""Frames that arrive one after another, kept in a temporary file so that they can be read again.
+
+Every column is kept, since `update` may ask for one that the first formula didn't use. Columns are
+pickled, because that holds any of pandas' types and needs no other library.
+"""
+
+import pickle
+import weakref
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.columns import has_long, plain
+from sgdglm._design.levels import merged_order
+from sgdglm._design.values import kind_of
+from sgdglm._errors import SgdglmError, unknown
+from sgdglm._sources.columnar import Columns
+from sgdglm._sources.files.shelf import Placement, Shelf
+
+# Small frames are gathered, and large ones cut, into chunks of about this size.
+CHUNK_BYTES = 32 << 20
+# What pandas spends on a piece of a column besides its values. It adds up over many tiny frames.
+_PIECE_BYTES = 1024
+_KINDS = {"number": "numbers", "logical": "true and false", "factor": "categories", "date": "dates"}
+
+
+@dataclass
+class _ColumnHistory:
+    """What one column has held in the frames so far. A frame with only gaps says nothing."""
+
+    name: str
+    frames: int = 0  # how many frames had it
+    examples: dict[str, pd.Series] = field(default_factory=dict)  # one value of each dtype
+    kinds: dict[str, int] = field(default_factory=dict)  # the first frame to hold each kind
+    categories: pd.Index | None = None
+    blank: bool = False  # whether some frame had only gaps
+    long: bool = False  # whether it had integers that a float would round
+    fault: str | None = None  # why it can't be used. That is an error only if the model uses it.
+
+    def note(self, column: pd.Series, present: np.ndarray, frame: int) -> None:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            own = column.cat.categories
+            self.categories = own if self.categories is None else merged_order(self.categories, own)
+        self.long = self.long or (column.dtype.kind in "iu" and has_long(column))
+        example = column.take([present.argmax()]).reset_index(drop=True)
+        self.examples.setdefault(str(column.dtype), example)
+        self.kinds.setdefault(kind_of(example), frame)
+
+    def dtype(self, factor: bool) -> Any:
+        """The type that the column would have had if the frames had come as one."""
+        if self.fault:
+            raise SgdglmError(self.fault)
+        if len(self.kinds) > 1 and set(self.kinds) != {"text", "factor"}:
+            held = [f"{_KINDS.get(kind, kind)} in frame {k:,}" for kind, k in self.kinds.items()]
+            raise SgdglmError(
+                f"Column {self.name!r} holds {held[0]}, but {held[1]}. Give it one type in all of "
+                "them, as with dtype= in pandas' readers."
+            )
+        if set(self.kinds) == {"factor"}:
+            return pd.CategoricalDtype(self.categories, self.examples["category"].cat.ordered)
+        joined = pd.concat(self.examples.values() or [pd.Series([np.nan])], ignore_index=True)
+        if self.blank:  # it must be able to hold a gap
+            joined = (joined.convert_dtypes() if self.long else joined).reindex([0, -1])
+        if self.long and factor and joined.dtype.kind == "f":
+            raise SgdglmError(
+                f"Column {self.name!r} holds long IDs, which some frames have rounded to floats. "
+                f"Read it with dtype={{{self.name!r}: 'Int64'}}, which can hold a missing value."
+            )
+        return joined.dtype
+
+
+class SpooledFrames:
+    """It reads like a `FileStream`. The file goes on `discard`, or once nothing refers to this."""
+
+    def __init__(self) -> None:
+        self.columns: list[str] = []
+        self.index_columns: list[str] = []
+        self.had_files = False  # whether some of the frames were read from paths
+        self._shelf = Shelf()
+        self.discard = weakref.finalize(self, self._shelf.close)
+        self._history: dict[str, _ColumnHistory] = {}
+        self._given = self._filled = 0  # the frames so far, and those of them that had rows
+        self._labelled = False  # whether any frame had an index other than 0, 1, 2, …
+        # Pickled pieces by column, under None for the index: those in hand, and those written.
+        self._pieces: dict[str | None, list[bytes]] = {}
+        self._bytes = 0
+        self._chunks: list[tuple[list[str | None], Placement]] = []
+
+    def add(self, data: Any) -> None:
+        """Keep one frame. It is copied at once, so the caller may fill it again."""
+        frame = Columns(data).collected()
+        self._given += 1
+        if not self._filled:  # an empty frame's columns count only if no frame has rows
+            self.columns, self.index_columns = [], frame.index_names
+        self.columns = list(dict.fromkeys([*self.columns, *frame.names]))
+        if not len(index := frame.index()):
+            return
+        self._filled += 1
+        self._labelled |= index.name is not None or not index.equals(pd.RangeIndex(len(index)))
+        columns = {
+            name: self._column(frame, name, len(index)) for name in dict.fromkeys(frame.names)
+        }
+        step = 1 + CHUNK_BYTES // (8 * len(columns) + 8)
+        for start in range(0, len(index), step):
+            rows = slice(start, start + step)
+            self._hold(None, index[rows])
+            for name, column in columns.items():
+                self._hold(name, None if column is None else column.iloc[rows])
+            if self._bytes >= CHUNK_BYTES:
+                self.flush()
+
+    def _column(self, frame: Columns, name: str, rows: int) -> pd.Series | None:
+        """None stands for a column with no values."""
+        history = self._history.setdefault(name, _ColumnHistory(name))
+        history.frames += 1
+        try:
+            column = plain(pd.Series(frame.vector(name, rows), name=name).reset_index(drop=True))
+        except SgdglmError as error:
+            history.fault = str(error)
+            return None
+        if not (present := column.notna().to_numpy()).any():
+            history.blank = True
+            return None
+        history.note(column, present, self._given)
+        return column
+
+    def _hold(self, name: str | None, piece: Any) -> None:
+        try:
+            pickled = pickle.dumps(piece, pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            fault = f"Can't keep {name or 'the index'!r} in a temporary file: {error}."
+            if name is None:
+                raise SgdglmError(fault) from error
+            self._history[name].fault = fault
+            return
+        self._pieces.setdefault(name, []).append(pickled)
+        self._bytes += len(pickled) + _PIECE_BYTES
+
+    def flush(self) -> None:
+        """Write the pieces in hand as one chunk."""
+        if self._pieces:
+            arrays = (np.frombuffer(pickle.dumps(each), np.uint8) for each in self._pieces.values())
+            self._chunks.append((list(self._pieces), self._shelf.add(arrays)))
+        self._pieces, self._bytes = {}, 0
+
+    def prepare(
+        self, columns: Sequence[str], text: Collection[str] = (), verbatim: Collection[str] = ()
+    ) -> None:
+        """Raise if a column can't be read as one type. Those in `text` are used as factors."""
+        for name in columns:
+            if name not in self.columns:
+                raise unknown("column", name, self.columns)
+            history = self._history.setdefault(name, _ColumnHistory(name))
+            if history.frames < self._filled:
+                raise SgdglmError(
+                    f"Only {history.frames:,} of the {self._filled:,} frames have {name!r}."
+                )
+            history.dtype(factor=name in text)
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """At least one frame. Rows keep their labels, unless each frame numbered its own from 0."""
+        self.prepare(columns)
+        dtypes = {name: self._history[name].dtype(factor=False) for name in columns}
+        start = 0
+        for names, placement in self._chunks:
+            frame = _joined(dict(zip(names, self._shelf.view(placement), strict=True)), dtypes)
+            if not self._labelled:
+                frame.index = pd.RangeIndex(start, start + len(frame))
+            start += len(frame)
+            yield frame
+        if not self._chunks:
+            yield pd.DataFrame(columns=list(dtypes), dtype=float)
+
+    def check_unchanged(self) -> None:
+        """Nothing else can write to the file."""
+
+    def close(self) -> None:
+        """The rows stay, since they can't be had again."""
+
+
+def _joined(stored: dict[str | None, np.ndarray], dtypes: dict[str, Any]) -> pd.DataFrame:
+    def pieces(name: str | None) -> list[Any]:
+        return [pickle.loads(piece) for piece in pickle.loads(stored[name].data)]
+
+    labels, columns = pieces(None), {}
+    for name, dtype in dtypes.items():
+        pairs = zip(pieces(name), labels, strict=True)
+        columns[name] = pd.concat([_as(dtype, p, len(own)) for p, own in pairs], ignore_index=True)
+    index = labels[0].append(labels[1:])
+    frame = pd.DataFrame(columns, pd.RangeIndex(len(index)), copy=False)
+    frame.index = index
+    return frame
+
+
+def _as(dtype: Any, piece: pd.Series | None, rows: int) -> pd.Series:
+    if piece is None:
+        return pd.Series(index=pd.RangeIndex(rows), dtype=dtype)
+    if isinstance(dtype, pd.CategoricalDtype):  # astype would keep the piece's own order
+        return piece.cat.set_categories(dtype.categories, ordered=dtype.ordered)
+    return piece.astype(dtype)
