@@ -65,8 +65,8 @@ def sgdglm(
         formula: The model, as in R: `"y ~ x + factor(g) + offset(log(t))"`. It may call your own
             functions, so a formula is code. Factors after a bar, as in `"y ~ x | firm + year"`,
             are absorbed, and may have millions of levels.
-        data: A pandas, polars or Dask frame, an Arrow table, a dict of arrays, or the path, folder
-            or glob of CSV or Parquet files.
+        data: A pandas, polars or Dask frame, an Arrow table, or a dict of arrays; the path, folder
+            or glob of CSV or Parquet files; or a list, or any iterable, of frames or paths.
         family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson
             or negative_binomial; a value from `families`; or a statsmodels family.
         link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -61,6 +62,8 @@ def test_the_summary_and_a_saved_fit(trips, capsys):
         ("--cluster id --seed 3 --tol 0.001", {"cluster": "id"}),
         ("--family negative_binomial --theta 2", {"family": families.negative_binomial(2)}),
         ("--family tweedie --power 1.5 --link log", {"family": families.tweedie(1.5)}),
+        ("--cluster id --cluster x", {"cluster": ["id", "x"]}),
+        ("--freq-weights w --cov-type HC1", {"freq_weights": "w", "cov_type": "HC1"}),
         ("--method svrg --start 1 -0.5 --compare", {}),
     ],
 )
@@ -76,6 +79,29 @@ def test_flags_for_reading(trips, capsys):
     flags = "--sep ; --decimal , --encoding cp1252 --skip 1 --na ?"
     record = printed_json(capsys, "y ~ x + city", "saved.csv", *flags.split())
     assert_agrees(record, sgdglm("y ~ x + city", trips))
+
+
+def test_a_number_that_means_missing_matches_by_value(trips, capsys):
+    trips.fillna(-99).to_csv("coded.csv", index=False)  # which writes -99.0
+    assert_agrees(printed_json(capsys, "y ~ x", "coded.csv", "--na", "-99"), sgdglm("y ~ x", trips))
+
+
+def test_several_paths_and_standard_input(trips, saved, capsys, monkeypatch):
+    trips[:200].to_csv("a.csv", index=False)
+    trips[200:].to_csv("b.csv", index=False)
+    assert_agrees(printed_json(capsys, "y ~ x", "a.csv", "b.csv"), sgdglm("y ~ x", trips))
+    monkeypatch.setattr(sys, "stdin", io.StringIO(trips.to_csv(index=False)))
+    assert_agrees(printed_json(capsys, "y ~ x", "-"), sgdglm("y ~ x", trips))
+    monkeypatch.setattr(sys, "stdin", io.StringIO(trips.to_csv(index=False)))
+    assert main(["predict", "model.json", "-", "-o", "out.csv", "--keep", "id"]) == 0
+    found = pd.read_csv("out.csv", dtype={"id": str})
+    assert_frame_equal(found, trips[["id"]].assign(fit=saved.predict(trips)))
+
+
+def test_the_summary_prints_in_an_ascii_terminal(trips, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["y ~ 0 + city", "trips.csv"]) == 0
+    assert rb"city[K\xf6ln]" in sys.stdout.buffer.getvalue()
 
 
 def test_warnings_and_progress_stay_out_of_the_json(trips, capsys):

@@ -4,9 +4,11 @@ import argparse
 from typing import Any, NoReturn
 
 from sgdglm import __version__
+from sgdglm._errors import SgdglmError
+from sgdglm._sources.inputs import data_argument
 
 _READ_OPTIONS = ("sep", "decimal", "encoding", "skip", "na")
-_DATA = "a CSV or Parquet file, a folder of them, or a glob in quotes"
+_DATA = "CSV or Parquet files, a folder of them, a glob in quotes, or - for standard input"
 
 _FIT_EPILOG = """\
 examples:
@@ -15,7 +17,7 @@ examples:
   sgdglm predict late.json new.csv -o predictions.csv --keep id
 
 For the flags of predict, run: sgdglm predict --help
-A formula is code, and so is a saved fit: use only those that you trust."""
+A formula is code, and so are --subset and a saved fit: use only those that you trust."""
 
 _PREDICT_EPILOG = """\
 example:
@@ -53,8 +55,8 @@ def for_fitting() -> argparse.ArgumentParser:
     about = "Fit a generalized linear model by stochastic gradient descent, and print its summary."
     parser = _Parser("sgdglm", "FORMULA DATA", about, _FIT_EPILOG)
     add = parser.add_argument
-    add("formula", metavar="FORMULA", help='the model, as in R: "y ~ x + factor(g)"')
-    add("data", metavar="DATA", help=_DATA)
+    add("formula", metavar="FORMULA", help='the model, as in R: "y ~ x + factor(g) | absorbed"')
+    add("data", nargs="+", metavar="DATA", help=_DATA)
     add("--version", action="version", version=f"sgdglm {__version__}")
 
     add = parser.add_argument_group("model").add_argument
@@ -62,11 +64,12 @@ def for_fitting() -> argparse.ArgumentParser:
         "--family",
         default="gaussian",
         help="gaussian (default), binomial, poisson, gamma, inverse_gaussian, quasibinomial, "
-        "quasipoisson, negative_binomial or tweedie",
+        "quasipoisson, negative_binomial, tweedie, multinomial, ordinal, zero_inflated_poisson, "
+        "zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial",
     )
     add("--link", help="identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt")
     add("--theta", type=float, help="the negative binomial's shape (default: estimated)")
-    add("--power", type=float, help="the Tweedie's variance power")
+    add("--power", type=float, help="the Tweedie's variance power (default: estimated)")
     add("--zero", metavar="TERMS", help='the terms of the zero part, such as "~ a + b"')
     add("--firth", action="store_true", help="Firth's penalty, a remedy for separation")
     add("--weights", metavar="COLUMN", help="prior weights")
@@ -116,7 +119,7 @@ def for_predicting() -> argparse.ArgumentParser:
     parser = _Parser("sgdglm predict", "MODEL DATA -o FILE", about, _PREDICT_EPILOG)
     add = parser.add_argument
     add("model", metavar="MODEL", help="a saved fit")
-    add("data", metavar="DATA", help=_DATA)
+    add("data", nargs="+", metavar="DATA", help=_DATA)
     add("-o", "--output", required=True, metavar="FILE", help="a .csv or .parquet file")
     add(
         "--keep",
@@ -157,6 +160,15 @@ def _add_shared(parser: argparse.ArgumentParser, add: Any) -> None:
 def read_options(given: argparse.Namespace) -> dict[str, Any] | None:
     values = {name: getattr(given, name) for name in _READ_OPTIONS}
     return {name: value for name, value in values.items() if value is not None} or None
+
+
+def data(given: argparse.Namespace) -> Any:
+    """The data that the operands name. Standard input is copied to a temporary file."""
+    if len(given.data) == 1:
+        return data_argument(given.data[0])
+    if "-" in given.data:
+        raise SgdglmError("'-' is standard input, which can't be given beside other data.")
+    return list(given.data)
 
 
 def or_auto(switch: bool | None) -> bool | str:

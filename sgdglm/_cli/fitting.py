@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from sgdglm import families
-from sgdglm._cli.arguments import or_auto, read_options
+from sgdglm._cli.arguments import data, or_auto, read_options
 from sgdglm._cli.output import check_not_input
 from sgdglm._errors import SgdglmError
 from sgdglm._inference.distributions import check_alpha
@@ -18,7 +18,7 @@ from sgdglm._results.atomic import replacing
 from sgdglm._results.fit import Fit
 
 # Flags that are `sgdglm()`'s arguments as they stand.
-_PASSED_ON = "formula data link weights offset subset method learning_rate passes batch_size"
+_PASSED_ON = "formula link weights offset subset method learning_rate passes batch_size"
 _PASSED_ON += " zero firth freq_weights replace start cov_type cluster tol seed"
 
 
@@ -26,12 +26,13 @@ def run(given: Namespace) -> None:
     check_alpha(given.alpha)
     options = {name: getattr(given, name) for name in _PASSED_ON.split()} | {
         "family": _family(given),
+        "data": data(given),
         "read_options": read_options(given),
         "standardize": not given.no_standardize,
         "progress": or_auto(given.progress),
     }
     if given.save is not None:
-        check_not_input(given.save, given.data)
+        check_not_input(given.save, options["data"])
     # Entered first, so that a place that can't be written is found before a long fit.
     with nullcontext() if given.save is None else replacing(given.save) as temporary:
         fit = Fit(*call.run(options, {}))  # no names of ours are the formula's to see

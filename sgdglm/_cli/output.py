@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from sgdglm._sources.files.paths import find_parts
 _FORMULA = r"^(?![-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\Z)(?=[\t\r]|\s*[-+=@])"
 
 
-def check_not_input(output: str, data: str, *others: str) -> None:
+def check_not_input(output: str, data: Any, *others: str) -> None:
     target = Path(output).expanduser()
     inputs = [Path(part.path) for part in find_parts(data)] + [Path(o).expanduser() for o in others]
     if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):

@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 import pandas as pd
 
-from sgdglm._cli.arguments import or_auto, read_options
+from sgdglm._cli.arguments import data, or_auto, read_options
 from sgdglm._cli.output import check_not_input, write_table
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._results import storage
@@ -15,10 +16,11 @@ from sgdglm._sources.files.stream import FileStream
 
 
 def run(given: Namespace) -> None:
-    check_not_input(given.output, given.data, given.model)
+    rows = data(given)
+    check_not_input(given.output, rows, given.model)
     fitted, _ = storage.load(given.model, {})
     chunks = Fit(fitted, None).predict_chunks(
-        given.data,
+        rows,
         type=given.type,
         interval=given.interval,
         alpha=given.alpha,
@@ -34,22 +36,24 @@ def run(given: Namespace) -> None:
                 progress.report("predicting")
                 yield chunk.to_frame("fit") if isinstance(chunk, pd.Series) else chunk
 
-        write_table(given.output, _with_kept(tables(), given) if given.keep else tables())
+        if not given.keep:
+            write_table(given.output, tables())
+            return
+        with closing(FileStream(rows, read_options(given), fitted.read_options)) as stream:
+            write_table(given.output, _with_kept(tables(), stream, given.keep))
 
 
-def _with_kept(tables: Iterable[pd.DataFrame], given: Namespace) -> Iterator[pd.DataFrame]:
+def _with_kept(
+    tables: Iterable[pd.DataFrame], stream: FileStream, names: list[str]
+) -> Iterator[pd.DataFrame]:
     """The kept columns are read apart, as text, so that an ID such as 007 comes out unchanged."""
-    stream = FileStream(given.data, read_options(given))
-    try:
-        stream.prepare(given.keep, verbatim=given.keep)
-        kept = stream.chunks(given.keep)
-        held = next(kept)
-        for table in tables:
-            if clash := [name for name in given.keep if name in table]:
-                raise SgdglmError(f"Can't keep {listed(clash)}: the output has such a column.")
-            while len(held) < len(table):  # the two readings cut the rows at different places
-                held = pd.concat([held, next(kept)])
-            yield pd.concat([held.iloc[: len(table)], table], axis=1)
-            held = held.iloc[len(table) :]
-    finally:
-        stream.close()
+    stream.prepare(names, verbatim=names)
+    kept = stream.chunks(names)
+    held = next(kept)
+    for table in tables:
+        if clash := [name for name in names if name in table]:
+            raise SgdglmError(f"Can't keep {listed(clash)}: the output has such a column.")
+        while len(held) < len(table):  # the two readings cut the rows at different places
+            held = pd.concat([held, next(kept)])
+        yield pd.concat([held.iloc[: len(table)], table], axis=1)
+        held = held.iloc[len(table) :]

@@ -1,6 +1,5 @@
 """From the arguments of a call to a finished fit. `sgdglm()` and `update()` both come here."""
 
-import os
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -121,18 +120,22 @@ def run(
     with showing(arguments["progress"]) as progress:
         table = handle.table()
         model = bind(
-            arguments["formula"], table.columns, namespace, zero=arguments["zero"], **columns
+            arguments["formula"],
+            table.columns,
+            namespace,
+            zero=arguments["zero"],
+            index_columns=table.index_columns,
+            **columns,
         )
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, model, family, options, progress, guess)
-    return replace(fitted, read_options=handle.read_options), handle
+    return replace(fitted, read_options=handle.options_to_keep()), handle
 
 
 def handle_on(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> Handle:
     """A handle on rows that the user gives again, as `data=`."""
-    is_path = isinstance(data, str | os.PathLike | list | tuple)
-    handle = Handle(data, arrays, fitted.read_options if is_path else None)
+    handle = Handle.again(data, arrays, fitted.read_options)
     needed = fitted.spec.model.columns()
     for stand_in, role in STAND_INS.items():
         if stand_in in needed and stand_in not in handle.table().columns:

@@ -23,7 +23,7 @@ from sgdglm._inference import (
     wald,
 )
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.handle import Handle
+from sgdglm._inference.handle import Handle, LazyRowsChanged
 from sgdglm._reports import plots
 from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary
@@ -305,7 +305,12 @@ class Fit:
             return mle.too_large(self._fitted) or large
         if self._compared is None and self._handle is None and data is None:
             return "not run, since a saved fit has no rows; summary(data=...) runs it"
-        return self._mle(data)
+        try:
+            return self._mle(data)
+        except LazyRowsChanged:
+            return (
+                "not run, since the lazy frame gave other rows, or another order, when read again"
+            )
 
     def _mle(self, data: Any) -> mle.Mle:
         if self._compared is None:

@@ -70,16 +70,17 @@ def update(
     namespace = ChainMap(old.context, namespace)  # type: ignore[arg-type]
     if "family" in changes:
         arguments["link"] = None
-    if "data" not in changes:
+    same_data = changes.get("data") is None
+    if same_data:
         handle.check(fitted)
-    changes = dict(changes)
+    changes = {name: value for name, value in changes.items() if name != "data"}  # in `handle`
     if changes.get("zero") is not None:
         changes["zero"] = updated_zero(old, changes["zero"])
     if formula is not None:
         arguments["formula"] = updated_formula(old, formula)
     if formula is not None or "zero" in changes:
         arguments["start"] = None
-        if not changes.keys() & {"data", "subset"}:
+        if same_data and "subset" not in changes:
             zero = changes.get("zero", arguments["zero"])
             model = bind(arguments["formula"], handle.table().columns, namespace, zero=zero)
             arguments["subset"] = _same_rows(fitted, handle, model, arguments["subset"])

@@ -1,13 +1,17 @@
 """Files that version 1 wrote must open for good. Never write those in version_1/ anew."""
 
+import gzip
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from saved_kinds import OLD_KINDS, rows
 
 from sgdglm import datasets, load
+from sgdglm._inference.handle import Handle
+from sgdglm._objectives.objective import Detail
 
 FOLDER = Path(__file__).with_name("version_1")
 # What each fit gave before it was saved.
@@ -28,3 +32,55 @@ def test_a_saved_fit_opens_whole(name):
     predictions = fit.predict(data.iloc[::5000], interval="confidence")
     np.testing.assert_allclose(predictions, pd.DataFrame(expected["predictions"]), rtol=1e-10)
     assert np.square(fit.residuals(data=data)).sum() == pytest.approx(expected["deviance"])
+
+
+MORE = json.loads(gzip.decompress(FOLDER.with_name("more_version_1.json.gz").read_bytes()))
+
+
+def scale(x):
+    return x / 7
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_file(name):
+        (tmp_path / "old.json").write_text(MORE[name]["file"])
+        return load(tmp_path / "old.json")
+
+    return open_file
+
+
+@pytest.mark.parametrize("name", MORE)
+def test_every_kind_opens_whole_and_saves_again(name, opened, tmp_path):
+    data, expected, old = rows(), MORE[name], opened(name)
+    old.save(tmp_path / "new.json")
+    interval = "confidence" if "se" in expected["predictions"] else None
+    for fit in (old, load(tmp_path / "new.json")):
+        found = {"tidy": fit.tidy(), "glance": fit.glance()}
+        found["predictions"] = pd.DataFrame(fit.predict(data[:5], interval=interval))
+        found["predictions"].columns = list(expected["predictions"])
+        for key, table in found.items():
+            wanted = pd.DataFrame(expected[key])
+            pd.testing.assert_frame_equal(
+                table[wanted.columns], wanted, check_dtype=False, rtol=1e-7, atol=0
+            )
+        np.testing.assert_allclose(
+            np.ravel(fit.learning_rate), np.ravel(expected["rate"]), 1e-7, 1e-9
+        )
+    assert np.square(old.residuals(data=data)).sum() == pytest.approx(old.deviance)
+    assert OLD_KINDS[name][0][:20] in str(old.summary())
+
+
+@pytest.mark.parametrize("name", ["linear", "rotated", "aliased", "HC1", "clustered", "svrg"])
+def test_the_information_is_recovered(name, opened):
+    fitted = opened(name)._fitted
+    with Handle(rows(), {}).open(fitted) as found:
+        sums = fitted.objective(found.source).sums(fitted.estimate.theta, Detail.INFORMATION)
+    wanted, recovered = sums.information, fitted.estimate.information
+    assert recovered.panel.shape == wanted.panel.shape
+    np.testing.assert_allclose(recovered.matrix(), wanted.matrix(), rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["implicit", "explicit", "robust svrg"])
+def test_no_information_is_made_up(name, opened):
+    assert opened(name)._fitted.estimate.information is None

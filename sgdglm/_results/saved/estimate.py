@@ -55,16 +55,18 @@ def write_estimate(fitted: Fitted) -> dict[str, Any]:
 def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
     figures, coordinates, diagnosis = record["figures"], record["coordinates"], record["diagnosis"]
     family = read_family(figures["family"])
+    shape_se = figures["shape_se"].optional(Field.number)
+    figures["shape_se"].require(family.shape or shape_se is None, "null where there is no shape")
     likelihood = likelihood_of(family, spec)
     specs, is_glm = likelihood.specs(spec), isinstance(likelihood, GlmLikelihood)
     designs = tuple(map(_read_design, coordinates["designs"].each(len(specs)), specs))
     arrangement = likelihood.arranged(spec, designs)
     rank, standard = len(arrangement.positions), coordinates["standard"]
     standard.require(is_glm or standard.value is None, "null for this family")
-    information = record["information"].optional(matrices.read_curvature, rank)
+    information = record["information"].optional(matrices.read_information, rank)
     return Estimate(
         family=family,
-        shape_se=figures["shape_se"].optional(Field.number),
+        shape_se=shape_se,
         nobs=figures["nobs"].count(1),
         deviance=figures["deviance"].number(),
         null_deviance=figures["null_deviance"].number(),

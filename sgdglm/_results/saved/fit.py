@@ -45,6 +45,7 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
     _check_fitted_family(record["figures"]["family"], family)
     spec = learnt.read_learnt(record["learnt"], model.read_model(record["model"], namespace))
     rows = record["rows"]
+    record["history"].require(record["history"].value is None, "null")
     effects = _read_effects(record["effects"], spec)
     zeros = record["figures"]["zeros"].optional(Field.vector, 2)
     found = estimate.read_estimate(record, spec, effects.identified if effects else 0)

@@ -59,20 +59,28 @@ def read_learnt(field: Field, model: Model) -> Spec:
         text: _STATES.get(node.value, _statistic)(field["transforms"][text])
         for text, node in transforms.items()
     }
+    for text, node in transforms.items():
+        if node.value == "cut" and (pieces := _pieces_of_cut(node)):
+            field["transforms"][text].sequence(pieces + 1)
     if text_columns := field["text_columns"].texts():
         learnt[_TEXT_COLUMNS] = text_columns
+    outcomes = field["outcomes"].optional(Field.labels)
+    if model.labelled_response:
+        field["outcomes"].require(outcomes and len(outcomes) > 1, "two labels or more")
+    elif outcomes is not None:
+        field["outcomes"].sequence(2)
     absorbed = zip(field["absorbed"].each(len(model.absorbed)), model.absorbed, strict=True)
     spec = Spec(
         model=replace(model, learnt=learnt),
         variables={name: _read_variable(field["variables"][name]) for name in model.variables},
-        outcomes=field["outcomes"].optional(Field.labels),
+        outcomes=outcomes,
         across_rows=tuple(field["across_rows"].texts()),
         ordered=field["ordered"].flag(),
         absorbed=tuple(_read_ids(labels, len(factor.parts)) for labels, factor in absorbed),
     )
     try:
         _check_widths(spec)
-        spec.layout  # noqa: B018 (it refuses a design past the limits)
+        _ = spec.layout  # which refuses a design past the limits
     except SgdglmError as error:
         raise Damaged(f"what it learnt doesn't suit its formula. {error}") from error
     return spec
@@ -143,6 +151,13 @@ _STATES: dict[str, Callable[[Field], Any]] = {
     "poly": _recurrence,
     "cut": lambda field: field.optional(_knots),
 }
+
+
+def _pieces_of_cut(node: Node) -> int | None:
+    """How many pieces a call such as cut(x, 3) asks for, if it gives a number."""
+    named = [part.args[0] for part in node.args if (part.kind, part.value) == ("keyword", "breaks")]
+    literals = [part.value for part in named or node.args[1:2] if part.kind == "literal"]
+    return literals[0] if literals and isinstance(literals[0], int) else None
 
 
 def _check_widths(spec: Spec) -> None:

@@ -49,6 +49,16 @@ def read_curvature(field: Field, size: int) -> Bordered:
     return Bordered(panel, diagonal)
 
 
+def read_information(field: Field, size: int) -> Bordered:
+    """A curvature that can be solved with. Its factor is kept, and serves the standard errors."""
+    information = read_curvature(field, size)
+    try:
+        _ = information.cholesky
+    except np.linalg.LinAlgError:
+        field.require(False, "positive definite")
+    return information
+
+
 def write_covariance(covariance: Covariance, information: Bordered | None) -> dict[str, Any]:
     """A multiple of the inverse information is only named, since the file holds the information."""
     if isinstance(covariance, Inverse) and covariance.curvature is information:

@@ -80,6 +80,8 @@ def _model(old: Field) -> dict[str, Any]:
 
 
 def _learnt(old: Field) -> dict[str, Any]:
+    names = [variable["name"].text() for variable in old["variables"].each()]
+    old["variables"].require(len(set(names)) == len(names), "without repeats")
     states = {text: state.value for text, state in old["learnt"].entries().items()}
     return _copied(old, "outcomes across_rows") | {
         "ordered": False,

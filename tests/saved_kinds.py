@@ -1,0 +1,74 @@
+"""A fit of each kind that a saved file must hold. Saved files were made from these: only add."""
+
+import numpy as np
+import pandas as pd
+
+
+def rows(seed=0, n=1200):
+    # RandomState's stream is the same in every NumPy, so saved fits know their rows again.
+    rng = np.random.RandomState(seed)
+    x, z, noise = rng.standard_normal((3, n)).round(6)
+    g, count = (
+        rng.choice(list("abcd"), n),
+        rng.poisson(np.exp(0.6 + 0.3 * x) * rng.gamma(3, 1 / 3, n)),
+    )
+    event = rng.uniform(size=n) < 1 / (1 + np.exp(-x))
+    columns = {
+        "y": (1 + x + noise).round(6),
+        "x": x,
+        "z": z,
+        "g": g,
+        "count": count,
+        "event": event,
+    }
+    return pd.DataFrame(columns).assign(
+        t=1.7e9 + 100 * z,
+        year=2000 + rng.randint(20, size=n),
+        firm=rng.randint(40, size=n),
+        w=1 + rng.randint(3, size=n),
+        gappy=np.where(noise > 1.5, np.nan, z),
+        twice=2 * x,
+        never=event & (g != "c"),
+        positive=np.exp(0.3 * x + noise / 3).round(6),
+        rank=np.digitize(x + rng.logistic(size=n), [-1, 0.5, 2]),
+        visits=count * (rng.uniform(size=n) < 1 / (1 + np.exp(-0.8 - z))),
+        **{"a b": rng.standard_normal(n).round(6)},
+    )
+
+
+_UNREAD = (
+    "- g - count - event - t - year - firm - w - gappy - twice - never - positive - rank - visits"
+)
+
+# Those that format 1 could hold.
+OLD_KINDS = {
+    "linear": ("y ~ x * g", {}),
+    "dot": (f"y ~ z + (. {_UNREAD})^2", {}),
+    "transforms": (
+        "y ~ bs(x, df=4) + ns(z, 2) + poly(firm, 2) + cut(year, 3) + I(w - mean(w))",
+        {"subset": "abs(x) < @limit"},
+    ),
+    "splines": ("y ~ cr(x, df=4) + cc(z, df=3) + C(g, contr.sum) + I(w > quantile(w, 0.4))", {}),
+    "own names": ("y ~ scale(x) + I(z > limit) + np.sin(z) + Q('a b') + gappy.fillna(0)", {}),
+    "far from zero": ("y ~ t * g", {}),
+    "rotated": ("y ~ year + I(year^2) + I(year^3) + g", {}),
+    "aliased": ("y ~ x + twice + g + I(g == 'b')", {}),
+    "separated": ("never ~ x + g", {"family": "binomial"}),
+    "missing": ("g == 'a' ~ gappy + factor(w > 1)", {"family": "quasibinomial", "link": "probit"}),
+    "trials": ("cbind(count, w) ~ x", {"family": "binomial"}),
+    "poisson": ("count ~ x + g + offset(log(w))", {"family": "poisson", "offset": "z"}),
+    "negative binomial": ("count ~ x + g", {"family": "negative_binomial"}),
+    "gamma": ("positive ~ x", {"family": "gamma", "link": "log", "weights": "w"}),
+    "HC1": ("event ~ x + g", {"family": "binomial", "cov_type": "HC1"}),
+    "HC3": ("y ~ x + g", {"cov_type": "HC3"}),
+    "clustered": ("y ~ x + g", {"cluster": "firm"}),
+    "no coefficients": ("y ~ 0 + offset(x)", {}),
+    "implicit": ("y ~ x + g", {"method": "implicit"}),
+    "explicit": ("y ~ x + g", {"learning_rate": "min-variance-matrix"}),
+    "given rate": ("y ~ x", {"learning_rate": 2 * np.eye(2), "start": [1, 1], "passes": 2}),
+    "raw columns": ("y ~ x + g", {"method": "implicit", "standardize": False, "replace": True}),
+    "averaged": ("y ~ x + g", {"method": "averaged"}),
+    "adagrad": ("y ~ x + g", {"method": "adagrad"}),
+    "svrg": ("y ~ x + g", {"method": "svrg"}),
+    "robust svrg": ("count ~ x + g", {"family": "poisson", "method": "svrg", "cov_type": "HC0"}),
+}
