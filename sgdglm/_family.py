@@ -30,6 +30,26 @@ KINDS = {
     "tweedie": Kind(k.TWEEDIE, "log", True, "Tweedie"),
 }
 
+
+class JointKind(NamedTuple):
+    """A family with several linear predictors. Its likelihood is in `_objectives/kinds.py`."""
+
+    links: tuple[str, ...]  # the first is the default
+    count: str | None = None  # the family of a two-part model's count
+
+
+JOINT_KINDS = {
+    "multinomial": JointKind(("logit",)),
+    "ordinal": JointKind(("logit", "probit", "cloglog")),
+    "zero_inflated_poisson": JointKind(("log",), "poisson"),
+    "zero_inflated_negative_binomial": JointKind(("log",), "negative_binomial"),
+    "hurdle_poisson": JointKind(("log",), "poisson"),
+    "hurdle_negative_binomial": JointKind(("log",), "negative_binomial"),
+}
+
+# Past this theta, the negative binomial is the Poisson in all but name.
+LARGEST_THETA = 1e6
+
 _CANONICAL = {
     k.CONSTANT: "identity",
     k.BINOMIAL: "logit",
@@ -63,7 +83,10 @@ class Means(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    """`shape` is the negative binomial's theta (None to estimate it) or the Tweedie power."""
+    """A family and its link. `shape` is a negative binomial's theta or a Tweedie's power.
+
+    A shape of None is one to estimate. What concerns a mean and its variance is only for a GLM.
+    """
 
     name: str
     link: str
@@ -73,6 +96,32 @@ class Family:
         label = "power" if self.name == "tweedie" else "theta"
         shape = "" if self.shape is None else f" ({label} = {self.shape:.5g})"
         return f"{self.name}{shape}, {self.link} link"
+
+    @property
+    def is_glm(self) -> bool:
+        return self.name in KINDS
+
+    @property
+    def count(self) -> str | None:
+        """The family of a two-part model's count."""
+        return None if self.is_glm else JOINT_KINDS[self.name].count
+
+    @property
+    def has_zero_part(self) -> bool:
+        return self.count is not None
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the response is one of several outcomes, even if they are written as numbers."""
+        return not (self.is_glm or self.has_zero_part)
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """Those that the family can have, the default first."""
+        if not self.is_glm:
+            return JOINT_KINDS[self.name].links
+        any_link = self.is_binomial or self.name == "gaussian"
+        return KINDS[self.name].link, *(k for k in LINKS if any_link or not LINKS[k].probability)
 
     @property
     def link_function(self) -> Link:
@@ -91,7 +140,7 @@ class Family:
 
     @property
     def estimates_dispersion(self) -> bool:
-        return KINDS[self.name].estimates_dispersion
+        return self.is_glm and KINDS[self.name].estimates_dispersion
 
     @property
     def is_binomial(self) -> bool:
@@ -119,7 +168,7 @@ class Family:
     @property
     def is_canonical(self) -> bool:
         """Whether the observed information is the expected one."""
-        return self.link == _CANONICAL.get(self.variance)
+        return self.is_glm and self.link == _CANONICAL.get(self.variance)
 
     def eta(self, mu: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -141,7 +190,7 @@ class Family:
             return np.zeros(len(y), dtype=bool), "a number"
         if self.is_binomial:
             return (y < 0) | (y > 1), "from 0 to 1; for counts, use cbind(successes, failures)"
-        power = (self.shape or 0) if self.name == "tweedie" else 0
+        power = (self.shape or 1.5) if self.name == "tweedie" else 0
         if self.name in ("gamma", "inverse_gaussian") or power >= 2:
             return y <= 0, "above 0"
         return y < 0, "at least 0"
@@ -166,7 +215,7 @@ class Family:
     def saturated(self, y: np.ndarray, prior: np.ndarray, trials: np.ndarray) -> float:
         """The part of the log-likelihood that depends on neither μ nor the dispersion."""
         if self.name == "gaussian":
-            return float(np.log(prior).sum() / 2)
+            return float(prior / trials @ np.log(trials) / 2)
         if self.name in ("gamma", "inverse_gaussian"):
             return float(-(1 if self.name == "gamma" else 1.5) * prior @ np.log(y))
         rows = ~self.on_boundary(y)  # the others have probability 1
@@ -202,21 +251,26 @@ class Family:
 
 
 def make_family(name: str, link: str | None = None, shape: float | None = None) -> Family:
-    name = choose("family", _underscored(name), KINDS)
-    link = KINDS[name].link if link is None else choose("link", _underscored(link), LINKS)
-    family = Family(name, link, None if shape is None else float(shape))
-    if LINKS[link].probability and not family.is_binomial and name != "gaussian":
+    name = choose("family", _underscored(name), [*KINDS, *JOINT_KINDS])
+    links = Family(name, "").links
+    link = links[0] if link is None else choose("link", _underscored(link), LINKS)
+    if link in links:
+        return Family(name, link, None if shape is None else float(shape))
+    if name in KINDS:
         raise SgdglmError(f"The {link} link is for probabilities, not for the {name} family.")
-    if name == "tweedie" and shape is None:
-        raise SgdglmError("The Tweedie family needs a power: use families.tweedie(power=1.5).")
-    return family
+    raise SgdglmError(f"The {name} family can't have the {link} link, only {listed(links)}.")
 
 
 def _underscored(name: Any) -> Any:
     """R writes inverse.gaussian and 1/mu^2."""
     if not isinstance(name, str):
         return name
-    return name.replace("1/mu^2", "inverse_squared").replace(".", "_").replace(" ", "_")
+    return (
+        name.replace("1/mu^2", "inverse_squared")
+        .replace(".", "_")
+        .replace(" ", "_")
+        .replace("-", "_")
+    )
 
 
 def resolve(family: Any, link: str | None) -> Family:
@@ -238,7 +292,7 @@ def resolve(family: Any, link: str | None) -> Family:
     if link is None:
         return family
     chosen = make_family(family.name, link, family.shape)
-    if family.link not in (chosen.link, KINDS[family.name].link):
+    if family.link not in (chosen.link, family.links[0]):
         raise SgdglmError(f"The family has the {family.link} link, but link={link!r} was given.")
     return replace(family, link=chosen.link)
 
@@ -246,7 +300,9 @@ def resolve(family: Any, link: str | None) -> Family:
 def _from_statsmodels(family: Any) -> Family:
     names = {kind.statsmodels: name for name, kind in reversed(KINDS.items())}
     if type(family).__name__ not in names or not hasattr(family, "link"):
-        raise SgdglmError(f"family must be one of {listed(KINDS, None)}; got {family!r}.")
+        raise SgdglmError(
+            f"family must be one of {listed([*KINDS, *JOINT_KINDS], None)}; got {family!r}."
+        )
     name, power = names[type(family).__name__], getattr(family.link, "power", None)
     link = _STATSMODELS_POWERS.get(power or 0, type(family.link).__name__)
     if name == "negative_binomial":
@@ -254,7 +310,9 @@ def _from_statsmodels(family: Any) -> Family:
     return tweedie_family(family.var_power, link) if name == "tweedie" else make_family(name, link)
 
 
-def tweedie_family(power: float, link: str | None) -> Family:
+def tweedie_family(power: float | None, link: str | None) -> Family:
+    if power is None:
+        return make_family("tweedie", link)
     if not isinstance(power, int | float | np.number) or not (power == 0 or 1 <= power < np.inf):
         raise SgdglmError(f"The Tweedie power must be 0, or 1 or more; got {power!r}.")
     if power == 0:

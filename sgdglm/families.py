@@ -21,11 +21,12 @@ def negative_binomial(theta: float | None = None, *, link: str | None = None) ->
     return make_family("negative_binomial", link, theta)
 
 
-def tweedie(power: float, *, link: str | None = None) -> Family:
+def tweedie(power: float | None = None, *, link: str | None = None) -> Family:
     """A response with variance φ·μ^power. Between 1 and 2 it allows exact zeros.
 
     Args:
-        power: The exponent of the variance function: 0, or 1 or more.
+        power: The exponent of the variance function: 0, or 1 or more. Without it, it is
+            estimated by maximum likelihood, between 1.01 and 1.99.
         link: The link; log by default.
     """
     return tweedie_family(power, link)

@@ -1,4 +1,4 @@
-"""The user's solver arguments, checked once against what the method can honour."""
+"""The user's solver arguments, checked once against what the method and model can honour."""
 
 import math
 from numbers import Integral, Real
@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sgdglm._design.model import Model
 from sgdglm._errors import SgdglmError, choose
+from sgdglm._family import Family
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import COV_TYPES, DEFAULT_METHOD, DEFAULT_TOL, Options
 from sgdglm._rates.selectors import SELECTORS
@@ -107,3 +109,61 @@ def check_options(
     if clustered and options.cov_type in ("HC2", "HC3"):
         raise SgdglmError(f'cluster= works with cov_type="HC0" or "HC1", not "{options.cov_type}".')
     return options
+
+
+def check_model(model: Model, family: Family, options: Options) -> None:
+    """Refuse what this kind of model can't honour, before any row is read."""
+    if model.zero is not None and not family.has_zero_part:
+        raise SgdglmError(
+            f"zero= gives the terms of a zero part, which the {family.name} family doesn't have. "
+            'Use a family such as "zero_inflated_poisson" or "hurdle_poisson".'
+        )
+    if options.firth:
+        _check_firth(family)
+    elif family.is_glm:
+        return
+    what = "firth=True" if options.firth else f"The {family.name} family"
+    if model.absorbed:
+        raise SgdglmError(
+            f"{what} can't have absorbed factors, which need a plain GLM's loss. Write them as "
+            "terms before the |." + " For a zero part, use zero=." * family.has_zero_part
+        )
+    if options.method != DEFAULT_METHOD:
+        raise SgdglmError(
+            f'{what} needs method="{DEFAULT_METHOD}", which learns its own learning_rate: '
+            f'method="{options.method}" steps on a plain GLM\'s rows. Leave out method= and '
+            "learning_rate=."
+        )
+    if family.is_glm:
+        return
+    if options.cov_type in ("HC2", "HC3"):
+        raise SgdglmError(
+            f'{options.cov_type} needs leverages, which only a GLM has. Use cov_type="HC1".'
+        )
+    if not options.standardize:
+        raise SgdglmError(
+            f"{what} works on standardized columns, so standardize=False can't apply."
+        )
+    if family.name == "multinomial" and model.offsets:
+        raise SgdglmError(
+            "A multinomial model can't have an offset: it has a linear predictor for each outcome, "
+            "and one offset for all of them would cancel."
+        )
+    if family.name == "ordinal" and not model.intercept:
+        raise SgdglmError(
+            "An ordinal model's thresholds take the intercept's place, so the formula can't remove "
+            "it. Leave out the 0 or the -1."
+        )
+
+
+def _check_firth(family: Family) -> None:
+    if family.name not in ("binomial", "poisson"):
+        raise SgdglmError(
+            f"firth=True is for the binomial and Poisson families, not {family.name}."
+        )
+    if not family.is_canonical:
+        link = "logit" if family.is_binomial else "log"
+        raise SgdglmError(
+            f"firth=True needs the {link} link. Under the {family.link} link, no penalized "
+            "likelihood gives Firth's correction."
+        )

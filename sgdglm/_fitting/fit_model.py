@@ -1,20 +1,32 @@
-"""From a table and a model to a finished fit."""
+"""From a table and a model of any kind to a finished fit."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from sgdglm._absorbed.fit import fit_absorbed
 from sgdglm._design.model import Model
 from sgdglm._errors import warn
 from sgdglm._family import Family
-from sgdglm._fitting.fit import fit
+from sgdglm._fitting.checks import check_model
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.firth import fit_firth
+from sgdglm._fitting.fit import fit, with_reads
 from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.joint import fit_joint
+from sgdglm._fitting.keeping import with_history
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.response import check_response_kind
-from sgdglm._fitting.robust import with_sandwich
+from sgdglm._fitting.robust import fit_robustly, negative_variances
+from sgdglm._fitting.shape import power_warnings
+from sgdglm._fitting.tally import check_outcomes
+from sgdglm._fitting.zeros import excess_zeros
+from sgdglm._objectives.kinds import likelihood_of
+from sgdglm._objectives.objective import Scored
 from sgdglm._solvers.problem import Progress
-from sgdglm._sources.table import Table, dropped, opened
+from sgdglm._sources.table import Opened, Table, dropped, opened
 
 
 def fit_model(
@@ -26,29 +38,72 @@ def fit_model(
     guess: pd.Series | None = None,
 ) -> Fitted:
     """Read the rows, fit, and give the fit's warnings. `guess` is a warm start, by name."""
+    check_model(model, family, options)
+    model = replace(model, labelled_response=family.has_labels)
     progress.report("reading")
     with opened(table, model, options.seed) as rows:
-        survey, name = rows.survey, model.response.text
-        check_response_kind(rows.spec, survey, rows.source, family)
-        warm = None if guess is None else np.nan_to_num(guess.reindex(rows.spec.names).to_numpy())
-        estimate = fit(
-            rows.source, family, options, response_name=name, warm=warm, progress=progress
-        )
-        fitted = Fitted(
-            spec=rows.spec,
-            family=family,
-            options=options,
-            estimate=estimate,
-            dropped=dropped(survey),
-            sampled=rows.sampled,
-            checksum=survey.checksum,
-            rows_checksum=survey.rows_checksum,
-            total=survey.total,
-            incomplete=tuple(survey.missing),
-        )
-        if options.is_robust:
-            progress.report("robust errors")
-            estimate = with_sandwich(estimate, fitted.objective(rows.source), options, rows)
-    for message in estimate.warnings:
+        spec, source, effects = rows.spec, rows.source, None
+        check_response_kind(spec, rows.survey, source, family)
+        warnings = check_outcomes(spec, rows.survey, family) if family.has_labels else []
+        warm = None if guess is None else np.nan_to_num(guess.reindex(spec.names).to_numpy())
+        if spec.absorbed:
+            estimate, effects = fit_absorbed(
+                source, family, options, spec, warm=warm, progress=progress
+            )
+            warnings += negative_variances(estimate, spec, spec.names)
+        else:
+            estimate = _with_errors(rows, family, options, progress, warm)
+        fitted = replace(_fitted(rows, family, options, estimate), effects=effects)
+        zeros = excess_zeros(fitted.objective(source), estimate.theta) if family.is_glm else None
+    warnings += estimate.warnings + (
+        power_warnings(estimate.family) if family.shape is None else []
+    )
+    for message in warnings:
         warn(message)
-    return replace(fitted, estimate=estimate)
+    run = estimate.run if spec.absorbed else with_reads(estimate.run, source)
+    return replace(fitted, estimate=replace(estimate, warnings=warnings, run=run), zeros=zeros)
+
+
+def _with_errors(
+    rows: Opened, family: Family, options: Options, progress: Progress, warm: np.ndarray | None
+) -> Estimate:
+    """The estimate with the covariance that the options ask for."""
+    once = partial(_once, rows, family, progress, warm)
+    if options.is_robust:
+        names = [c.name for c in likelihood_of(family, rows.spec).coefficients(rows.spec)]
+        estimate = fit_robustly(once, options, rows, [*names, "theta"])
+    else:
+        estimate = once(options)[0]
+    return with_history(estimate, rows.spec, rows.source, options)
+
+
+def _once(
+    rows: Opened, family: Family, progress: Progress, warm: np.ndarray | None, options: Options
+) -> tuple[Estimate, Scored, np.ndarray]:
+    """An estimate with the model's own errors, its objective, and θ minus the optimum."""
+    source, name = rows.source, rows.spec.model.response.text
+    if not family.is_glm:
+        estimate, gap = fit_joint(source, rows.spec, family, options, progress)
+    elif options.firth:
+        estimate, gap = fit_firth(source, family, options, name, progress)
+    else:
+        estimate = fit(source, family, options, response_name=name, warm=warm, progress=progress)
+        assert estimate.history is not None
+        gap = estimate.history.gap
+    return estimate, _fitted(rows, family, options, estimate).objective(source), gap
+
+
+def _fitted(rows: Opened, family: Family, options: Options, estimate: Estimate) -> Fitted:
+    survey = rows.survey
+    return Fitted(
+        spec=rows.spec,
+        family=family,
+        options=options,
+        estimate=estimate,
+        dropped=dropped(survey),
+        sampled=rows.sampled,
+        checksum=survey.checksum,
+        rows_checksum=survey.rows_checksum,
+        total=survey.total,
+        incomplete=tuple(survey.missing),
+    )

@@ -1,7 +1,7 @@
 """A finished fit as plain values."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +17,9 @@ from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.joint import Joint
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.likelihood import Arrangement, Coefficient, Likelihood
-from sgdglm._objectives.objective import Detail
 from sgdglm._objectives.predictors import Design, Linear, linear_blocks
 from sgdglm._sources.source import Source
 
@@ -114,15 +114,18 @@ class Fitted:
     def working(self, source: Source) -> Source:
         """The rows that were fitted, as the last predictor's columns, with any absorbed effects."""
         _, layout, basis, _, _ = self.arrangement.predictors[-1]
-        source = Source(source.store, source.count, layout, basis)
+        source = replace(source, layout=layout, basis=basis)
         return source if self.effects is None else source_with_effects(source, self.effects)
 
-    def objective(self, source: Source) -> Glm:
-        """The loss that was minimized, on those rows."""
-        return Glm(self.working(source), self.estimate.family)
+    def objective(self, source: Source) -> Any:
+        """The loss that was minimized, on those rows, but for any penalty: a `Glm` or a `Joint`."""
+        if self.family.is_glm:
+            return Glm(self.working(source), self.estimate.family)
+        return Joint(self.working(source), self.likelihood, self.arrangement)
 
     def information(self, source: Source) -> Bordered:
         """XᵀWX at the estimate. It is formed from those rows if the fit did not keep it."""
         if self.estimate.information is not None:
             return self.estimate.information
-        return self.objective(source).sums(self.estimate.theta, Detail.INFORMATION).information
+        objective = self.objective(source)
+        return objective.sums(self.estimate.theta, objective.traits.errors_from).information

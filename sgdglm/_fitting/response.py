@@ -11,6 +11,7 @@ from sgdglm._design.model import RESPONSE
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._family import Family
+from sgdglm._fitting.power import tweedie_likelihood
 from sgdglm._fitting.scaling import LARGEST
 from sgdglm._sources.source import Source, add_fields
 
@@ -28,6 +29,7 @@ class Response(NamedTuple):
     examples: list[float]
     fractional: int
     boundary: int
+    observations: int = 0  # the rows, each as often as it is repeated
 
 
 def _block_response(family: Family, block: Block) -> Response:
@@ -44,6 +46,7 @@ def _block_response(family: Family, block: Block) -> Response:
         examples=outside[:1].tolist(),
         fractional=int(np.count_nonzero(family.fractional(y, block.trials))),
         boundary=int(np.count_nonzero(family.on_boundary(y))),
+        observations=int(block.frequencies.sum()),
     )
 
 
@@ -69,8 +72,15 @@ def log_likelihood(source: Source, family: Family, response: Response, deviance:
     if family.name == "poisson" and response.fractional:
         return -np.inf  # as in R: such a count has probability zero
     bare = source.laid_out(source.layout.select([]))
+    if family.name == "tweedie":
+        power = family.codes[2]
+        return (
+            np.nan
+            if power == 1
+            else tweedie_likelihood(bare, power, deviance, response.observations)
+        )
     saturated = bare.reduce(partial(_block_saturated, family))
-    return family.log_likelihood(deviance, saturated, source.count, response.weight)
+    return family.log_likelihood(deviance, saturated, response.observations, response.weight)
 
 
 def _block_label_counts(labels: int, block: Block) -> np.ndarray:
@@ -88,10 +98,13 @@ def check_response_kind(spec: Spec, survey: Survey, source: Source, family: Fami
     if RESPONSE not in survey.levels or spec.outcomes is None:
         return
     labels = spec.outcomes
+    if family.has_labels:
+        return
     if not family.is_binomial:
         raise SgdglmError(
             f"The response {name!r} holds labels ({listed(labels, 4)}), but the {family.name} "
-            'family needs numbers. For two labels, use family="binomial".'
+            'family needs numbers. For two labels, use family="binomial"; for more, "multinomial" '
+            'or "ordinal".'
         )
     if len(labels) == 1:
         raise SgdglmError(
@@ -104,5 +117,6 @@ def check_response_kind(spec: Spec, survey: Survey, source: Source, family: Fami
         raise SgdglmError(
             f"The response {name!r} has {len(labels):,} labels ({listed(labels)}), but must have "
             f"two. The rarest is {labels[rarest]!r}, in {counted(int(counts[rarest]), 'row')}. "
-            f"To model one against the rest, write I({name} == {labels[1]!r})."
+            f"To model one against the rest, write I({name} == {labels[1]!r}). To model them all, "
+            'use family="multinomial" or "ordinal".'
         )

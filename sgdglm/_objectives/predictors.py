@@ -44,6 +44,10 @@ class Predictor(NamedTuple):
     def constant(cls, name: str, place: int) -> "Predictor":
         return cls(name, _ONLY_ONES, _UNSCALED, slice(place, place + 1), None)
 
+    @property
+    def is_constant(self) -> bool:
+        return self.layout is _ONLY_ONES
+
 
 _ONLY_ONES = Layout.of([DesignColumn(0, "Intercept", -1, (), ())], ())
 _UNSCALED = Basis.identity(1, 1)

@@ -19,7 +19,7 @@ _WIDTHS, _EXTRA_TERMS = 7, 6
 # rule. So a row costs the same however small φ is.
 _STRIDE = 0.6
 _ROWS = 4096  # summed at a time
-_NODES = 96  # of Gauss and Legendre's rule, on each side of the integrand's peak
+_NODES = 40  # of Gauss and Legendre's rule, on each side of the integrand's peak
 
 
 def _bell_sum(
@@ -76,7 +76,7 @@ def _log_stable(y: np.ndarray, phi: np.ndarray, power: float) -> np.ndarray:
 
 
 class Tweedie(NamedTuple):
-    """A distribution for each row. The power is above 1, and is not 2."""
+    """A distribution for each row. The power is above 1."""
 
     mu: np.ndarray
     phi: np.ndarray
@@ -85,6 +85,11 @@ class Tweedie(NamedTuple):
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """At zero, the log of the probability."""
         mu, phi, p = self
+        if p == 2:
+            scaled = y / (mu * phi)
+            return np.log(scaled) / phi - scaled - np.log(y) - gammaln(1 / phi)
+        if p == 3:
+            return -(np.log(2 * np.pi * phi * y**3) + (y / mu - 1) ** 2 / (phi * y)) / 2
         found = (y * mu ** (1 - p) / (1 - p) - mu ** (2 - p) / (2 - p)) / phi
         rows = (y > 0) & (phi > 0)
         found[rows] += (_log_series if p < 2 else _log_stable)(y[rows], phi[rows], p)

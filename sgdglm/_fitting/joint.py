@@ -1,0 +1,159 @@
+"""One fit of a model with several linear predictors, start to finish."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sgdglm._algebra.covariance import Unknown
+from sgdglm._algebra.curvature import Inverse
+from sgdglm._design.block import Block
+from sgdglm._design.layout import Layout
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError
+from sgdglm._family import LARGEST_THETA, Family
+from sgdglm._fitting import joint_warnings
+from sgdglm._fitting.estimate import Estimate, Uncertainty
+from sgdglm._fitting.fit import with_reads
+from sgdglm._fitting.joint_setup import Setup, Solved
+from sgdglm._fitting.options import Options
+from sgdglm._fitting.start import user_start
+from sgdglm._fitting.tally import Tally, check_counts
+from sgdglm._objectives.joint import JointLoss
+from sgdglm._objectives.kinds import likelihood_of
+from sgdglm._objectives.objective import Detail
+from sgdglm._objectives.two_part import Hurdle, TwoPart, ZeroInflated
+from sgdglm._solvers.problem import Progress
+from sgdglm._sources.source import Source
+
+# A fit that only finds a start for another stops after these passes, or this near to its optimum.
+_START_PASSES, _START_TOL = 3, 3.0
+# The negative binomial starts from the first of these thetas that the next doesn't improve on.
+_THETAS = 4.0 ** np.arange(-1, 8)
+_NULL_TOL = 1e-4
+_REASON = (
+    "Plus or minus the learning rate, here the inverse of the observed information, so they are "
+    "the MLE's Wald intervals."
+)
+
+
+def fit_joint(
+    source: Source,
+    spec: Spec,
+    family: Family,
+    options: Options,
+    progress: Progress,
+    layouts: Sequence[Layout] | None = None,
+) -> tuple[Estimate, np.ndarray]:
+    """The estimate, and θ minus the optimum. `layouts` are the columns to fit, if not all."""
+    likelihood, tally = likelihood_of(family, spec), Tally.of(source)
+    if family.has_zero_part:
+        check_counts(tally, spec.model.response.text, family)
+    layouts = layouts or [part.layout for part in likelihood.specs(spec)]
+    setup = Setup.of(source, spec, likelihood, layouts, tally, progress)
+    problem, solution, run = optimum(setup, likelihood, options)
+    objective: Any = problem.objective
+    (positions, basis, *_), information = objective.arrangement, solution.information
+    assert information is not None
+
+    uncertainty = Uncertainty(Inverse(information), _REASON)
+    if not solution.converged and not information.factor():
+        uncertainty = Uncertainty(Unknown(problem.p), "It stopped where there is no maximum.")
+    runaway = None if solution.separation is None else solution.separation.witness
+    lost = positions[:0] if runaway is None else positions[objective.involved(runaway)]
+    names = [coefficient.name for coefficient in likelihood.coefficients(spec)]
+    shape, shape_se, pearson = None, None, np.nan
+    if isinstance(likelihood, TwoPart):
+        pearson = objective.source.reduce(partial(_block_pearson, objective.at(solution.theta)))
+        if objective.likelihood.has_shape:
+            shape = float(np.exp(solution.theta[0]))
+            shape_se = shape * float(np.sqrt(uncertainty.covariance.diagonal()[0]))
+        elif likelihood.has_shape:
+            shape, shape_se = LARGEST_THETA, np.inf
+    null_loss = null_optimum(setup, likelihood, options.seed)
+    estimate = Estimate(
+        family=replace(family, shape=shape),
+        positions=positions,
+        basis=basis,
+        standard=basis,
+        theta=solution.theta,
+        uncertainty=uncertainty,
+        separated=sorted(lost[lost < len(names)].tolist()),
+        witness=None,
+        grouped=False,
+        nobs=problem.nobs,
+        deviance=float(2 * solution.at.loss),
+        null_deviance=2 * null_loss,
+        pearson=float(pearson),
+        dispersion=1.0,
+        llf=-float(solution.at.loss),
+        run=with_reads(run, source),
+        warnings=[],
+        information=information,
+        runaway=runaway,
+        shape_se=shape_se,
+        designs=setup.designs,
+    )
+    warnings = joint_warnings.warnings(setup, objective, estimate, options)
+    return replace(estimate, warnings=warnings), solution.gap
+
+
+def _block_pearson(loss: JointLoss, block: Block) -> float:
+    eta = loss.rows(block)[1]
+    squares = (block.y - loss.likelihood.means(eta).value[0]) ** 2
+    return float(block.weights @ np.where(squares > 0, squares / loss.likelihood.variance(eta), 0))
+
+
+def optimum(setup: Setup, likelihood: Any, options: Options) -> Solved:
+    """Only a convex loss can start from constants. The others start from a simpler model's fit."""
+    if isinstance(likelihood, TwoPart) and likelihood.has_shape:
+        return _with_shape(setup, likelihood, options)
+    if options.start is not None:
+        return setup.solve(likelihood, options, _given(setup, likelihood, options))
+    if not isinstance(likelihood, ZeroInflated):
+        return setup.solve(likelihood, options)
+    # A hurdle's count is the same, and its zero part takes every zero for an extra one. As in
+    # pscl, that starts well clear of the flat region where the zero part has vanished.
+    hurdle = setup.solve(Hurdle(False), replace(options, passes=_START_PASSES, tol=_START_TOL))
+    start = hurdle.solution.theta.copy()
+    start[setup.designs[0].layout.size :] *= -1
+    return setup.solve(likelihood, options, start).after(hurdle)
+
+
+def _with_shape(setup: Setup, likelihood: TwoPart, options: Options) -> Solved:
+    """The negative binomial's optimum, or the Poisson's if no finite theta improves on it."""
+    poisson = optimum(setup, replace(likelihood, has_shape=False), options)
+    objective, theta = setup.objective(likelihood), poisson.solution.theta
+    best, least = None, poisson.solution.at.loss
+    for log_shape in np.log(_THETAS):
+        loss = objective.sums(np.append(log_shape, theta), Detail.LOSS).loss
+        if loss < least:
+            best, least = log_shape, loss
+        elif best is not None:
+            break
+    if best is None:
+        return poisson
+    return setup.solve(likelihood, options, np.append(best, theta)).after(poisson)
+
+
+def _given(setup: Setup, likelihood: Any, options: Options) -> np.ndarray:
+    names = [coefficient.name for coefficient in likelihood.coefficients(setup.spec)]
+    objective = setup.objective(likelihood)
+    positions, basis, *_ = objective.arrangement
+    theta = basis.from_user(user_start(options.start, names)[positions])
+    if not objective.sums(theta, Detail.LOSS).is_finite():
+        raise SgdglmError(
+            "The start gives some rows no probability, as thresholds out of order do. Give "
+            "another start=."
+        )
+    return theta
+
+
+def null_optimum(setup: Setup, likelihood: Any, seed: int = 0) -> float:
+    """The least loss of the model with only its intercepts, or its thresholds, and the offsets."""
+    null = setup.of_constants()
+    batch_size = None if setup.tally.has_offsets else null.source.count
+    options = Options(tol=_NULL_TOL, seed=seed, batch_size=batch_size)
+    return float(optimum(null, likelihood, options).solution.at.loss)

@@ -1,0 +1,172 @@
+"""The columns of a model with several linear predictors, made ready for the natural method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sgdglm._design import limits
+from sgdglm._design.basis import Basis
+from sgdglm._design.coded import CodedRows
+from sgdglm._design.layout import Layout
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError
+from sgdglm._fitting import aliasing
+from sgdglm._fitting.estimate import Run
+from sgdglm._fitting.methods.natural import solve
+from sgdglm._fitting.options import Options
+from sgdglm._fitting.scaling import Scaling
+from sgdglm._fitting.tally import Tally
+from sgdglm._objectives.joint import Joint
+from sgdglm._objectives.objective import Detail
+from sgdglm._objectives.predictors import Design, Predictor
+from sgdglm._objectives.two_part import Hurdle
+from sgdglm._solvers.problem import Problem, Progress, Solution
+from sgdglm._sources.source import Batch, RowsFunction, Source, Store
+
+
+class Solved(NamedTuple):
+    problem: Problem
+    solution: Solution
+    run: Run
+
+    def after(self, earlier: "Solved") -> "Solved":
+        """With the passes of the fit that gave this one its start counted as warm-ups."""
+        warm_ups = self.run.warm_ups + earlier.run.warm_ups + earlier.run.passes
+        return self._replace(run=replace(self.run, warm_ups=warm_ups))
+
+
+class Columns(NamedTuple):
+    """One list of terms, screened for aliasing. `sizes` are `Problem.reach` and `.extent`."""
+
+    design: Design
+    sizes: np.ndarray
+    depends: dict[int, list[int]]
+    well_conditioned: bool
+    observations: int
+
+    @classmethod
+    def of(cls, source: Source, layout: Layout) -> "Columns":
+        source = source.laid_out(layout)
+        scaling = Scaling.of(source)
+        found = aliasing.screen(source, scaling)
+        layout, basis = found.source.layout, found.source.basis
+        sizes = np.array(scaling.sizes(layout, basis))
+        sizes[0, : basis.rotated] = 1
+        design = Design(layout, basis, found.witness if found.witness.any() else None)
+        return cls(design, sizes, found.depends, found.well_conditioned, scaling.observations)
+
+    def intercept_alone(self) -> "Columns":
+        layout = self.design.layout.select([0] * self.design.layout.intercept)
+        design = Design(layout, Basis.identity(layout.size, layout.size))
+        return Columns(design, np.ones((2, layout.size)), {}, False, self.observations)
+
+
+def _on_positive_rows(task: RowsFunction, coded: CodedRows, rows: np.ndarray) -> Any:
+    assert coded.y is not None
+    rows = rows[coded.y[rows] > 0]
+    return task(coded, rows) if len(rows) else None
+
+
+class _Positive(NamedTuple):
+    """The rows of a store whose response is above zero, for sums only."""
+
+    store: Store
+
+    def fold(self, task: RowsFunction, combine: Callable, batch: Batch | None) -> Any:
+        return self.store.fold(partial(_on_positive_rows, task), combine, batch)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What is the same for every likelihood and start that a fit tries."""
+
+    source: Source
+    spec: Spec
+    columns: tuple[Columns, ...]
+    tally: Tally
+    progress: Progress
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        spec: Spec,
+        likelihood: Any,
+        layouts: Sequence[Layout],
+        tally: Tally,
+        progress: Progress,
+    ) -> "Setup":
+        if (size := len(likelihood.coefficients(spec))) > limits.MATRIX_COEFFICIENTS:
+            raise SgdglmError(
+                f"The model has {size:,} coefficients over all its outcomes or parts, past the "
+                f"limit of {limits.MATRIX_COEFFICIENTS:,}. Merge some levels or outcomes."
+            )
+        columns = [Columns.of(source, layouts[-1])] * len(layouts)
+        if isinstance(likelihood, Hurdle):  # whose zeros say nothing of the count
+            store: Any = _Positive(source.store)
+            positive = replace(source, store=store, count=int(tally.rows[1:].sum()))
+            columns[0] = Columns.of(positive, layouts[0])
+        elif layouts[0] is not layouts[-1]:
+            columns[0] = Columns.of(source, layouts[0])
+        return cls(source, spec, tuple(columns), tally, progress)
+
+    @cached_property
+    def designs(self) -> tuple[Design, ...]:
+        return tuple(columns.design for columns in self.columns)
+
+    def of_constants(self) -> "Setup":
+        """The same for the null model."""
+        source = self.source if self.tally.has_offsets else self.tally.in_place_of(self.source)
+        return replace(
+            self, source=source, columns=tuple(c.intercept_alone() for c in self.columns)
+        )
+
+    def objective(self, likelihood: Any) -> Joint:
+        arrangement = likelihood.arranged(self.spec, self.designs)
+        _, layout, basis, _, _ = arrangement.predictors[-1]
+        return Joint(replace(self.source, layout=layout, basis=basis), likelihood, arrangement)
+
+    def _sizes(self, predictor: Predictor) -> np.ndarray:
+        if predictor.is_constant:
+            return np.ones((2, 1))
+        sizes = self.columns[predictor.offset == "zero_offset"].sizes
+        return sizes[:, sizes.shape[1] - predictor.layout.size :]  # thresholds take the intercept
+
+    def _constant_start(self, objective: Joint) -> np.ndarray:
+        _, basis, predictors, _ = objective.arrangement
+        values, totals, _, offset, _ = self.tally
+        constants = objective.likelihood.constants(values, totals, offset / totals.sum())
+        beta = np.zeros(objective.size)
+        for predictor, constant in zip(predictors, constants, strict=True):
+            beta[predictor.places][: predictor.layout.intercept] = constant
+        return basis.from_user(beta)
+
+    def problem(self, likelihood: Any, start: np.ndarray | None = None) -> Problem:
+        """From the given θ, or from predictors that are constant."""
+        objective = self.objective(likelihood)
+        theta = self._constant_start(objective) if start is None else start
+        at = objective.sums(theta, Detail.LOSS)
+        reach, extent = np.hstack([self._sizes(p) for p in objective.arrangement.predictors])
+        values, totals = self.tally[:2]
+        return Problem(
+            objective=objective,
+            start=theta,
+            at_start=at,
+            baseline=at.loss,
+            level=float(totals @ (1 + values * np.log1p(values))),
+            reach=reach,
+            extent=extent,
+            nobs=self.columns[-1].observations,
+            progress=self.progress,
+            well_conditioned=all(columns.well_conditioned for columns in self.columns),
+            warm=start is not None,
+        )
+
+    def solve(self, likelihood: Any, options: Options, start: np.ndarray | None = None) -> Solved:
+        problem = self.problem(likelihood, start)
+        if not problem.at_start.is_finite():
+            raise SgdglmError("No start gives every row a probability. Check the offset.")
+        return Solved(problem, *solve(problem, options))

@@ -1,0 +1,230 @@
+"""The objective of a model with several linear predictors: minus its log-likelihood.
+
+`Joint` is the same for all such models. A `JointLikelihood` says what is particular to one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.null_space import NullSpace, mixture
+from sgdglm._design.basis import picking
+from sgdglm._design.block import Block
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError
+from sgdglm._objectives import assembly
+from sgdglm._objectives.likelihood import Arrangement, Sloped
+from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
+from sgdglm._objectives.predictors import Linear, Predictor
+from sgdglm._sources.source import Batch, Source, add_fields
+
+# A row of unit weight has about this much information on a log odds.
+_ROW_INFORMATION = 0.2
+# What separated rows still lose adds up to about the fall that Newton's step promises. This many
+# times it takes them all in, as does any loss under the second number.
+_PERFECT, _NO_LOSS = 20, 1e-9
+# A direction is followed until it has moved some η this far, to see that the loss doesn't rise.
+_FAR = 200.0
+# A coefficient's part in a direction, relative to the largest, below which it is rounding.
+_PART = 1e-6
+# Ridges for a Hessian that is flat where a part has vanished. The last is a standard error of 10.
+_RIDGES = 10.0 ** np.arange(-12, -1, 2)
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    """log(1 + eˣ)."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def logistic(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """1 / (1 + e⁻ˣ), and one minus it, each without cancellation."""
+    odds = np.exp(np.minimum(x, 700))
+    rest = 1 / (1 + odds)
+    return odds * rest, rest
+
+
+class RowTerms(NamedTuple):
+    """Each row's loss and its slopes in η, before weighting, and the rows' weighted curvature."""
+
+    losses: np.ndarray
+    slopes: np.ndarray
+    curvature: Bordered | None
+
+
+class JointLikelihood(ABC):
+    """A `Likelihood` that `Joint` can fit, with the parts that most such models have in common."""
+
+    convex = True  # and then `terms` gives the Hessian as its information
+    every_theta_is_valid = True
+
+    @abstractmethod
+    def constants(self, values: np.ndarray, totals: np.ndarray, offset: float) -> np.ndarray:
+        """A start for each predictor, from the response's values, their weights and the offset."""
+
+    @abstractmethod
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Minus the log of each row's probability."""
+
+    @abstractmethod
+    def terms(self, linear: Linear, eta: np.ndarray, detail: Detail) -> RowTerms: ...
+
+    @abstractmethod
+    def undecided(self, linear: Linear, eta: np.ndarray, tiny: float) -> Bordered:
+        """A matrix whose null space moves only the rows that have under `tiny` to gain."""
+
+    def specs(self, spec: Spec) -> tuple[Spec, ...]:
+        return (spec,)
+
+    def zero(self, eta: np.ndarray) -> Sloped:
+        raise SgdglmError("Only a model of counts has a probability of zero.")
+
+    def variance(self, eta: np.ndarray) -> np.ndarray:
+        raise SgdglmError("A response of categories has no mean and no variance.")
+
+    def log_densities(self, eta: np.ndarray, block: Block) -> np.ndarray:
+        return -block.weights * self.losses(eta, block.y)
+
+    def deviances(self, eta: np.ndarray, block: Block) -> np.ndarray:
+        return -2 * self.log_densities(eta, block)
+
+
+@dataclass(frozen=True, eq=False)
+class JointLoss:
+    """A likelihood at given coefficients, for blocks of its last predictor's columns."""
+
+    likelihood: Any
+    predictors: tuple[Predictor, ...]
+    theta: np.ndarray
+
+    def rows(self, block: Block) -> tuple[Linear, np.ndarray]:
+        linear = Linear.beside(self.predictors, block)
+        return linear, linear.eta(self.theta)
+
+    def sums(self, detail: Detail, block: Block) -> Sums:
+        (linear, eta), weights = self.rows(block), block.weights
+        weight = _ROW_INFORMATION * weights.sum()
+        if detail == Detail.LOSS:
+            return Sums(weights @ self.likelihood.losses(eta, block.y), 0.0, weight, None, None)
+        losses, slopes, curvature = self.likelihood.terms(linear, eta, detail)
+        gradient = linear.transposed(slopes * weights, len(self.theta))
+        return Sums(weights @ losses, 0.0, weight, gradient, curvature)
+
+    def _slopes(self, block: Block) -> tuple[Linear, np.ndarray]:
+        linear, eta = self.rows(block)
+        return linear, self.likelihood.terms(linear, eta, Detail.GRADIENT).slopes * block.weights
+
+    def outer(self, block: Block) -> Bordered:
+        return assembly.outer(*self._slopes(block), 1 / block.frequencies)
+
+    def scores(self, block: Block) -> Scores:
+        linear, slopes = self._slopes(block)
+        return Scores(*linear.entries(slopes))
+
+    def undecided(self, tiny: float, block: Block) -> Bordered:
+        return self.likelihood.undecided(*self.rows(block), tiny)
+
+
+def _block_move(predictors: tuple[Predictor, ...], v: np.ndarray, block: Block) -> float:
+    return float(np.abs(Linear.beside(predictors, block).times(v)).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A likelihood on some rows. The source's columns are those of the last predictor."""
+
+    source: Source
+    likelihood: Any  # a JointLikelihood
+    arrangement: Arrangement
+
+    @property
+    def size(self) -> int:
+        return len(self.arrangement.positions)
+
+    @cached_property
+    def traits(self) -> Traits:
+        convex = self.likelihood.convex
+        return Traits(
+            linear=False,
+            canonical=convex,
+            smooth=self.likelihood.every_theta_is_valid,
+            estimates_dispersion=False,
+            errors_from=Detail.INFORMATION if convex else Detail.HESSIAN,
+            dense=sum(predictor.layout.dense for predictor in self.arrangement.predictors),
+        )
+
+    def at(self, theta: np.ndarray) -> JointLoss:
+        return JointLoss(self.likelihood, self.arrangement.predictors, theta)
+
+    def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
+        function = partial(self.at(theta).sums, detail)
+        total: Any = self.source.reduce(function, batch, combine=add_fields)
+        if total is None:  # a small batch of many small parts
+            empty = assembly.zeros(self.arrangement.predictors)
+            return Sums(0.0, 0.0, 0.0, 0 * theta, empty if detail > Detail.GRADIENT else None)
+        if batch is None and detail == Detail.HESSIAN and not self.likelihood.convex:
+            return total._replace(information=_if_flat_made_positive(total.information))
+        return total
+
+    def largest_move(self, v: np.ndarray) -> float:
+        """The most that any row's η moves when θ moves by v."""
+        move = partial(_block_move, self.arrangement.predictors, v)
+        return float(self.source.reduce(move, combine=max))
+
+    def involved(self, witness: np.ndarray) -> np.ndarray:
+        """Which of the user's coefficients, in the working order, have a part in a witness."""
+        basis = self.arrangement.basis
+        parts = np.abs(basis.to_user(witness)) * basis.scale
+        return parts > _PART * parts.max()
+
+    def after(self, step: Step) -> tuple[Sums, float]:
+        """Where some η still has far to go, the drift is measured by forming the curvature."""
+        at = self.sums(step.theta - step.move, Detail.GRADIENT)
+        if (move := 2 * self.largest_move(step.gap)) <= SMALL_DRIFT:
+            return at, move
+        ends = [self.sums(step.theta - k * step.gap, self.traits.errors_from) for k in (0, 1)]
+        places = np.arange(self.size)
+        if step.separation is not None:
+            places = places[~self.involved(step.separation.witness)]
+        picks = picking(self.arrangement.basis, places)
+        pulled = step.inverse @ picks
+        change = (pulled * ((ends[1].information - ends[0].information) @ pulled)).sum(axis=0)
+        return at, float(np.abs(change / (pulled * picks).sum(axis=0)).max(initial=0))
+
+    def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
+        """A direction that the doubtful rows leave free, along which the loss never rises."""
+        at = self.sums(theta, Detail.GRADIENT)
+        tiny = max(_PERFECT * abs(at.gradient @ gap), _NO_LOSS)
+        free = NullSpace.of(self.source.reduce(partial(self.at(theta).undecided, tiny)))
+        if free.dimension == 0:
+            return None
+        for direction in (free.nearest(theta), free.nearest(-gap)):
+            if (move := self.largest_move(direction)) > 0:
+                far = self.sums(theta + _FAR / move * direction, Detail.LOSS)
+                if far.loss <= at.loss + tiny:
+                    return Separation(direction, free.nearest(mixture(len(gap))))
+        return None
+
+    def with_barrier(self, strength: float) -> None:
+        """The loss is infinite wherever θ stops being valid, so no optimum is on an edge."""
+
+    def gradient_outer(self, theta: np.ndarray) -> Bordered:
+        return self.source.reduce(self.at(theta).outer)
+
+    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
+        return self.at(theta).scores
+
+
+def _if_flat_made_positive(hessian: Bordered) -> Bordered:
+    """Along a part that has vanished the curvature is all but zero, and may have either sign."""
+    if hessian.factor():
+        return hessian
+    for ridge in _RIDGES:
+        if hessian.factor(ridge):
+            p, q = hessian.panel.shape
+            return hessian + Bordered(np.eye(p, q), np.ones(p - q)).times(2 * ridge)
+    return hessian
