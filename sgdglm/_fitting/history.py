@@ -35,9 +35,7 @@ class Drift(NamedTuple):
     """Running sums of how far θ has moved since each part's quadratic was formed."""
 
     lag: np.ndarray  # Σ H_b(θ − θ_b), over the parts b
-    spread: float  # Σ (θ − θ_b)ᵀH_b(θ − θ_b)
-    shortfall: np.ndarray  # for each column, the gradient that its own rows' quadratics miss
-    whole: float  # the same for all the rows together, squared by the metric of the information
+    missed: np.ndarray  # an estimate of the parts' true gradient at θ, less their quadratics'
 
 
 class Change(NamedTuple):

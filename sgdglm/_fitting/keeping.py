@@ -88,4 +88,6 @@ def mixes(
     found = inverse @ gram[kept][:, lost[present]].toarray()
     found[np.abs(found) * lengths[kept, None] < _ROUNDING * lengths[lost[present]]] = 0
     rows, columns = np.nonzero(found)
-    return sparse.csr_array((found[rows, columns], (rows, present[columns])), (len(kept), len(lost)))
+    return sparse.csr_array(
+        (found[rows, columns], (rows, present[columns])), (len(kept), len(lost))
+    )

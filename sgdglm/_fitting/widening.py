@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import rq
 
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.basis import Basis
@@ -16,15 +15,16 @@ def places(layout: Layout, wider: Layout) -> np.ndarray:
 
 
 def widened(basis: Basis, at: np.ndarray, others: Basis) -> Basis:
-    """`basis` for the columns at those places, and `others` for the rest."""
+    """`basis` for the columns at those places, and `others` for the rest.
+
+    If the places are out of order, a rotation is no longer triangular.
+    """
     center, scale = others.center.copy(), others.scale.copy()
     center[at], scale[at] = basis.center, basis.scale
     if basis.rotation is None:
         return Basis(center, scale, others.dense)
     rotation, rotated = np.eye(len(scale) if basis.expands else others.dense), at[: basis.rotated]
     rotation[np.ix_(rotated, rotated)] = basis.rotation
-    if np.tril(rotation, -1).any():  # the columns have changed their order
-        rotation = rq(rotation, mode="r")
     return Basis(center, scale, others.dense, rotation)
 
 

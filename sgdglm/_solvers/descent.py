@@ -61,6 +61,10 @@ class Descent:
         how = (tuple(self.schedule), matrix, self.rule, self.batch_size)
         steps.general_steps(family, tuple(rows), *common, *how, *self._state())
 
+    @property
+    def steps(self) -> int:
+        return int(self.clock[0])
+
     def _state(self) -> tuple[np.ndarray, ...]:
         return self.clock, self.theta, self.pending, self.memory
 

@@ -15,14 +15,16 @@ def is_close(problem: Problem, distance: float, gap: np.ndarray, tol: float) -> 
     return distance < (tol if largest_move(problem, gap) < 0.003 else tol / 5)
 
 
-def newton_gap(problem: GlmProblem, theta: np.ndarray, at: Sums, smallest: float) -> np.ndarray:
-    """(NF)⁻¹g by conjugate gradients, without forming F. `smallest` is about λmin."""
+def newton_gap(
+    problem: GlmProblem, theta: np.ndarray, at: Sums, smallest: float, ridge: float = 0.0
+) -> np.ndarray:
+    """(F + ridge)⁻¹g/N by conjugate gradients, without forming F. `smallest` is about λmin."""
     residual = at.gradient / problem.n
     gap, direction, square = np.zeros(problem.p), residual, residual @ residual
     for _ in range(_MOST_PRODUCTS):
         if not np.sqrt(square) > _GAP_TOLERANCE * smallest * np.linalg.norm(gap):
             break
-        product = problem.fisher_product(theta, direction)
+        product = problem.fisher_product(theta, direction) + ridge * direction
         if not (curvature := direction @ product) > 0:
             break
         gap = gap + square / curvature * direction

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sgdglm._fitting import intervals
-from sgdglm._fitting.methods.task import Outcome, Task, regular
+from sgdglm._fitting.methods.task import Outcome, Task, check_divergence, regular
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.spectrum import Spectrum, curvatures, spectrum
 from sgdglm._solvers.descent import Schedule, VarianceReduced
@@ -45,7 +45,7 @@ def fit(task: Task) -> Outcome:
         if automatic and not there.loss <= at.loss + problem.rounding(at.loss):
             descent.schedule = descent.schedule._replace(rate=descent.schedule.rate / 2)
         else:
-            task.check_divergence(there)
+            check_divergence(problem, options.method, there)
             theta, at = moved, there
         trace.append(2 * at.loss)
         # The gradient alone gives a lower bound on the distance, which is cheaper than the gap.

@@ -36,6 +36,17 @@ def regular(found: Spectrum) -> Spectrum:
     return found
 
 
+def check_divergence(problem: GlmProblem, method: str, at: Sums, stable: bool = False) -> None:
+    """A `stable` method's steps are bounded, so it can only leave the link's domain."""
+    ceiling = _DIVERGED * max(problem.at_start.loss, problem.baseline) + problem.rounding(0)
+    finite = np.isfinite(at.loss + at.weight)
+    if finite and (stable or at.loss <= ceiling):
+        return
+    where = f"to a deviance of {2 * at.loss:.3g}" if finite else "to means that are not valid"
+    remedy = "" if stable else 'a smaller learning_rate, method="implicit" or '
+    raise SgdglmError(f'method="{method}" diverged {where}. Use {remedy}method="natural".')
+
+
 class Outcome(NamedTuple):
     """What a method gives back, in the coordinates of `basis`."""
 
@@ -89,21 +100,8 @@ class Task:
             theta = descent.one_pass(self.rng, self.options.replace)
             at = self.problem.sums(theta, Detail.GRADIENT)
             trace.append(2 * at.loss)
-        self.check_divergence(at, stable=descent.implicit)
+        check_divergence(self.problem, self.options.method, at, descent.implicit)
         return theta, at, trace
-
-    def check_divergence(self, at: Sums, stable: bool = False) -> None:
-        """A `stable` method's steps are bounded, so it can only leave the link's domain."""
-        problem = self.problem
-        ceiling = _DIVERGED * max(problem.at_start.loss, problem.baseline) + problem.rounding(0)
-        finite = np.isfinite(at.loss + at.weight)
-        if finite and (stable or at.loss <= ceiling):
-            return
-        where = f"to a deviance of {2 * at.loss:.3g}" if finite else "to means that are not valid"
-        remedy = "" if stable else 'a smaller learning_rate, method="implicit" or '
-        raise SgdglmError(
-            f'method="{self.options.method}" diverged {where}. Use {remedy}method="natural".'
-        )
 
     def judged(
         self, theta: np.ndarray, at: Sums, trace: list[float], smallest: float, inflation: float

@@ -1,0 +1,41 @@
+"""What the summary says of a fit that rows were added to."""
+
+from sgdglm._errors import counted
+from sgdglm._fitting.estimate import Estimate
+
+# Below this p-value, the summary remarks that the newest rows differ.
+_DIFFERENT = 0.01
+
+
+def lines(estimate: Estimate) -> list[tuple[str, str]]:
+    """Labels and their text."""
+    history = estimate.history
+    assert history is not None
+    found = [("Parts", f"{history.parts:,}; the newest has {counted(history.newest, 'row')}")]
+    if history.change is None:
+        return found
+    statistic, df, pvalue = history.change
+    name = "F" if estimate.family.estimates_dispersion else "chi-squared"
+    p = "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.3f}"
+    return [*found, ("Newest rows differ", f"{name} = {statistic:.4g} on {df:,} df, {p}")]
+
+
+def notes(estimate: Estimate) -> list[str]:
+    history, found = estimate.history, []
+    assert history is not None
+    if not estimate.run.certifies:
+        found.append(
+            "The descent went on through the new rows. Its distance to the MLE of all the rows, "
+            "and the earlier rows' deviance, are estimated from the newest rows' information."
+        )
+    elif not estimate.family.is_linear:
+        found.append(
+            "The earlier rows stand in the loss as their quadratic. So the deviance is "
+            "approximate, and the distance to the MLE of all the rows is an estimate."
+        )
+    if history.change is not None and history.change.pvalue < _DIFFERENT:
+        found.append(
+            "The newest rows call for other coefficients than the earlier ones. The estimates "
+            "describe all the rows together, and may predict the next ones poorly."
+        )
+    return found

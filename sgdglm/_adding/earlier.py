@@ -1,0 +1,117 @@
+"""A fit's rows as terms of a loss, in the coordinates that they share with the new rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._family import Family, Terms
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.history import Drift, History, MeanRows
+from sgdglm._fitting.widening import as_bordered, as_sparse
+from sgdglm._objectives.earlier import Quadratic, Term
+from sgdglm._objectives.objective import Detail, Sums
+
+
+@dataclass(frozen=True, eq=False)
+class MeanLoss:
+    """The loss of the mean rows that stand for a separation's perfect rows."""
+
+    family: Family
+    rows: MeanRows
+
+    def terms(self, theta: np.ndarray) -> Terms:
+        rows = self.rows
+        eta = rows.design @ theta + rows.offset
+        halves = (
+            self.family.terms(eta + s * rows.spread, rows.y, rows.weights / 2) for s in (1, -1)
+        )
+        return Terms(*(np.add(*pair) for pair in zip(*halves, strict=True)))
+
+    def crossed(self, weight: np.ndarray) -> Bordered:
+        """ZᵀWZ. A mean row may hold shares of several levels of the factor whose block is diagonal.
+
+        It then counts as that many rows, which keeps the block diagonal and the whole positive.
+        """
+        design, border = self.rows.design, self.rows.others.panel.shape[1]
+        weighted, levels = sparse.diags_array(weight) @ design, abs(design[:, border:])
+        diagonal = (weight * levels.sum(axis=1)) @ levels
+        return Bordered((weighted.T @ design[:, :border]).toarray(), diagonal)
+
+    def sums(self, theta: np.ndarray, detail: Detail) -> Sums:
+        terms = self.terms(theta)
+        information = self.crossed(terms.weight) if detail > Detail.GRADIENT else None
+        gradient = terms.slope @ self.rows.design
+        return Sums(terms.loss.sum(), terms.pearson.sum(), 0.0, gradient, information)
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """All the rows of a fit. `theta` is its estimate."""
+
+    family: Family
+    theta: np.ndarray
+    quadratic: Quadratic
+    perfect: MeanRows | None
+    meat: Bordered | None
+    drift: Drift
+    deviance_ratio: float = 1.0  # what a change of shape has multiplied their deviance by
+
+    @classmethod
+    def of(cls, estimate: Estimate, history: History, meat: Bordered | None) -> "Earlier":
+        assert estimate.information is not None
+        theta, gap, perfect = estimate.theta, history.gap, history.perfect
+        information = estimate.information if perfect is None else perfect.others
+        fall = float(gap @ (information @ gap))
+        deviance, pearson = estimate.deviance - fall, estimate.pearson - fall
+        if perfect is not None:
+            own = MeanLoss(estimate.family, perfect).sums(theta, Detail.LOSS)
+            deviance, pearson = deviance - 2 * own.loss, pearson - own.pearson
+        quadratic = Quadratic(theta - gap, information, max(deviance, 0) / 2, max(pearson, 0))
+        drift = history.drift or Drift(np.zeros(len(theta)), np.zeros(len(theta)))
+        return cls(estimate.family, theta, quadratic, perfect, meat, drift)
+
+    @cached_property
+    def mean_loss(self) -> MeanLoss | None:
+        return None if self.perfect is None else MeanLoss(self.family, self.perfect)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return (self.quadratic,) if self.mean_loss is None else (self.quadratic, self.mean_loss)
+
+    def reshaped(self, family: Family, theta: np.ndarray, before: Sums, after: Sums) -> "Earlier":
+        """Under a family of another shape, given some rows' sums under the old and the new."""
+        ratios = (b / a if a > 0 else 1.0 for a, b in zip(before[:3], after[:3], strict=True))
+        loss, pearson, weight = map(float, ratios)
+        centre, old = self.quadratic.centre, self.quadratic
+        scaled = Quadratic(
+            centre, old.information.times(weight), old.loss * loss, old.pearson * pearson
+        )
+        return replace(self, family=family, theta=theta, quadratic=scaled, deviance_ratio=loss)
+
+    def gram(self) -> sparse.csr_array:
+        """XᵀWX under weights that leave out no row."""
+        total = self.quadratic.information
+        if self.mean_loss is not None:
+            total = total + self.mean_loss.crossed(self.mean_loss.rows.weights)
+        return as_sparse(total)
+
+    def carried(self, back: sparse.csr_array, forth: sparse.csr_array, diagonal: int) -> "Earlier":
+        """In other coordinates; see `columns.Carried`."""
+
+        def moved(curvature: Bordered) -> Bordered:
+            return as_bordered(sparse.csr_array(back.T @ as_sparse(curvature) @ back), diagonal)
+
+        information, perfect = moved(self.quadratic.information), self.perfect
+        if perfect is not None:
+            perfect = perfect._replace(design=perfect.design @ back, others=information)
+        return Earlier(
+            self.family,
+            forth @ self.theta,
+            replace(self.quadratic, centre=forth @ self.quadratic.centre, information=information),
+            perfect,
+            None if self.meat is None else moved(self.meat),
+            self.drift._replace(lag=self.drift.lag @ back, missed=self.drift.missed @ back),
+        )
