@@ -1,35 +1,28 @@
-"""A model's variables on one run of rows, and a survey of them that merges across runs."""
+"""A model's variables on one run of rows, and which of those rows it uses."""
 
-import zlib
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sgdglm._design.across import looks_across_rows
 from sgdglm._design.evaluate import Scope
-from sgdglm._design.factors import is_ordered
-from sgdglm._design.ids import IdPile, Ids, encode_ids, paired
-from sgdglm._design.levels import Levels, encode
 from sgdglm._design.model import (
-    CLUSTER,
     FREQUENCIES,
     OFFSET,
     RESPONSE,
     WEIGHTS,
-    ZERO_OFFSET,
     Model,
     columns_of,
 )
 from sgdglm._design.rows import has_weight, in_subset, incomplete_rows, refuse_infinite
+from sgdglm._design.survey import Survey, survey_of
 from sgdglm._design.syntax import Node
-from sgdglm._design.values import kind_of, missing, numbers, series
+from sgdglm._design.values import missing
+from sgdglm._design.variables import Variables, evaluate, offsets_by_role
 from sgdglm._errors import SgdglmError, counted
-from sgdglm._kernels.gather import READABLE, address_table, scan
+from sgdglm._kernels.gather import address_table, scan
 from sgdglm._kernels.threads import in_parallel, shares
 
 # Below this many values, handing columns to another thread costs more than it saves.
@@ -51,6 +44,12 @@ class Chunk:
     def count(self) -> int:
         return self.size if self.rows is None else len(self.rows)
 
+    def kept(self) -> np.ndarray:
+        """The rows to use, as a mask."""
+        mask = np.zeros(self.size, dtype=bool)
+        mask[slice(None) if self.rows is None else self.rows] = True
+        return mask
+
     def take(self, rows: np.ndarray | slice) -> "Chunk":
         """A chunk of only those rows, in that order."""
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
@@ -59,91 +58,13 @@ class Chunk:
         return Chunk(size, numbers, codes, self.levels, None)
 
 
-@dataclass(frozen=True)
-class Survey:
-    """What the rows turned out to hold. `missing` is by column, and a row may be in several."""
-
-    total: int = 0
-    used: int = 0
-    outside_subset: int = 0
-    incomplete: int = 0
-    zero_weight: int = 0
-    missing: Counter[str] = field(default_factory=Counter)
-    labels: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # of matrices' columns
-    levels: dict[str, Levels] = field(default_factory=dict)
-    ids: dict[str, IdPile] = field(default_factory=dict)  # of each grouping
-    observations: int = 0  # the rows used, each counted as often as its frequency says
-    logical_response: bool = False
-    ordered_response: bool = False  # it is numbers, or an ordered factor
-    across_rows: frozenset[str] = frozenset()  # variables whose value depends on the other rows
-    checksum: int = 0  # of every variable
-    rows_checksum: int = 0  # of the response and the weights, and of which rows are used
-
-    def __add__(self, other: "Survey") -> "Survey":
-        """The survey of these rows followed by the other's."""
-        main = self if self.used else other
-        levels, ids = main.levels, main.ids
-        if self.used and other.used:
-            for name in self.labels | other.labels:
-                if self.labels.get(name, ()) != other.labels.get(name, ()):
-                    raise SgdglmError(f"{name!r} has another type in one part of the data.")
-            levels = {name: self.levels[name] + other.levels[name] for name in self.levels}
-            ids = {key: self.ids[key] + other.ids[key] for key in self.ids}
-        counts = (
-            "total",
-            "used",
-            "observations",
-            "outside_subset",
-            "incomplete",
-            "zero_weight",
-            "missing",
-        )
-        return replace(
-            main,
-            **{name: getattr(self, name) + getattr(other, name) for name in counts},
-            levels=levels,
-            ids=ids,
-            across_rows=self.across_rows | other.across_rows,
-            checksum=_checksum([self.checksum, other.checksum]),
-            rows_checksum=_checksum([self.rows_checksum, other.rows_checksum]),
-        )
-
-
-def _checksum(values: Any) -> int:
-    return zlib.crc32(np.ascontiguousarray(values, dtype=np.int64).data)
-
-
-def _rough_checksum(columns: tuple[np.ndarray, ...], kept: np.ndarray) -> int:
-    """Of nine digits of a sum, as log() and its like differ in the last bit between machines."""
-    sums = []
-    for column in columns:
-        terms = np.linspace(1, 2, len(column))  # so that the order counts
-        with np.errstate(all="ignore"):
-            terms *= column
-            terms[~kept] = 0
-            sums.append(f"{terms.sum() + 2 * np.abs(terms, out=terms).sum():.8e}")
-    return zlib.crc32(" ".join(sums).encode())
-
-
-class _Variables(NamedTuple):
-    """A model's variables, by name. Each is in `arrays` or in `codes`."""
-
-    nodes: dict[str, Node]
-    values: dict[str, Any]
-    arrays: dict[str, tuple[np.ndarray, ...]]
-    labels: dict[str, tuple[str, ...] | None]
-    codes: dict[str, np.ndarray]
-    levels: dict[str, Levels]
-    ids: dict[str, Ids]
-
-
 def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Chunk, Survey]:
     """Evaluate the model on a frame, and find the rows to use.
 
     For a prediction, give the fit's `factors`: only the right side of the formula is then read.
     """
     size, predicting = len(scope.data), factors is not None
-    found = _evaluate(scope, factors)
+    found = evaluate(scope, factors)
     irregular, checksums = _scan(found.arrays, size)
 
     wanted = np.ones(size, dtype=bool) if predicting else in_subset(scope)
@@ -170,7 +91,7 @@ def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Ch
     if predicting:
         return chunk, Survey(size, chunk.count, labels=found.labels)
     return chunk, replace(
-        _survey(scope, found, chunk, kept, checksums),
+        survey_of(scope, found, kept, checksums),
         outside_subset=size - int(np.count_nonzero(wanted)),
         incomplete=int(np.count_nonzero(incomplete)),
         zero_weight=int(np.count_nonzero(complete)) - chunk.count,
@@ -187,7 +108,7 @@ def _may_leave_out(node: Node) -> bool:
     )
 
 
-def _weightless(found: _Variables) -> np.ndarray | None:
+def _weightless(found: Variables) -> np.ndarray | None:
     """The rows whose weight or frequency is zero, if the model has either."""
     zeros = [found.arrays[name][0] == 0 for name in (WEIGHTS, FREQUENCIES) if name in found.arrays]
     return reduce(np.logical_or, zeros) if zeros else None
@@ -199,7 +120,7 @@ def _excusing(weightless: np.ndarray, gap: np.ndarray, node: Node, scope: Scope)
     return gap & reduce(np.logical_or, absent, ~weightless)
 
 
-def _judged(name: str, found: _Variables, predicting: bool) -> tuple[np.ndarray, ...]:
+def _judged(name: str, found: Variables, predicting: bool) -> tuple[np.ndarray, ...]:
     """The columns that must be finite. A prediction's offset may be log(0): no exposure."""
     if predicting and name.startswith(OFFSET):
         return (np.maximum(found.arrays[name][0], 0),)
@@ -212,77 +133,6 @@ def _refuse_fractions(node: Node, frequencies: np.ndarray) -> None:
             f"freq_weights count rows, so they must be whole numbers, but {node.text!r} is not in "
             f"{counted(len(broken), 'row')}, such as {broken[0]:g}. For others, use weights=."
         )
-
-
-def _offsets(model: Model) -> dict[str, tuple[Node, ...]]:
-    return {OFFSET: model.offsets, ZERO_OFFSET: model.zero_offsets}
-
-
-def _evaluate(scope: Scope, factors: Collection[str] | None) -> _Variables:
-    model, nodes = scope.model, dict(scope.model.variables)
-    for role, offsets in _offsets(model).items():
-        nodes |= {f"{role}{k}": node for k, node in enumerate(offsets)}
-    must_be_coded = set(factors or ())
-    if factors is None:
-        roles = {RESPONSE: model.response, WEIGHTS: model.weights, FREQUENCIES: model.frequencies}
-        nodes |= {name: node for name, node in roles.items() if node is not None}
-        must_be_coded |= {RESPONSE} if model.labelled_response else set()
-    may_be_coded = {RESPONSE, *model.variables} if factors is None else set()
-    found = _Variables(nodes, {}, {}, {}, {}, {}, {})
-    for name, node in nodes.items():
-        value = found.values[name] = scope.variable(node)
-        is_vector = name in must_be_coded or (name not in model.variables and name != RESPONSE)
-        if is_vector and getattr(value, "ndim", 1) == 2 and value.shape[1] != 1:
-            raise SgdglmError(f"{node.text!r} must be one column, but has {value.shape[1]}.")
-        if name not in must_be_coded and not _is_factor(node, value):
-            found.arrays[name], found.labels[name] = _columns(value)
-        elif name in must_be_coded or name in may_be_coded:
-            found.codes[name], found.levels[name] = encode(value)
-        else:
-            example = series(value).dropna().iloc[:1].tolist()
-            raise SgdglmError(f"{node.text!r} must hold numbers, but has values like {example}.")
-    _add_groupings(scope, found, predicting=factors is not None)
-    return found
-
-
-def _add_groupings(scope: Scope, found: _Variables, predicting: bool) -> None:
-    encoded: dict[Node, tuple[np.ndarray, Ids]] = {}  # a column may be absorbed and a cluster
-    for key, (name, parts) in scope.model.groupings(predicting).items():
-        for part in parts:
-            if part not in encoded:
-                value = scope.variable(part)
-                if getattr(value, "ndim", 1) == 2:
-                    raise SgdglmError(f"{part.text!r} must be one column, but is a matrix.")
-                encoded[part] = encode_ids([value])
-                found.values[f"{key}{part.text}"], found.nodes[f"{key}{part.text}"] = value, part
-        found.nodes[key] = Node("list", None, parts, name)
-        found.codes[key], found.ids[key] = reduce(paired, (encoded[part] for part in parts))
-
-
-def _is_factor(node: Node, value: Any) -> bool:
-    kind = "number" if getattr(value, "ndim", 1) == 2 else kind_of(value)
-    if kind == "date":
-        raise SgdglmError(
-            f"{node.text!r} holds dates or times. Use as.numeric({node.text}) for days, "
-            f"a part such as {node.text}.dt.year, or factor({node.text})."
-        )
-    if kind == "mixed":
-        examples = list({type(item): item for item in series(value).dropna()[::-1]}.values())
-        raise SgdglmError(
-            f"{node.text!r} is neither all numbers nor all text: it has values like {examples}. "
-            f"Mend them, or write factor({node.text})."
-        )
-    return kind in ("text", "factor")
-
-
-def _columns(value: Any) -> tuple[tuple[np.ndarray, ...], tuple[str, ...] | None]:
-    """A numeric variable's columns, and their labels if it is a matrix."""
-    if getattr(value, "ndim", 1) == 2:
-        labels = getattr(value, "columns", range(value.shape[1]))
-        return tuple(np.asfortranarray(numbers(value)).T), tuple(map(str, labels))
-    if getattr(value, "dtype", None) not in READABLE:
-        return (numbers(value),), None
-    return (value.values if isinstance(value, pd.Series) else np.asarray(value),), None
 
 
 def _scan(
@@ -300,7 +150,7 @@ def _scan(
     return list(dict.fromkeys(owners[k] for k in np.flatnonzero(~finite))), checksums
 
 
-def _gaps(found: _Variables, irregular: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+def _gaps(found: Variables, irregular: list[str]) -> Iterator[tuple[str, np.ndarray]]:
     """The rows in which a variable is missing, for the variables that may have any."""
     for name, codes in found.codes.items():
         if codes.min(initial=0) < 0:
@@ -309,62 +159,12 @@ def _gaps(found: _Variables, irregular: list[str]) -> Iterator[tuple[str, np.nda
         yield name, reduce(np.logical_or, map(np.isnan, found.arrays[name]))
 
 
-def _chunk(found: _Variables, model: Model, kept: np.ndarray) -> Chunk:
+def _chunk(found: Variables, model: Model, kept: np.ndarray) -> Chunk:
     arrays = dict(found.arrays)
-    for role, nodes in _offsets(model).items():
+    for role, nodes in offsets_by_role(model).items():
         if parts := [arrays.pop(f"{role}{k}")[0] for k in range(len(nodes))]:
             with np.errstate(invalid="ignore"):  # inf − inf, in a row that isn't used
                 arrays[role] = (reduce(np.add, (part.astype(float, copy=False) for part in parts)),)
     levels = {name: levels.values for name, levels in found.levels.items()} | found.ids
     rows = None if kept.all() else np.flatnonzero(kept)
     return Chunk(len(kept), arrays, found.codes, levels, rows)
-
-
-def _survey(
-    scope: Scope, found: _Variables, chunk: Chunk, kept: np.ndarray, checksums: dict[str, int]
-) -> Survey:
-    """What the rows that are used hold. `checksums` are those of the numeric variables."""
-    present, piles, checksums = {}, {}, dict(checksums)
-    for name, codes in found.codes.items():
-        text, used = found.nodes[name].text, codes if chunk.rows is None else codes[chunk.rows]
-        levels: Levels | Ids
-        if name in found.ids:
-            levels = found.ids[name]
-            piles[name] = IdPile(text, (levels.present(used),))
-            if found.ids.keys() == {CLUSTER}:  # files of format 1 hold this checksum
-                codes, levels = encode(scope.variable(found.nodes[name].args[0]))
-        else:
-            levels = found.levels[name]
-            present[name] = levels.present(text, used, limited=True)
-        checksums[name] = _checksum([zlib.crc32(codes.data), levels.checksum()])
-    rough = {
-        name: _rough_checksum(columns, kept)
-        for name, columns in found.arrays.items()
-        if name in (RESPONSE, WEIGHTS, FREQUENCIES) or found.nodes[name].kind != "column"
-    }
-    checksums |= {name: rough[name] for name in rough if found.nodes[name].kind != "column"}
-    outcome = checksums | rough  # the same for a column as for the expression that it came from
-    which, response = zlib.crc32(np.packbits(kept).data), found.values[RESPONSE]
-    kind = "matrix" if getattr(response, "ndim", 1) == 2 else kind_of(response)
-    frequencies = found.arrays.get(FREQUENCIES)
-    weighting = outcome.get(WEIGHTS, 0) ^ (outcome.get(FREQUENCIES, 0) << 1)
-    return Survey(
-        total=chunk.size,
-        used=chunk.count,
-        labels=found.labels,
-        levels=present,
-        ids=piles,
-        observations=chunk.count
-        if frequencies is None
-        else int(frequencies[0][kept].sum(dtype=float)),
-        logical_response=kind == "logical",
-        ordered_response=kind in ("number", "logical")
-        or (kind == "factor" and is_ordered(response)),
-        across_rows=frozenset(
-            found.nodes[name].text
-            for name, value in found.values.items()
-            if looks_across_rows(scope, found.nodes[name], value)
-        ),
-        checksum=_checksum([which, *checksums.values()]),
-        rows_checksum=_checksum([which, outcome[RESPONSE], weighting]),
-    )

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sgdglm._design.chunk import Survey
-from sgdglm._design.levels import Levels
+from sgdglm._design.levels import Levels, positions
 from sgdglm._design.model import RESPONSE
 from sgdglm._design.spec import Spec, Variable
 from sgdglm._errors import SgdglmError, listed
@@ -36,8 +36,7 @@ def _changed_type(name: str, held: str) -> SgdglmError:
 
 
 def _new(old: Any, found: Levels) -> list[Any]:
-    known = set(old)
-    return [level for level in found.values.tolist() if level not in known]
+    return found.values[positions(found.values, pd.Index(old, dtype=object)) < 0].tolist()
 
 
 def _widened(name: str, old: Variable, survey: Survey) -> Variable:

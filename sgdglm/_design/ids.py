@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.levels import encode
+from sgdglm._design.levels import date_labels, encode
 from sgdglm._errors import SgdglmError
 
 # Integers whose range is under this many times their count are coded by a table, with no sorting.
@@ -43,11 +43,6 @@ class Ids:
     def take(self, which: np.ndarray) -> "Ids":
         """Only some labels, chosen by a mask or by increasing codes."""
         return Ids(self.values[which], self.sides)
-
-    def present(self, codes: np.ndarray) -> "Ids":
-        seen = np.zeros(len(self), dtype=bool)
-        seen[codes] = True
-        return self.take(seen)
 
     def find(self, other: "Ids") -> np.ndarray:
         """The code here of each of the other's labels, or −1 for one that isn't here."""
@@ -153,7 +148,7 @@ def _encode_column(column: Any) -> tuple[np.ndarray, Ids]:
         codes, values = _encode_integers(np.asarray(column, dtype=np.int64))
         return codes, Ids(values)
     codes, levels = encode(column)
-    values, places = np.unique(_as_array(levels.values), return_inverse=True)
+    values, places = np.unique(_as_array(date_labels(levels.values)), return_inverse=True)
     return np.append(places, -1).astype(np.int32)[codes], Ids(values)
 
 

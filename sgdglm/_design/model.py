@@ -124,6 +124,8 @@ class Model:
 
 
 def columns_of(node: Node) -> list[str]:
+    if node.kind == "column":  # as most are
+        return [node.value]
     return [part.value for part in node.walk() if part.kind == "column"]
 
 

@@ -1,11 +1,9 @@
 """A model's full specification: each variable's coding, and each column of the design."""
 
-import itertools
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,31 +12,18 @@ import pandas as pd
 from sgdglm._design import limits
 from sgdglm._design.chunk import Chunk, Survey, read_chunk
 from sgdglm._design.coded import CodedRows
+from sgdglm._design.coding import Variable, design_columns
 from sgdglm._design.contrasts import coding_of
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.ids import Ids
 from sgdglm._design.layout import DesignColumn, Layout
-from sgdglm._design.levels import Levels
+from sgdglm._design.levels import Levels, positions
 from sgdglm._design.model import FREQUENCIES, OFFSET, RESPONSE, WEIGHTS, ZERO_OFFSET, Model
-from sgdglm._design.terms import Term
+from sgdglm._design.survey import present_codes
 from sgdglm._errors import SgdglmError, listed
+from sgdglm._kernels.codes import each_column, read_only, translate
 
-# Part of a term: its variables, each with whether it leaves out a reference level.
-_Piece = tuple[tuple[str, bool], ...]
-
-
-@dataclass(frozen=True)
-class Variable:
-    """A number, a matrix of numbers, or a factor.
-
-    `labels` name its numeric columns. A factor has some only under a contrast other than
-    treatment, when `coding` gives their values at each level.
-    """
-
-    labels: tuple[str, ...]
-    levels: tuple[Any, ...] | None = None
-    baseline: int = 0
-    coding: tuple[tuple[float, ...], ...] | None = None
+_OLDER = re.compile(r"^(-?\d+)\.0$|^(True|False)$")
 
 
 @dataclass(frozen=True)
@@ -73,7 +58,7 @@ class Spec:
 
     @cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
-        return tuple(_columns(self))
+        return tuple(design_columns(self.model, self.variables))
 
     @cached_property
     def names(self) -> list[str]:
@@ -86,14 +71,15 @@ class Spec:
     def code(self, chunk: Chunk) -> CodedRows:
         """A chunk with its codes translated to this model's levels."""
         codes = np.empty((len(self.factors), chunk.size), dtype=np.int32)
-        for row, (name, levels) in zip(codes, self.factors.items(), strict=True):
-            row[:] = _recode(chunk, name, levels)
+        names = list(self.factors)
+        lines = list(zip(names, self.factors.values(), codes, strict=True))
+        each_column(lambda line: _recode(chunk, *line), lines, chunk.size)
         numeric: list[np.ndarray] = []
         for name, variable in self.variables.items():
             if variable.levels is None:
                 numeric.extend(chunk.numbers[name])
             elif variable.coding is not None:
-                row = codes[list(self.factors).index(name)]
+                row = codes[names.index(name)]
                 numeric.extend(np.array(variable.coding).T[:, row])
 
         y, weights, trials = self._response(chunk)
@@ -120,7 +106,9 @@ class Spec:
             weights = frequencies if weights is None else weights * frequencies
         if RESPONSE in chunk.codes:
             outcomes = pd.Index(self.outcomes, dtype=object)
-            return _recode(chunk, RESPONSE, outcomes).astype(float), weights, None
+            codes = np.empty(chunk.size, dtype=np.int32)
+            _recode(chunk, RESPONSE, outcomes, codes)
+            return codes.astype(float), weights, None
         if len(chunk.numbers.get(RESPONSE, ())) != 2:
             return _role(chunk, RESPONSE), weights, None
         successes, failures = chunk.numbers[RESPONSE]
@@ -138,8 +126,7 @@ class Spec:
         groupings = self.model.groupings().items()
         for (key, grouping), ids in zip(groupings, self.absorbed, strict=False):
             tables[key] = grouping.name, ids.find(chunk.levels[key])
-        used = np.zeros(chunk.size, dtype=bool)
-        used[slice(None) if chunk.rows is None else chunk.rows] = True
+        used = chunk.kept()
         masks = {
             name: np.append(table < 0, False)[chunk.codes[key]] & used
             for key, (name, table) in tables.items()
@@ -172,39 +159,35 @@ def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.n
         return None
     codes = np.empty((len(known), chunk.size), dtype=np.int32)
     for line, key, ids in zip(codes, keys, known, strict=False):
-        np.append(ids.find(chunk.levels[key]), np.int32(-1)).take(
-            chunk.codes[key], out=line, mode="wrap"
-        )
+        table = np.append(ids.find(chunk.levels[key]), np.int32(-1))
+        translate(read_only(chunk.codes[key], np.int32), table, line)
     return codes
 
 
 def _table(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
     """Where each of the chunk's own levels is among `levels`, or −1."""
+    found, places = chunk.levels[name], {level: k for k, level in enumerate(levels.tolist())}
     if "as.character(" in name:  # a fit of format 1 may spell its levels 2.0 and True
-        older = pd.Index(
-            [re.sub(r"^(-?\d+)\.0$|^(True|False)$", _r_spelling, str(x)) for x in levels]
-        )
-        if older.is_unique and (older.get_indexer(chunk.levels[name]) >= 0).all():
-            levels = older
-    return levels.get_indexer(chunk.levels[name].astype(levels.dtype)).astype(np.int32)
+        places = {_OLDER.sub(_as_r_spells, str(level)): k for level, k in places.items()} | places
+    table = np.array([places.get(level, -1) for level in found.tolist()], dtype=np.int32)
+    return np.maximum(table, positions(found, levels)) if (table < 0).any() else table
 
 
-def _r_spelling(match: re.Match[str]) -> str:
+def _as_r_spells(match: re.Match[str]) -> str:
     return match[1] or match[2].upper()
 
 
-def _recode(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
-    """Codes into `levels`. A row that isn't used may get any code."""
-    found, codes = chunk.levels[name], chunk.codes[name]
-    table = _table(chunk, name, levels)
+def _recode(chunk: Chunk, name: str, levels: pd.Index, out: np.ndarray) -> None:
+    """Write codes into `levels`. A row that isn't used may get any code."""
+    table, codes = _table(chunk, name, levels), chunk.codes[name]
     if (table < 0).any():
-        used = np.unique(codes if chunk.rows is None else codes[chunk.rows])
+        used = present_codes(codes, len(table), chunk.kept())
         if len(unseen := used[table[used] < 0]):
             raise SgdglmError(
-                f"{name!r} has a level that the fit never saw: {listed(found[unseen].tolist())}. "
-                f"Its levels are {listed(levels)}."
+                f"{name!r} has a level that the fit never saw: "
+                f"{listed(chunk.levels[name][unseen].tolist())}. Its levels are {listed(levels)}."
             )
-    return np.append(np.maximum(table, 0), np.int32(0)).take(codes)
+    translate(read_only(codes, np.int32), np.append(np.maximum(table, 0), np.int32(0)), out)
 
 
 def specify(model: Model, survey: Survey) -> Spec:
@@ -244,79 +227,3 @@ def _factor(name: str, found: Levels) -> Variable:
         return Variable((), tuple(levels))
     baseline, labels, coding = coding_of(name, contrast, levels)
     return Variable(labels, tuple(levels), baseline, coding)
-
-
-def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
-    """Where each factor leaves out a level, so that the design has full rank."""
-    pieces = {term: [tuple((name, True) for name in term)] for term in model.terms}
-    crossed = [term for term in model.terms if not set(term).isdisjoint(factors)]
-    if not crossed or (model.spans_constant and max(map(len, crossed)) == 1):
-        return pieces
-    for term in crossed:
-        if sum(name in factors for name in term) > limits.INTERACTION_ORDER:
-            raise SgdglmError(
-                f"{':'.join(term)!r} crosses more factors than the limit of "
-                f"{limits.INTERACTION_ORDER}."
-            )
-    names = dict.fromkeys(name for term in crossed for name in term)
-    terms = tuple(term for term in model.terms if all(name in names for name in term))
-    return pieces | _full_rank(terms, tuple(factors), model.spans_constant)
-
-
-@lru_cache(maxsize=32)
-def _full_rank(
-    terms: tuple[Term, ...], factors: tuple[str, ...], intercept: bool
-) -> dict[Term, list[_Piece]]:
-    """Ask formulaic, on two rows of stand-in columns."""
-    from formulaic import Formula
-
-    names = dict.fromkeys(name for term in terms for name in term)
-    stand_in = {name: f"v{k}" for k, name in enumerate(names)}
-    original = {v: name for name, v in stand_in.items()}
-    data = {
-        v: pd.Categorical([0, 1]) if name in factors else [0.0, 1.0] for name, v in stand_in.items()
-    }
-    parts = ["1"] * intercept + [":".join(stand_in[name] for name in term) for term in terms]
-    matrix: Any = Formula(parts).get_model_matrix(pd.DataFrame(data), output="numpy")
-    return {
-        term: [
-            tuple((original[f.factor.expr], f.reduced) for f in s.factors)
-            for s in built.scoped_terms
-        ]
-        for term, built in zip(terms, matrix.model_spec.structure[intercept:], strict=True)
-    }
-
-
-def _columns(spec: Spec) -> Iterator[DesignColumn]:
-    starts = itertools.accumulate((len(v.labels) for v in spec.variables.values()), initial=0)
-    first = dict(zip(spec.variables, starts, strict=False))
-    factor_number = {name: k for k, name in enumerate(spec.factors)}
-
-    def choices(name: str, reduced: bool) -> list[tuple[str, tuple[int, ...], tuple]]:
-        """Each column of a variable: its name, and a numeric column or a factor's level."""
-        variable = spec.variables[name]
-        if variable.levels is None or (variable.coding and reduced):
-            return [(label, (first[name] + k,), ()) for k, label in enumerate(variable.labels)]
-        # A factor of one level keeps it, so that it is reported as aliased and doesn't vanish.
-        reduced &= len(variable.levels) > 1
-        return [
-            (f"{name}[{'T.' * reduced}{level}]", (), ((factor_number[name], k),))
-            for k, level in enumerate(variable.levels)
-            if not (reduced and k == variable.baseline)
-        ]
-
-    count = int(spec.model.intercept)
-    if count:
-        yield DesignColumn(0, "Intercept", -1, (), ())
-    for t, (term, pieces) in enumerate(_pieces(spec.model, list(spec.factors)).items()):
-        for piece in pieces:
-            options = [choices(*part) for part in piece]
-            if count + math.prod(map(len, options)) > limits.COEFFICIENTS:
-                raise SgdglmError(
-                    f"{':'.join(term)!r} takes the model past the limit of "
-                    f"{limits.COEFFICIENTS:,} coefficients."
-                )
-            for combination in itertools.product(*reversed(options)):  # the first varies fastest
-                labels, numeric, levels = zip(*reversed(combination), strict=True)
-                yield DesignColumn(count, ":".join(labels), t, sum(numeric, ()), sum(levels, ()))
-                count += 1

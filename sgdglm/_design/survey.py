@@ -1,0 +1,141 @@
+"""What a model's rows turned out to hold, in a form that adds up across chunks."""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sgdglm._design.across import looks_across_rows
+from sgdglm._design.evaluate import Scope
+from sgdglm._design.factors import is_ordered
+from sgdglm._design.ids import IdPile, Ids
+from sgdglm._design.levels import Levels, encode
+from sgdglm._design.model import CLUSTER, FREQUENCIES, RESPONSE, WEIGHTS
+from sgdglm._design.values import kind_of
+from sgdglm._design.variables import Variables
+from sgdglm._errors import SgdglmError
+from sgdglm._kernels.codes import each_column, mark_present, ordered_sum, read_only
+
+_COUNTS = ("total", "used", "observations", "outside_subset", "incomplete", "zero_weight")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the rows turned out to hold. `missing` is by column, and a row may be in several."""
+
+    total: int = 0
+    used: int = 0
+    outside_subset: int = 0
+    incomplete: int = 0
+    zero_weight: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    labels: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # of matrices' columns
+    levels: dict[str, Levels] = field(default_factory=dict)
+    ids: dict[str, IdPile] = field(default_factory=dict)  # of each grouping
+    observations: int = 0  # the rows used, each counted as often as its frequency says
+    logical_response: bool = False
+    ordered_response: bool = False  # it is numbers, or an ordered factor
+    across_rows: frozenset[str] = frozenset()  # variables whose value depends on the other rows
+    checksum: int = 0  # of every variable
+    rows_checksum: int = 0  # of the response and the weights, and of which rows are used
+
+    def __add__(self, other: "Survey") -> "Survey":
+        """The survey of these rows followed by the other's."""
+        main = self if self.used else other
+        levels, ids = main.levels, main.ids
+        if self.used and other.used:
+            for name in self.labels | other.labels:
+                if self.labels.get(name, ()) != other.labels.get(name, ()):
+                    raise SgdglmError(f"{name!r} has another type in one part of the data.")
+            levels = {name: self.levels[name] + other.levels[name] for name in self.levels}
+            ids = {key: self.ids[key] + other.ids[key] for key in self.ids}
+        return replace(
+            main,
+            **{name: getattr(self, name) + getattr(other, name) for name in _COUNTS},
+            missing=self.missing + other.missing,
+            levels=levels,
+            ids=ids,
+            across_rows=self.across_rows | other.across_rows,
+            checksum=_checksum([self.checksum, other.checksum]),
+            rows_checksum=_checksum([self.rows_checksum, other.rows_checksum]),
+        )
+
+
+def _checksum(values: Any) -> int:
+    return zlib.crc32(np.ascontiguousarray(values, dtype=np.int64).data)
+
+
+def _rough_checksum(columns: tuple[np.ndarray, ...], kept: np.ndarray) -> int:
+    """Of nine digits of a sum, as log() and its like differ in the last bit between machines."""
+    sums = (f"{ordered_sum(read_only(column, float), kept):.8e}" for column in columns)
+    return zlib.crc32(" ".join(sums).encode())
+
+
+def present_codes(codes: np.ndarray, count: int, kept: np.ndarray) -> np.ndarray:
+    """Which of `count` levels occur in the kept rows, none of which is missing."""
+    present = np.zeros(count, dtype=bool)
+    mark_present(read_only(codes, np.int32), read_only(kept, bool), present)
+    return np.flatnonzero(present)
+
+
+def survey_of(scope: Scope, found: Variables, kept: np.ndarray, scanned: dict[str, int]) -> Survey:
+    """What the kept rows hold. `scanned` has the exact checksum of each numeric variable."""
+    kept, used = read_only(kept, bool), int(np.count_nonzero(kept))
+    present, piles, checksums = _factors(scope, found, kept)
+    computed = {name for name in found.arrays if found.nodes[name].kind != "column"}
+    rough = {
+        name: _rough_checksum(found.arrays[name], kept)
+        for name in computed | (found.arrays.keys() & (RESPONSE, WEIGHTS, FREQUENCIES))
+    }
+    checksums = scanned | {name: rough[name] for name in computed} | checksums
+    outcome = checksums | rough  # the same for a column as for the expression that it came from
+    weighting = outcome.get(WEIGHTS, 0) ^ (outcome.get(FREQUENCIES, 0) << 1)
+    which = zlib.crc32(np.packbits(kept).data)
+
+    response = found.values[RESPONSE] if RESPONSE in found.values else found.arrays[RESPONSE][0]
+    kind = "matrix" if getattr(response, "ndim", 1) == 2 else kind_of(response)
+    counts = found.arrays[FREQUENCIES][0][kept] if FREQUENCIES in found.arrays else None
+    across = (
+        name for name, x in found.values.items() if looks_across_rows(scope, found.nodes[name], x)
+    )
+    return Survey(
+        total=len(kept),
+        used=used,
+        labels=found.labels,
+        levels=present,
+        ids=piles,
+        observations=used if counts is None else int(counts.sum(dtype=float)),
+        logical_response=kind == "logical",
+        ordered_response=is_ordered(response)
+        if kind == "factor"
+        else kind in ("number", "logical"),
+        across_rows=frozenset(found.nodes[name].text for name in across),
+        checksum=_checksum([which, *checksums.values()]),
+        rows_checksum=_checksum([which, outcome[RESPONSE], weighting]),
+    )
+
+
+def _factors(
+    scope: Scope, found: Variables, kept: np.ndarray
+) -> tuple[dict[str, Levels], dict[str, IdPile], dict[str, int]]:
+    """The levels of each factor and of each grouping that occur, and the checksums of both."""
+
+    def look(name: str) -> tuple[np.ndarray, int]:
+        codes = found.codes[name]
+        levels: Levels | Ids = found.ids[name] if name in found.ids else found.levels[name]
+        occurring = present_codes(codes, len(levels.values), kept)
+        if name == CLUSTER and len(found.ids) == 1:  # files of format 1 hold this checksum
+            codes, levels = encode(found.values[f"{name}{found.nodes[name].text}"])
+        return occurring, _checksum([zlib.crc32(codes.data), levels.checksum()])
+
+    present, piles, checksums = {}, {}, {}
+    looks = each_column(look, list(found.codes), len(kept))
+    for name, (occurring, checksum) in zip(found.codes, looks, strict=True):
+        text, checksums[name] = found.nodes[name].text, checksum
+        if name in found.ids:
+            piles[name] = IdPile(text, (found.ids[name].take(occurring),))
+        else:
+            present[name] = found.levels[name].present(text, occurring, limited=True)
+    return present, piles, checksums
