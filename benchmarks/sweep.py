@@ -23,7 +23,10 @@ from sgdglm import SgdglmError, SgdglmWarning, families, sgdglm
 
 MOST_ROWS, MOST_LEVELS, MOST_TERMS = 30_000, 25, 6
 LINKS = {
-    "binary": {"binomial": "logit logit logit probit cloglog log identity", "quasibinomial": "logit"},
+    "binary": {
+        "binomial": "logit logit logit probit cloglog log identity",
+        "quasibinomial": "logit",
+    },
     "share": {"quasibinomial": "logit probit cloglog"},
     "count": {
         "poisson": "log log sqrt identity",
@@ -108,7 +111,13 @@ def draw_model(data, rng):
     if len(data[columns].dropna()) < 15:
         return None
     formula = f"`{response}` ~ {' + '.join(terms)}"
-    return {"formula": formula, "family": family, "link": link, "weights": weights, "columns": columns}
+    return {
+        "formula": formula,
+        "family": family,
+        "link": link,
+        "weights": weights,
+        "columns": columns,
+    }
 
 
 def draw_models(count, seed):
@@ -128,7 +137,7 @@ def draw_models(count, seed):
 
 
 def ask_r(cases, folder, name):
-    """R gets each text column as numbers in our order of levels, since its own follows the locale."""
+    """R gets text as numbers in our order of levels, since its own order follows the locale."""
     answers = folder / f"{name}-answers.json"
     questions = json.dumps([model for model, _ in cases])
     asked = folder / f"{name}-models.json"
@@ -157,7 +166,9 @@ def fit_here(model, data):
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
         try:
-            fit = sgdglm(model["formula"], data, family, link=model["link"], weights=model["weights"])
+            fit = sgdglm(
+                model["formula"], data, family, link=model["link"], weights=model["weights"]
+            )
         except Exception as error:
             return error, seen
     return fit, seen
@@ -172,7 +183,10 @@ def differences(fit, r, family):
     kept = ~np.isnan(estimate)
     with np.errstate(all="ignore"):
         gaps = {  # each with what is allowed
-            "estimate, in SE": (np.max(np.abs((fit.params.to_numpy() - estimate) / se)[kept]), 0.02),
+            "estimate, in SE": (
+                np.max(np.abs((fit.params.to_numpy() - estimate) / se)[kept]),
+                0.02,
+            ),
             "SE, relative": (np.max(np.abs(fit.bse.to_numpy() / se - 1)[kept]), 0.01),
         }
         if family == "negative_binomial":  # whose deviance moves with theta
@@ -216,8 +230,12 @@ def sweep(count, seed, folder):
     verdicts = [verdict(m, *f, r) for (m, _), f, r in zip(cases, fits, answers, strict=True)]
 
     # glm can stall or find no start. There it tries again from our estimates, and must stay.
-    again = [k for k, (kind, _) in enumerate(verdicts) if kind in ("R has no answer", "DIFFER SILENTLY")]
-    starts = [(cases[k][0] | {"start": fits[k][0].params.fillna(0).tolist()}, cases[k][1]) for k in again]
+    again = [
+        k for k, (kind, _) in enumerate(verdicts) if kind in ("R has no answer", "DIFFER SILENTLY")
+    ]
+    starts = [
+        (cases[k][0] | {"start": fits[k][0].params.fillna(0).tolist()}, cases[k][1]) for k in again
+    ]
     for k, r in zip(again, ask_r(starts, folder, f"second-{seed}"), strict=True):
         model = cases[k][0]
         kind, details = verdict(model, *fits[k], r)
@@ -239,7 +257,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="a folder that keeps R's answers for the next run")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder that keeps R's answers for the next run"
+    )
     parser.add_argument("--warned", action="store_true", help="also list the models that warn")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -16,7 +16,8 @@ from sgdglm._design.model import (
     Model,
     columns_of,
 )
-from sgdglm._design.rows import has_weight, in_subset, incomplete_rows, refuse_infinite
+from sgdglm._design.rows import has_weight, incomplete_rows, refuse_infinite
+from sgdglm._design.subset import in_subset
 from sgdglm._design.survey import Survey, survey_of
 from sgdglm._design.syntax import Node
 from sgdglm._design.values import missing

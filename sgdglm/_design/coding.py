@@ -70,7 +70,7 @@ def _full_rank(
             tuple((original[f.factor.expr], f.reduced) for f in s.factors)
             for s in built.scoped_terms
         ]
-        for term, built in zip(terms, matrix.model_structure[intercept:], strict=True)
+        for term, built in zip(terms, matrix.model_spec.structure[intercept:], strict=True)
     }
 
 

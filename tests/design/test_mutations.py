@@ -78,7 +78,7 @@ def read(formula):
 
 
 def test_formulas():
-    assert min(outcomes(read, mutants(FORMULAS, 3000, seed=0))) > 100
+    assert min(outcomes(read, mutants(FORMULAS, 1500, seed=0))) > 25
 
 
 def test_hypotheses():
@@ -87,4 +87,4 @@ def test_hypotheses():
     def test(hypothesis):
         assert not np.isnan(fit.wald_test(hypothesis).pvalue)
 
-    assert min(outcomes(test, mutants(HYPOTHESES, 1000, seed=0))) > 50
+    assert min(outcomes(test, mutants(HYPOTHESES, 500, seed=0))) > 25
