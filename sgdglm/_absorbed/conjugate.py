@@ -18,7 +18,7 @@ class Solved(NamedTuple):
     error: np.ndarray
 
 
-# From the gain, the error and the share of the first squared residual that is left: whether to stop.
+# Whether to stop, given the gain, the error and the share left of the first squared residual.
 Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 

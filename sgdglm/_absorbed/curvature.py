@@ -31,16 +31,16 @@ def _inverse(values: np.ndarray) -> np.ndarray:
 
 
 def _add_weights(piece: Piece, weights: np.ndarray) -> None:
-    levels.add_by_level(piece.codes, piece.weight, np.ones((len(piece.weight), 1)), weights)
+    levels.add_by_level(piece.codes, piece.weight, weights)
 
 
 def _add_columns(piece: Piece, cross: np.ndarray, gram: np.ndarray) -> None:
-    levels.add_by_level(piece.codes, piece.weight, piece.x, cross)
-    add_gram(piece, gram)
+    levels.add_columns(piece.codes, piece.weight, piece.x, cross, gram)
 
 
 def add_gram(piece: Piece, gram: np.ndarray) -> None:
-    gram += (piece.x.T * piece.weight) @ piece.x
+    no_codes = np.empty((len(piece.x), 0), dtype=np.int32)
+    levels.add_columns(no_codes, piece.weight, piece.x, gram[:0], gram)
 
 
 def _add_product(kernel: Any, values: np.ndarray, piece: Piece, out: np.ndarray) -> None:
@@ -106,7 +106,7 @@ class AbsorbedCurvature:
 
     @classmethod
     def of(cls, rows: Held, numbering: Numbering, p: int) -> "AbsorbedCurvature":
-        weights = rows.total(zeros((numbering.size, 1)), _add_weights)[0][:, 0]
+        (weights,) = rows.total(zeros(numbering.size), _add_weights)
         diagonal, lightest = _reduced_diagonal(rows, numbering, weights)
         share = lightest / max(weights[numbering.others :].sum(), np.finfo(float).tiny)
         bare = cls(rows, numbering, weights, diagonal, share, np.empty(0), np.empty(0))

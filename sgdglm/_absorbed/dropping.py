@@ -6,7 +6,6 @@ repeated until no level is left to drop.
 """
 
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,11 @@ from sgdglm._absorbed.effects import INFINITE, SINGLE
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._design.coded import CodedRows
 from sgdglm._family import Family
-from sgdglm._kernels.levels import add_by_level
-from sgdglm._sources.held import hold, zeros
+from sgdglm._kernels.levels import add_by_level, predictor
+from sgdglm._sources.held import hold, on_threads, zeros
 from sgdglm._sources.source import Store
 
 _PIECE_ROWS = 1 << 16
-_NEVER = np.iinfo(np.int32).max
 
 
 class Kept(NamedTuple):
@@ -42,10 +40,6 @@ class _Piece(NamedTuple):
     frequency: np.ndarray | None
 
 
-def _cut(_: CodedRows, rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // _PIECE_ROWS))
-
-
 def _piece(family: Family, numbering: Numbering, coded: CodedRows, rows: np.ndarray) -> _Piece:
     assert coded.y is not None and coded.absorbed is not None
     y = coded.y.take(rows)
@@ -55,51 +49,59 @@ def _piece(family: Family, numbering: Numbering, coded: CodedRows, rows: np.ndar
     return _Piece(numbering.codes(coded.absorbed, rows), end, frequency)
 
 
+def _pieces(
+    family: Family, numbering: Numbering, coded: CodedRows, rows: np.ndarray
+) -> list[_Piece]:
+    runs = np.array_split(rows, -(-len(rows) // _PIECE_ROWS))
+    return on_threads(partial(_piece, family, numbering, coded), runs)
+
+
 def _frequency(piece: _Piece, rows: np.ndarray | slice) -> np.ndarray:
     return np.ones(len(piece.end[rows])) if piece.frequency is None else piece.frequency[rows]
 
 
 def _tally(piece: _Piece, tallies: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
     """For each level, its rows and the sum of their ends. These match if all are at one end."""
-    end = piece.end[rows]
-    columns = np.ones((len(end), 2))
-    columns[:, 1] = end
-    add_by_level(piece.codes[rows], _frequency(piece, rows), columns, tallies)
+    codes, frequency, end = piece.codes[rows], _frequency(piece, rows), piece.end[rows]
+    add_by_level(codes, frequency, tallies[0])
+    if end.any():
+        add_by_level(codes, frequency * end, tallies[1])
 
 
 def _tally_lost(
     numbering: Numbering,
-    rounds: np.ndarray,
+    fresh: np.ndarray,
     causes: np.ndarray,
-    now: int,
     piece: _Piece,
     tallies: np.ndarray,
     dropped: np.ndarray,
 ) -> None:
-    """Tally the rows lost in this round, and put each down to the first factor that loses it."""
-    when = [rounds.take(piece.codes[:, column]) for column in numbering.columns]
-    rows = np.flatnonzero(np.minimum.reduce(when) == now)
+    """Tally the rows lost in this round, and put each down to the first factor that loses it.
+
+    `fresh` is 1 for the levels dropped in this round, −∞ for those dropped before, and else 0.
+    """
+    touched = np.empty(len(piece.codes))
+    predictor(piece.codes, np.empty((len(touched), 0)), np.empty(0), fresh, touched)
+    rows = np.flatnonzero(touched > 0)
     _tally(piece, tallies, rows)
-    factor = np.argmin([line[rows] for line in when], axis=0)
+    factor = np.argmax(fresh[piece.codes[rows][:, numbering.columns]], axis=1)
     cause = causes[piece.codes[rows, numbering.columns[factor]]]
     np.add.at(dropped, (factor, cause), _frequency(piece, rows))
 
 
 def drop_levels(store: Store, family: Family, numbering: Numbering) -> Kept:
-    pieces = hold(store, _cut, partial(_piece, family, numbering))
-    (tallies,) = pieces.total(zeros((numbering.size, 2)), _tally)
-    rounds = np.full(numbering.size, _NEVER, dtype=np.int32)  # in which each level was dropped
-    causes, dropped = np.zeros(numbering.size, np.int8), np.zeros((len(numbering.counts), 2))
-    rows, ends = tallies.T
-    for now in count():
-        lost = np.flatnonzero((rows == 1) | ((rows > 0) & (np.abs(ends) == rows)))
-        if len(lost) == 0:
-            break
-        rounds[lost], causes[lost] = now, np.where(rows[lost] == 1, SINGLE, INFINITE)
+    pieces = hold(store, partial(_pieces, family, numbering))
+    (tallies,) = pieces.total(zeros((2, numbering.size)), _tally)
+    fresh, causes = np.zeros(numbering.size), np.zeros(numbering.size, np.int8)
+    dropped = np.zeros((len(numbering.counts), 2))
+    rows, ends = tallies
+    while len(lost := np.flatnonzero((rows == 1) | ((rows > 0) & (np.abs(ends) == rows)))):
+        fresh[lost], causes[lost] = 1, np.where(rows[lost] == 1, SINGLE, INFINITE)
         gone, counts = pieces.total(
             zeros(tallies.shape, dropped.shape),
-            partial(_tally_lost, numbering, rounds, causes, now),
+            partial(_tally_lost, numbering, fresh, causes),
         )
         tallies -= gone
         dropped += counts
+        fresh[lost] = -np.inf
     return Kept(rows > 0, dropped.astype(np.int64), int(rows[numbering.span(0)].sum()))

@@ -8,7 +8,7 @@ import numpy as np
 from sgdglm._absorbed.curvature import add_gram
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece
-from sgdglm._kernels.levels import add_by_level
+from sgdglm._kernels.levels import add_columns
 from sgdglm._sources.held import Held, Totals, zeros
 
 # The clusters' gradients held at once have about this many values. More take more sweeps.
@@ -33,15 +33,15 @@ def row_outer(rows: Held, p: int) -> np.ndarray:
 
 
 def _add_clusters(way: int, first: int, piece: Piece, sums: np.ndarray, seen: np.ndarray) -> None:
-    cluster = piece.clusters[way] - np.int32(first)
+    cluster = piece.clusters[:, way] - np.int32(first)
     inside = (cluster >= 0) & (cluster < len(sums))
     rows = slice(None) if inside.all() else inside
-    add_by_level(cluster[rows].reshape(-1, 1), piece.slope[rows], piece.x[rows], sums)
+    add_columns(cluster[rows].reshape(-1, 1), piece.slope[rows], piece.x[rows], sums, sums[:0])
     seen[cluster[rows]] = 1
 
 
 def cluster_meat(rows: Held, p: int, way: int, codes: int) -> Meat:
-    """For line `way` of the rows' clusters, whose codes are below `codes`. Some may have no rows."""
+    """For one column of the rows' clusters, with codes below `codes`. Some may have no rows."""
     outer, count, step = np.zeros((p, p)), 0, _MOST_VALUES // (p + 1)
     for first in range(0, codes, step):
         size = min(step, codes - first)
@@ -56,8 +56,8 @@ def _no_clusters(size: int) -> Totals:
 
 def _note_clusters(way: int, piece: Piece, least: np.ndarray, most: np.ndarray) -> None:
     for codes in piece.codes.T:
-        np.minimum.at(least, codes, piece.clusters[way])
-        np.maximum.at(most, codes, piece.clusters[way])
+        np.minimum.at(least, codes, piece.clusters[:, way])
+        np.maximum.at(most, codes, piece.clusters[:, way])
 
 
 def _widest(first: Totals, second: Totals) -> Totals:

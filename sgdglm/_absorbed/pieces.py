@@ -1,16 +1,19 @@
 """The rows that are kept, as the solver holds them."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._design.basis import Basis
-from sgdglm._design.block import gathered
+from sgdglm._design.block import blocks
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.layout import Layout
-from sgdglm._kernels.levels import add_effects
+from sgdglm._kernels.gather import deal_rows
+from sgdglm._kernels.levels import predictor
+from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._sources.held import Held, hold
 from sgdglm._sources.source import Source
 
@@ -18,12 +21,14 @@ from sgdglm._sources.source import Source
 _PIECE_ROWS, _PIECE_VALUES = 1 << 16, 1 << 20
 # Dummies make a frame's working copy far larger than the frame. Past this it goes to disk.
 _MEMORY_VALUES = 1 << 27
+# Rows are sorted in runs of about this many values.
+_RUN_VALUES = 1 << 25
 
 
 class Piece(NamedTuple):
     """Rows in the order of the main factor, so that its levels are met in sequence.
 
-    `x` has a line for each row. `batch` is the row's batch in the stochastic pass. `weight` is the
+    Every array has a line for each row. `batch` is the row's batch in the stochastic pass. `weight` is the
     row's part in the information, and `slope` is its loss's derivative in η. `totals` are sums over
     the piece, as `point.py` lists them.
     """
@@ -42,8 +47,8 @@ class Piece(NamedTuple):
 
     def times(self, theta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         """xθ + Dα, where D is the dummies of the absorbed levels."""
-        product = self.x @ theta
-        add_effects(self.codes, alpha[:, None], 1.0, product[:, None])
+        product = np.empty(len(self.x))
+        predictor(self.codes, self.x, theta, alpha, product)
         return product
 
     def eta(self, theta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -51,57 +56,90 @@ class Piece(NamedTuple):
         return eta if self.offset is None else eta + self.offset
 
 
-def _cut(
-    numbering: Numbering, kept: np.ndarray, size: int, coded: CodedRows, rows: np.ndarray
-) -> list[np.ndarray]:
-    assert coded.absorbed is not None
-    for factor, line in enumerate(coded.absorbed):
-        if not (levels := kept[numbering.span(factor)]).all():
-            rows = rows[levels.take(line.take(rows))]
-    # Sorting the code and the position as one number is several times as quick as an argsort.
-    keys = coded.absorbed[numbering.main].take(rows).astype(np.int64) << 32
-    keys |= rows
+@dataclass(frozen=True, eq=False)
+class _Maker:
+    """Makes the pieces of one part of a store. `kept` is a mask of the levels."""
+
+    layout: Layout
+    basis: Basis
+    numbering: Numbering
+    kept: np.ndarray
+    batches: int
+    seed: int
+
+    def __call__(self, coded: CodedRows, rows: np.ndarray) -> Iterator[Piece]:
+        assert coded.absorbed is not None
+        for factor, line in enumerate(coded.absorbed):
+            if not (levels := self.kept[self.numbering.span(factor)]).all():
+                rows = rows[levels.take(line.take(rows))]
+        width = self.layout.size + 1
+        size = min(_PIECE_ROWS, max(_PIECE_VALUES // width, width))
+        for run in _cut(len(rows), _RUN_VALUES // width):
+            whole = self._sorted(coded, rows[run])
+            for own in _cut(len(whole.y), size):
+                yield Piece(*(None if array is None else array[own] for array in whole))
+
+    def _sorted(self, coded: CodedRows, rows: np.ndarray) -> Piece:
+        """Columns are read in their own order and dealt out, which wastes the fewest cache lines."""
+        assert coded.absorbed is not None
+        m, layout = len(rows), self.layout
+        places = _ranks(coded.absorbed[self.numbering.main].take(rows))
+        x, y, prior = np.empty((m, layout.size)), np.empty(m), np.ones(m)
+        codes = np.empty((m, len(coded.absorbed)), dtype=np.int32)
+        offset = None if coded.offset is None and layout.pinned is None else np.empty(m)
+        frequency = None if coded.frequencies is None else np.empty(m)
+        clusters = None if coded.clusters is None else np.empty((m, len(coded.clusters)), np.int32)
+        order = np.argsort(layout.positions) if layout.slots else slice(None)
+
+        def fill(share: slice) -> None:
+            left = places[share]
+            for block in blocks(coded, layout, self.basis, rows[share], expanded=True):
+                to, left = np.split(left, [len(block.rows)])
+                deal_rows(np.ascontiguousarray(block.matrix()[order]), to, x)
+                y[to] = block.y
+                _deal_lines(self.numbering.codes(coded.absorbed, block.rows), to, codes)
+                if coded.weights is not None:
+                    prior[to] = block.weights
+                if offset is not None:
+                    offset[to] = block.offset
+                if frequency is not None:
+                    frequency[to] = block.frequencies
+                if clusters is not None:
+                    _deal_lines(coded.clusters.take(block.rows, axis=1).T.copy(), to, clusters)
+
+        in_parallel(fill, shares(m, _PIECE_ROWS // 2))
+        rng = np.random.default_rng([self.seed, m, *codes[0].tolist()])
+        batch = rng.integers(self.batches, size=m, dtype=np.uint16)
+        return Piece(codes, x, y, prior, offset, frequency, clusters, batch, weight=prior)
+
+
+def _cut(count: int, longest: int) -> list[slice]:
+    """range(count) in even parts."""
+    parts = -(-count // longest)
+    return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
+
+
+def _ranks(codes: np.ndarray) -> np.ndarray:
+    """Where each code goes in a stable sort, which is quickest with its position in the key."""
+    positions = np.arange(len(codes))
+    keys = codes.astype(np.int64) << 32
+    keys |= positions
     keys.sort()
     keys &= (1 << 32) - 1
-    return np.array_split(keys, -(-len(keys) // size)) if len(keys) else []
+    ranks = np.empty_like(keys)
+    ranks[keys] = positions
+    return ranks
 
 
-def _piece(
-    layout: Layout,
-    basis: Basis,
-    numbering: Numbering,
-    batches: int,
-    seed: int,
-    coded: CodedRows,
-    rows: np.ndarray,
-) -> Piece:
-    assert coded.absorbed is not None
-    block = gathered(coded, layout, basis, rows)
-    columns, order = block.matrix(), np.argsort(layout.positions)
-    codes, prior = numbering.codes(coded.absorbed, rows), block.weights
-    rng = np.random.default_rng([seed, int(rows[0]), int(codes[0, -1])])
-    return Piece(
-        codes=codes,
-        x=np.ascontiguousarray((columns if (np.diff(order) > 0).all() else columns[order]).T),
-        y=block.y,
-        prior=prior,
-        offset=block.offset,
-        frequency=None if coded.frequencies is None else coded.frequencies.take(rows),
-        clusters=None if coded.clusters is None else coded.clusters.take(rows, axis=1),
-        batch=rng.integers(batches, size=len(rows), dtype=np.uint16),
-        weight=prior,
-    )
+def _deal_lines(lines: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """out[places] = lines. NumPy is several times as quick when it sees a line as one item."""
+    item = np.dtype((np.void, out.strides[0]))
+    out.view(item).ravel()[places] = lines.view(item).ravel()
 
 
 def hold_rows(
     source: Source, numbering: Numbering, kept: np.ndarray, batches: int, seed: int
 ) -> Held:
     """The rows at kept levels, with the source's columns in the formula's order."""
-    width = max(source.layout.size, 1)
-    size = min(_PIECE_ROWS, max(_PIECE_VALUES // width, width))
-    return hold(
-        source.store,
-        partial(_cut, numbering, kept, size),
-        partial(_piece, source.layout, source.basis, numbering, batches, seed),
-        on_disk=source.count * width > _MEMORY_VALUES,
-    )
+    maker = _Maker(source.layout, source.basis, numbering, kept, batches, seed)
+    return hold(source.store, maker, on_disk=source.count * source.layout.size > _MEMORY_VALUES)

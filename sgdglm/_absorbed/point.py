@@ -41,13 +41,13 @@ def _evaluated(
 ) -> Piece:
     eta = piece.eta(theta, alpha)
     terms = family.terms(eta, piece.y, piece.prior)
-    weight, concave = piece.prior if family.is_linear else terms.weight.copy(), 0
+    weight, concave = piece.prior if family.is_linear else terms.weight, 0
     if not (fisher or family.is_canonical):
         observed = getattr(terms, "curvature", weight)
         concave = np.count_nonzero(observed < 0)
         weight = np.where(observed < 0, _LEAST_CURVATURE * weight, observed)
     totals = np.array([terms.loss.sum() + 0 * weight.sum(), terms.pearson.sum(), concave])
-    return piece._replace(weight=weight, slope=terms.slope.copy(), totals=totals)
+    return piece._replace(weight=weight, slope=terms.slope, totals=totals)
 
 
 def _add_totals(piece: Piece, totals: np.ndarray) -> None:
@@ -56,7 +56,7 @@ def _add_totals(piece: Piece, totals: np.ndarray) -> None:
 
 def _add_gradient(piece: Piece, of_theta: np.ndarray, of_alpha: np.ndarray) -> None:
     of_theta += piece.slope @ piece.x
-    add_by_level(piece.codes, piece.slope, np.ones((len(piece.slope), 1)), of_alpha)
+    add_by_level(piece.codes, piece.slope, of_alpha)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +86,8 @@ class AbsorbedProblem:
         return Point(theta, alpha, rows, *rows.total(zeros(3), _add_totals)[0].tolist())
 
     def gradient(self, point: Point) -> np.ndarray:
-        of_theta, of_alpha = point.rows.total(
-            zeros(self.p, (self.numbering.size, 1)), _add_gradient
-        )
-        return np.r_[of_theta, of_alpha[:, 0]]
+        of_theta, of_alpha = point.rows.total(zeros(self.p, self.numbering.size), _add_gradient)
+        return np.r_[of_theta, of_alpha]
 
     def is_exact(self, point: Point) -> bool:
         return self.family.estimates_dispersion and point.pearson <= _EXACT * self.level

@@ -1,4 +1,4 @@
-"""From a source to the problem that the solver is given: the rows kept, and columns of full rank."""
+"""From a source to what the solver is given: the rows kept, and columns of full rank."""
 
 from dataclasses import dataclass, replace
 
@@ -51,7 +51,7 @@ class Setup:
 
     @property
     def basis(self) -> Basis:
-        """The estimate's. Its columns aren't centred, since there is no intercept to make up for it."""
+        """The estimate's. Columns aren't centred, since no intercept could make up for it."""
         centred = _centred(self.scaling, self.layout)
         return replace(centred, center=0 * centred.center)
 

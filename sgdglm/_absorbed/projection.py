@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from sgdglm._absorbed.curvature import AbsorbedCurvature, add_gram
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece
-from sgdglm._kernels.levels import add_effects
+from sgdglm._kernels.levels import subtract_effects
 from sgdglm._sources.held import Held, Totals, zeros
 
 # A column's squared error is bounded by this share of the sum of squares that is left in it.
@@ -69,8 +69,8 @@ def _explain(curvature: AbsorbedCurvature) -> tuple[np.ndarray, np.ndarray, bool
 
 
 def _subtracted(explained: np.ndarray, piece: Piece) -> Piece:
-    x = piece.x.copy()
-    add_effects(piece.codes, explained, -1.0, x)
+    x = np.empty_like(piece.x)
+    subtract_effects(piece.codes, piece.x, explained, x)
     return piece._replace(x=x)
 
 

@@ -17,7 +17,7 @@ from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem, Point
 from sgdglm._sources.held import Totals, zeros
 
-# Far from the MLE a rough step does as well: its solve may leave this share of the squared residual.
+# Far from the MLE a rough step does as well. It may leave this share of the squared residual.
 _ROUGHEST = 1e-2
 # The solve that certifies leaves an error of at most this share of the squared distance allowed.
 _CERTIFYING = 0.25

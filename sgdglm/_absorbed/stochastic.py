@@ -26,22 +26,27 @@ _LONGEST_MOVE = 1.0
 _SHARES = (1.0, 0.5, 0.125)
 
 
-def _add_means(exposure: bool, piece: Piece, totals: np.ndarray) -> None:
-    columns = np.ones((len(piece.y), 3))
-    columns[:, 1] = piece.y
-    offset = 0.0 if piece.offset is None else piece.offset
-    columns[:, 2] = np.exp(offset) if exposure else offset
-    add_by_level(np.ascontiguousarray(piece.codes[:, -1:]), piece.prior, columns, totals)
+def _add_means(
+    exposure: bool, piece: Piece, weight: np.ndarray, y: np.ndarray, offset: np.ndarray
+) -> None:
+    main = piece.codes[:, -1:].copy()
+    add_by_level(main, piece.prior, weight)
+    add_by_level(main, piece.prior * piece.y, y)
+    if piece.offset is not None:
+        add_by_level(
+            main, piece.prior * (np.exp(piece.offset) if exposure else piece.offset), offset
+        )
 
 
 def start(problem: AbsorbedProblem, intercept: float) -> Point:
     """Each main level at its rows' mean or, where that is not valid, all at the null model's."""
     numbering, exposure = problem.numbering, problem.family.link == "log"
-    (totals,) = problem.rows.total(zeros((numbering.size, 3)), partial(_add_means, exposure))
-    weight, y, offset = totals[numbering.others :].T
+    totals = problem.rows.total(zeros(*[numbering.size] * 3), partial(_add_means, exposure))
+    weight, y, offset = (total[numbering.others :] for total in totals)
     with np.errstate(all="ignore"):
         means = problem.family.eta(y / weight)
-        means = means - (np.log(offset / weight) if exposure else offset / weight)
+        if offset.any():
+            means = means - (np.log(offset / weight) if exposure else offset / weight)
     for main in (np.where(np.isfinite(means), means, intercept), np.full(len(y), intercept)):
         point = problem.at(np.zeros(problem.p), np.r_[np.zeros(numbering.others), main], True)
         if np.isfinite(point.loss):
@@ -60,7 +65,8 @@ def _add_batch(
     piece: Piece,
     gradient: np.ndarray,
     information: np.ndarray,
-    by_level: np.ndarray,
+    slopes: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
     rows = np.flatnonzero(piece.batch == number)
     batch = piece._replace(
@@ -69,24 +75,23 @@ def _add_batch(
         offset=None if piece.offset is None else piece.offset.take(rows),
     )
     terms = family.terms(batch.eta(theta, alpha), piece.y.take(rows), piece.prior.take(rows))
-    columns = np.column_stack([terms.slope, terms.weight])
     gradient += terms.slope @ batch.x
     add_gram(batch._replace(weight=terms.weight), information)
-    add_by_level(batch.codes, np.ones(len(rows)), columns, by_level)
+    add_by_level(batch.codes, terms.slope, slopes)
+    add_by_level(batch.codes, terms.weight, weights)
 
 
 def _add_start_weights(piece: Piece, weights: np.ndarray, count: np.ndarray) -> None:
-    main = np.ascontiguousarray(piece.codes[:, -1:])
-    add_by_level(main, piece.weight, np.ones((len(main), 1)), weights)
-    count += len(main), piece.prior.sum()
+    add_by_level(piece.codes[:, -1:].copy(), piece.weight, weights)
+    count += len(piece.y), piece.prior.sum()
 
 
 def first_pass(problem: AbsorbedProblem, begun: Point, gram: np.ndarray, batches: int) -> Point:
     """`gram` is the columns' sum of squares and products under the prior weights."""
     size, p = problem.numbering.size, problem.p
-    weights, (count, prior) = begun.rows.total(zeros((size, 1), 2), _add_start_weights)
+    weights, (count, prior) = begun.rows.total(zeros(size, 2), _add_start_weights)
     # The main levels start from all their rows, and their rates start as low as that warrants.
-    seen = weights[:, 0] + _PRIOR_ROWS * weights.sum() / count
+    seen = weights + _PRIOR_ROWS * weights.sum() / count
     information = gram * (weights.sum() / prior) * min(_PRIOR_ROWS * p / count, 1)
     # Every factor steps on the same residuals, so each leaves room for the others.
     damping = max(len(problem.numbering.counts) / 2 - 1, 0)
@@ -95,12 +100,12 @@ def first_pass(problem: AbsorbedProblem, begun: Point, gram: np.ndarray, batches
     for number in range(batches):
         problem.progress.report("pass 1")
         add = partial(_add_batch, problem.family, theta, alpha, number)
-        gradient, more, by_level = problem.rows.total(zeros(p, (p, p), (size, 2)), add)
-        if not np.isfinite(by_level.sum() + more.sum()):
+        gradient, more, slopes, weights = problem.rows.total(zeros(p, (p, p), size, size), add)
+        if not np.isfinite(slopes.sum() + more.sum()):
             break  # some row left the link's domain
-        information, seen = information + more, seen + by_level[:, 1]
+        information, seen = information + more, seen + weights
         theta = theta - np.linalg.lstsq(information, gradient)[0]
-        alpha = alpha - np.clip(by_level[:, 0] / (seen + damping * by_level[:, 1]), -limit, limit)
+        alpha = alpha - np.clip(slopes / (seen + damping * weights), -limit, limit)
     for share in _SHARES:
         point = problem.at(
             begun.theta + share * (theta - begun.theta), begun.alpha + share * (alpha - begun.alpha)

@@ -8,79 +8,111 @@ the matrix of dummies that the codes describe.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from sgdglm._kernels.jit import inlined, kernel
+from sgdglm._kernels.jit import inlined, kernel, summing
+from sgdglm._kernels.lanes import DOUBLE, LANES, load, plus, store, zero
 
-_LANES = 4
-_DOUBLE = 8  # bytes
-
-
-@intrinsic
-def _add_lanes(_: Any, target: Any, source: Any, scale: Any) -> Any:
-    """target += scale·source at two addresses, on four doubles as one vector."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(ir.DoubleType(), _LANES)
-        target, source = (builder.inttoptr(arguments[k], lanes.as_pointer()) for k in (0, 1))
-        scale = lanes(ir.Undefined)
-        for lane in map(ir.IntType(32), range(_LANES)):
-            scale = builder.insert_element(scale, arguments[2], lane)
-        scaled = builder.fmul(builder.load(source, align=_DOUBLE), scale)
-        total = builder.fadd(builder.load(target, align=_DOUBLE), scaled)
-        builder.store(total, target, align=_DOUBLE)
-
-    return types.void(types.int64, types.int64, types.float64), generate
+# `add_columns` goes over this many rows several times, while they are in the nearest cache.
+_CHUNK = 128
 
 
 @inlined
-def _add_line(target: np.ndarray, i: int, source: np.ndarray, j: int, scale: float) -> None:
-    """target[i] += scale·source[j]. Lines are too short for the compiler's own vector loops."""
-    width = target.shape[1]
-    to = np.int64(target.ctypes.data) + _DOUBLE * width * i
-    of = np.int64(source.ctypes.data) + _DOUBLE * width * j
-    done = 0
-    while done + _LANES <= width:
-        _add_lanes(to + _DOUBLE * done, of + _DOUBLE * done, scale)
-        done += _LANES
-    for _ in range(_LANES - 1):
-        if done < width:
-            target[np.uintp(i), np.uintp(done)] += scale * source[np.uintp(j), np.uintp(done)]
-            done += 1
+def _start(matrix: np.ndarray, column: int) -> int:
+    """The address of that column in the first line. Every matrix is C-contiguous."""
+    return np.int64(matrix.ctypes.data) + DOUBLE * column
+
+
+@inlined
+def _add_to(address: int, count: int, scale: float, value: Any) -> None:
+    store(address, count, plus(load(address, count), scale, value))
+
+
+@summing
+def predictor(
+    codes: np.ndarray, x: np.ndarray, theta: np.ndarray, alpha: np.ndarray, out: np.ndarray
+) -> None:
+    """out = xθ + Dα."""
+    for i in range(len(codes)):
+        total = 0.0
+        for j in range(len(theta)):
+            total += x[i, j] * theta[j]
+        for f in range(codes.shape[1]):
+            total += alpha[np.uintp(codes[i, f])]
+        out[i] = total
 
 
 @kernel
-def add_effects(codes: np.ndarray, values: np.ndarray, scale: float, out: np.ndarray) -> None:
-    """out += scale·D·values."""
-    for i in range(len(codes)):
-        for f in range(codes.shape[1]):
-            _add_line(out, i, values, codes[i, f], scale)
+def subtract_effects(codes: np.ndarray, x: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """out = x − D·values."""
+    line = DOUBLE * x.shape[1]
+    for j in range(0, x.shape[1], LANES):
+        n, of_x, of_values, of_out = x.shape[1] - j, _start(x, j), _start(values, j), _start(out, j)
+        for i in range(len(codes)):
+            rest = load(of_x + line * i, n)
+            for f in range(codes.shape[1]):
+                rest = plus(rest, -1.0, load(of_values + line * codes[i, f], n))
+            store(of_out + line * i, n, rest)
 
 
 @kernel
-def add_by_level(codes: np.ndarray, weight: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    """out += DᵀWx."""
+def add_by_level(codes: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """out += Dᵀ·values, for vectors."""
     for i in range(len(codes)):
         for f in range(codes.shape[1]):
-            _add_line(out, codes[i, f], x, i, weight[i])
+            out[np.uintp(codes[i, f])] += values[i]
+
+
+@kernel
+def add_columns(
+    codes: np.ndarray, weight: np.ndarray, x: np.ndarray, cross: np.ndarray, gram: np.ndarray
+) -> None:
+    """cross += DᵀWx and gram += xᵀWx. `codes` may have no columns, and `gram` no lines."""
+    width, main = x.shape[1], codes.shape[1] - 1
+    line = DOUBLE * width
+    for first in range(0, len(x), _CHUNK):
+        last = min(first + _CHUNK, len(x))
+        for j in range(0, width, LANES):
+            n, of_x, of_cross, of_gram = width - j, _start(x, j), _start(cross, j), _start(gram, j)
+            run = zero()  # the sum over a run of rows at one main level
+            for i in range(first, last if main >= 0 else first):
+                row = load(of_x + line * i, n)
+                for f in range(main):
+                    _add_to(of_cross + line * codes[i, f], n, weight[i], row)
+                run = plus(run, weight[i], row)
+                if i + 1 == last or codes[i + 1, main] != codes[i, main]:
+                    _add_to(of_cross + line * codes[i, main], n, 1.0, run)
+                    run = zero()
+            for a in range(0, len(gram), 2):  # two lines at a time, so that their sums overlap
+                b, upper, lower = min(a + 1, width - 1), zero(), zero()
+                for i in range(np.uintp(first), np.uintp(last)):
+                    row = load(of_x + line * np.int64(i), n)
+                    upper = plus(upper, weight[i] * x[i, np.uintp(a)], row)
+                    lower = plus(lower, weight[i] * x[i, np.uintp(b)], row)
+                _add_to(of_gram + line * a, n, 1.0, upper)
+                _add_to(of_gram + line * b, n, float(b - a), lower)
 
 
 @kernel
 def add_to_main(codes: np.ndarray, weight: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     """out += the main factor's lines of DᵀWD·values, counting only the other factors' values."""
-    main = codes.shape[1] - 1
-    if values.shape[1] == 1:
+    main, width = codes.shape[1] - 1, values.shape[1]
+    if width == 1:
+        flat, flat_out = values.reshape(-1), out.reshape(-1)
         for i in range(len(codes)):
             total = 0.0
             for f in range(main):
-                total += values[np.uintp(codes[i, f]), 0]
-            out[np.uintp(codes[i, main]), 0] += weight[i] * total
+                total += flat[np.uintp(codes[i, f])]
+            flat_out[np.uintp(codes[i, main])] += weight[i] * total
         return
-    for i in range(len(codes)):
-        for f in range(main):
-            _add_line(out, codes[i, main], values, codes[i, f], weight[i])
+    line = DOUBLE * width
+    for j in range(0, width, LANES):
+        n, of_values, of_out, run = width - j, _start(values, j), _start(out, j), zero()
+        for i in range(len(codes)):
+            for f in range(main):
+                run = plus(run, weight[i], load(of_values + line * codes[i, f], n))
+            if i + 1 == len(codes) or codes[i + 1, main] != codes[i, main]:
+                _add_to(of_out + line * codes[i, main], n, 1.0, run)
+                run = zero()
 
 
 @kernel
@@ -90,20 +122,23 @@ def add_to_others(
     """out += the other factors' lines of DᵀWD·values."""
     main, width = codes.shape[1] - 1, values.shape[1]
     if width == 1:
+        flat, flat_out = values.reshape(-1), out.reshape(-1)
         for i in range(len(codes)):
-            total = 0.0
-            for f in range(main + 1):
-                total += values[np.uintp(codes[i, f]), 0]
+            total = flat[np.uintp(codes[i, main])]
             for f in range(main):
-                out[np.uintp(codes[i, f]), 0] += weight[i] * total
+                total += flat[np.uintp(codes[i, f])]
+            for f in range(main):
+                flat_out[np.uintp(codes[i, f])] += weight[i] * total
         return
-    line = np.zeros((1, width))
-    for i in range(len(codes)):
-        for f in range(main + 1):
-            _add_line(line, 0, values, codes[i, f], 1.0)
-        for f in range(main):
-            _add_line(out, codes[i, f], line, 0, weight[i])
-        _add_line(line, 0, line, 0, -1.0)  # back to zero, without a call to memset
+    line = DOUBLE * width
+    for j in range(0, width, LANES):
+        n, of_values, of_out = width - j, _start(values, j), _start(out, j)
+        for i in range(len(codes)):
+            row = load(of_values + line * codes[i, main], n)
+            for f in range(main):
+                row = plus(row, 1.0, load(of_values + line * codes[i, f], n))
+            for f in range(main):
+                _add_to(of_out + line * codes[i, f], n, weight[i], row)
 
 
 @kernel

@@ -8,7 +8,7 @@ changed, and its space is freed when nothing refers to it any more.
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
@@ -27,8 +27,7 @@ _TOTALS_BYTES = 1 << 29
 Totals = tuple[np.ndarray, ...]
 Start = Callable[[], Totals]
 Combine = Callable[[Totals, Totals], Totals]
-Cut = Callable[[CodedRows, np.ndarray], list[np.ndarray]]
-Make = Callable[[CodedRows, np.ndarray], Any]
+Make = Callable[[CodedRows, np.ndarray], Iterable[Any]]
 
 
 def add_totals(first: Totals, second: Totals) -> Totals:
@@ -154,22 +153,20 @@ class _OnDisk:
         )
 
 
-def hold(store: Store, cut: Cut, make: Make, on_disk: bool = False) -> Held:
-    """The pieces make(coded, positions), for each array of positions in cut(coded, rows).
+def hold(store: Store, make: Make, on_disk: bool = False) -> Held:
+    """The pieces that make(coded, rows) yields for each part of the store.
 
     A file's pieces go to disk. With `on_disk`, so do those of a frame in memory.
     """
     if hasattr(store, "parts"):  # only a Dask store has them, and Dask is an optional import
         from sgdglm._sources.held_on_workers import hold_on_workers
 
-        return hold_on_workers(store.parts, cut, make)
-    writer = _Writer() if on_disk or not isinstance(store, MemoryStore) else None
+        return hold_on_workers(store.parts, make)
+    if isinstance(store, MemoryStore) and not on_disk:
+        return InMemory(list(store.fold(make, operator.add, None)))
+    writer = _Writer()
 
-    def piece(coded: CodedRows, positions: np.ndarray) -> Any:
-        made = make(coded, positions)
-        return made if writer is None else writer.stored(made, {})
+    def stored(coded: CodedRows, rows: np.ndarray) -> list[Any]:
+        return [writer.stored(piece, {}) for piece in make(coded, rows)]
 
-    def pieces(coded: CodedRows, rows: np.ndarray) -> list[Any]:
-        return on_threads(partial(piece, coded), cut(coded, rows))
-
-    return (InMemory if writer is None else _OnDisk)(store.fold(pieces, operator.add, None))
+    return _OnDisk(store.fold(stored, operator.add, None))

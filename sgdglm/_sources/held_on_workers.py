@@ -10,12 +10,12 @@ import dask
 
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources import dask_table
-from sgdglm._sources.held import Combine, Cut, InMemory, Make, Start, Totals, add_totals, on_threads
+from sgdglm._sources.held import Combine, InMemory, Make, Start, Totals, add_totals
 
 
-def _held(cut: Cut, make: Make, part: Any) -> InMemory:
+def _held(make: Make, part: Any) -> InMemory:
     with serial_blas():
-        return InMemory(on_threads(partial(make, part.rows), cut(part.rows, part.rows.used())))
+        return InMemory(list(make(part.rows, part.rows.used())))
 
 
 def _call(method: Callable[..., Any], arguments: tuple[Any, ...], part: InMemory) -> Any:
@@ -45,5 +45,5 @@ class _OnWorkers:
         return tuple(dask_table.total(totals, partial(_combined_copy, combine)))
 
 
-def hold_on_workers(parts: Sequence[Any], cut: Cut, make: Make) -> _OnWorkers:
-    return _OnWorkers(dask.persist(*dask_table.beside_each(parts, _held, cut, make, large=True)))
+def hold_on_workers(parts: Sequence[Any], make: Make) -> _OnWorkers:
+    return _OnWorkers(dask.persist(*dask_table.beside_each(parts, _held, make, large=True)))
