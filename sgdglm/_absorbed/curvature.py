@@ -14,9 +14,9 @@ import numpy as np
 
 from sgdglm._absorbed.conjugate import Enough, Solved, conjugate_gradients
 from sgdglm._absorbed.numbering import Numbering
-from sgdglm._absorbed.pieces import Piece
+from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._kernels import levels
-from sgdglm._sources.held import Held, Totals, zeros
+from sgdglm._sources.held import Totals, zeros
 
 # The matrix is singular, since effects can trade a constant. This share of its diagonal is added,
 # so that rounding in such a direction can't grow. It is just above the rounding of a product.
@@ -71,7 +71,7 @@ def _add_away(first: int, anchors: np.ndarray, piece: Piece, *totals: np.ndarray
 
 
 def _reduced_diagonal(
-    rows: Held, numbering: Numbering, weights: np.ndarray
+    rows: Rows, numbering: Numbering, weights: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """About the diagonal that is left once the main factor is eliminated, and the least weight.
 
@@ -96,7 +96,7 @@ class AbsorbedCurvature:
     `diagonal` preconditions the other factors. `lightest` is the least row's share of the weight.
     """
 
-    rows: Held
+    rows: Rows
     numbering: Numbering
     weights: np.ndarray
     diagonal: np.ndarray
@@ -105,14 +105,14 @@ class AbsorbedCurvature:
     gram: np.ndarray
 
     @classmethod
-    def of(cls, rows: Held, numbering: Numbering, p: int) -> "AbsorbedCurvature":
+    def of(cls, rows: Rows, numbering: Numbering, p: int) -> "AbsorbedCurvature":
         (weights,) = rows.total(zeros(numbering.size), _add_weights)
         diagonal, lightest = _reduced_diagonal(rows, numbering, weights)
         share = lightest / max(weights[numbering.others :].sum(), np.finfo(float).tiny)
         bare = cls(rows, numbering, weights, diagonal, share, np.empty(0), np.empty(0))
         return bare.with_columns(rows, p)
 
-    def with_columns(self, rows: Held, p: int) -> "AbsorbedCurvature":
+    def with_columns(self, rows: Rows, p: int) -> "AbsorbedCurvature":
         """For rows with the same weights, and p other columns."""
         shapes = (self.numbering.size, p), (p, p)
         cross, gram = rows.total(zeros(*shapes), _add_columns) if p else zeros(*shapes)()

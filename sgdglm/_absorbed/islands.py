@@ -12,9 +12,9 @@ import numpy as np
 
 from sgdglm._absorbed.effects import Islands
 from sgdglm._absorbed.numbering import Numbering
-from sgdglm._absorbed.pieces import Piece
+from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._kernels.levels import join
-from sgdglm._sources.held import Held, Totals
+from sgdglm._sources.held import Totals
 
 
 def _singletons(size: int) -> Totals:
@@ -30,7 +30,7 @@ def _join_forests(first: Totals, second: Totals) -> Totals:
     return first
 
 
-def _islands(rows: Held, numbering: Numbering, kept: np.ndarray, pair: tuple[int, int]) -> Islands:
+def _islands(rows: Rows, numbering: Numbering, kept: np.ndarray, pair: tuple[int, int]) -> Islands:
     add = partial(_join_rows, *numbering.columns[list(pair)].tolist())
     (root,) = rows.total(partial(_singletons, numbering.size), add, _join_forests)
     while ((above := root[root]) != root).any():
@@ -42,7 +42,7 @@ def _islands(rows: Held, numbering: Numbering, kept: np.ndarray, pair: tuple[int
     return Islands(pair, (labels[first].copy(), labels[second].copy()))
 
 
-def find_islands(rows: Held, numbering: Numbering, kept: np.ndarray) -> list[Islands]:
+def find_islands(rows: Rows, numbering: Numbering, kept: np.ndarray) -> list[Islands]:
     """The islands of every pair of factors."""
     pairs = combinations(range(len(numbering.counts)), 2)
     return [_islands(rows, numbering, kept, pair) for pair in pairs]

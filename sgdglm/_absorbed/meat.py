@@ -7,9 +7,9 @@ import numpy as np
 
 from sgdglm._absorbed.curvature import add_gram
 from sgdglm._absorbed.numbering import Numbering
-from sgdglm._absorbed.pieces import Piece
+from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._kernels.levels import add_columns
-from sgdglm._sources.held import Held, Totals, zeros
+from sgdglm._sources.held import Totals, zeros
 
 # The clusters' gradients held at once have about this many values. More take more sweeps.
 _MOST_VALUES = 1 << 24
@@ -27,7 +27,7 @@ def _add_outer(piece: Piece, outer: np.ndarray) -> None:
     add_gram(piece._replace(weight=squares), outer)
 
 
-def row_outer(rows: Held, p: int) -> np.ndarray:
+def row_outer(rows: Rows, p: int) -> np.ndarray:
     """The sum of each row's gradient times its transpose."""
     return rows.total(zeros((p, p)), _add_outer)[0]
 
@@ -40,7 +40,7 @@ def _add_clusters(way: int, first: int, piece: Piece, sums: np.ndarray, seen: np
     seen[cluster[rows]] = 1
 
 
-def cluster_meat(rows: Held, p: int, way: int, codes: int) -> Meat:
+def cluster_meat(rows: Rows, p: int, way: int, codes: int) -> Meat:
     """For one column of the rows' clusters, with codes below `codes`. Some may have no rows."""
     outer, count, step = np.zeros((p, p)), 0, _MOST_VALUES // (p + 1)
     for first in range(0, codes, step):
@@ -64,7 +64,7 @@ def _widest(first: Totals, second: Totals) -> Totals:
     return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
 
 
-def not_nested(rows: Held, numbering: Numbering, ways: int) -> list[int]:
+def not_nested(rows: Rows, numbering: Numbering, ways: int) -> list[int]:
     """The factors that are nested in no cluster column: some level of theirs spans two clusters."""
     factors = list(range(len(numbering.counts)))
     for way in range(ways):

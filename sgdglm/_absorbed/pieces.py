@@ -1,6 +1,6 @@
 """The rows that are kept, as the solver holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ from sgdglm._design.layout import Layout
 from sgdglm._kernels.gather import deal_rows
 from sgdglm._kernels.levels import predictor
 from sgdglm._kernels.threads import in_parallel, shares
-from sgdglm._sources.held import Held, hold
-from sgdglm._sources.source import Source
+from sgdglm._sources.held import Combine, Held, Start, Totals, add_totals, hold
+from sgdglm._sources.source import Reads, Source
 
 # A piece is long enough to hide Python's own time, and short enough to bound its scratch arrays.
 _PIECE_ROWS, _PIECE_VALUES = 1 << 16, 1 << 20
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 
     Every array has a line for each row. `batch` is the row's batch in the stochastic pass. `weight` is the
     row's part in the information, and `slope` is its loss's derivative in η. `totals` are sums over
-    the piece, as `point.py` lists them.
+    the piece, as `point.py` lists them. `moving` marks the rows that the last step moved far.
     """
 
     codes: np.ndarray
@@ -44,6 +44,7 @@ class Piece(NamedTuple):
     weight: np.ndarray
     slope: Any = None
     totals: Any = None
+    moving: Any = None
 
     def times(self, theta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         """xθ + Dα, where D is the dummies of the absorbed levels."""
@@ -54,6 +55,29 @@ class Piece(NamedTuple):
     def eta(self, theta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         eta = self.times(theta, alpha)
         return eta if self.offset is None else eta + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Held pieces, every sweep of which is counted among the fit's reads of the data."""
+
+    held: Held
+    reads: Reads
+
+    def map(self, function: Callable[[Piece], Piece]) -> "Rows":
+        self.reads.total += 1
+        return Rows(self.held.map(function), self.reads)
+
+    def total(
+        self,
+        start: Start,
+        add: Callable[..., None],
+        combine: Combine = add_totals,
+        share: float = 1,
+    ) -> Totals:
+        """As `Held.total`, for a function that looks at that share of the rows."""
+        self.reads.total += share
+        return self.held.total(start, add, combine)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +163,9 @@ def _deal_lines(lines: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
 
 def hold_rows(
     source: Source, numbering: Numbering, kept: np.ndarray, batches: int, seed: int
-) -> Held:
+) -> Rows:
     """The rows at kept levels, with the source's columns in the formula's order."""
     maker = _Maker(source.layout, source.basis, numbering, kept, batches, seed)
-    return hold(source.store, maker, on_disk=source.count * source.layout.size > _MEMORY_VALUES)
+    on_disk = source.count * source.layout.size > _MEMORY_VALUES
+    source.reads.total += 1
+    return Rows(hold(source.store, maker, on_disk), source.reads)

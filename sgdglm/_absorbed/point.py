@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdglm._absorbed.numbering import Numbering
-from sgdglm._absorbed.pieces import Piece
+from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._family import Family
 from sgdglm._kernels.levels import add_by_level
 from sgdglm._solvers.problem import Progress
-from sgdglm._sources.held import Held, zeros
+from sgdglm._sources.held import zeros
 
 # Where a row's own curvature is negative, a step counts this share of its Fisher weight.
 _LEAST_CURVATURE = 0.01
@@ -30,7 +30,7 @@ class Point(NamedTuple):
 
     theta: np.ndarray
     alpha: np.ndarray
-    rows: Held
+    rows: Rows
     loss: float
     pearson: float
     concave: float
@@ -43,7 +43,7 @@ def _evaluated(
     terms = family.terms(eta, piece.y, piece.prior)
     weight, concave = piece.prior if family.is_linear else terms.weight, 0
     if not (fisher or family.is_canonical):
-        observed = getattr(terms, "curvature", weight)
+        observed = terms.curvature
         concave = np.count_nonzero(observed < 0)
         weight = np.where(observed < 0, _LEAST_CURVATURE * weight, observed)
     totals = np.array([terms.loss.sum() + 0 * weight.sum(), terms.pearson.sum(), concave])
@@ -66,7 +66,7 @@ class AbsorbedProblem:
     `level` is Σ w·ȳ²/V(ȳ) plus the null deviance: the size of the terms that make up the loss.
     """
 
-    rows: Held
+    rows: Rows
     numbering: Numbering
     p: int
     family: Family
@@ -79,11 +79,12 @@ class AbsorbedProblem:
         """Whether η has a natural unit, so that a move of much more than 1 is a long one."""
         return self.family.link_function.unitless
 
-    def at(self, theta: np.ndarray, alpha: np.ndarray, fisher: bool = False) -> Point:
+    def at(
+        self, theta: np.ndarray, alpha: np.ndarray, fisher: bool = False, rows: Rows | None = None
+    ) -> Point:
         """The rows' weights are their observed curvatures, or else Fisher's expected ones."""
-        self.progress.sweep("checking")
-        rows = self.rows.map(partial(_evaluated, self.family, theta, alpha, fisher))
-        return Point(theta, alpha, rows, *rows.total(zeros(3), _add_totals)[0].tolist())
+        rows = (rows or self.rows).map(partial(_evaluated, self.family, theta, alpha, fisher))
+        return Point(theta, alpha, rows, *rows.total(zeros(3), _add_totals, share=0)[0].tolist())
 
     def gradient(self, point: Point) -> np.ndarray:
         of_theta, of_alpha = point.rows.total(zeros(self.p, self.numbering.size), _add_gradient)

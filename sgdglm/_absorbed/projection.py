@@ -13,9 +13,9 @@ from scipy.linalg import solve_triangular
 
 from sgdglm._absorbed.curvature import AbsorbedCurvature, add_gram
 from sgdglm._absorbed.numbering import Numbering
-from sgdglm._absorbed.pieces import Piece
+from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._kernels.levels import subtract_effects
-from sgdglm._sources.held import Held, Totals, zeros
+from sgdglm._sources.held import Totals, zeros
 
 # A column's squared error is bounded by this share of the sum of squares that is left in it.
 _PRECISION = 1e-5
@@ -38,7 +38,7 @@ class Projected(NamedTuple):
     `certain` is false if conjugate gradients ran out of steps.
     """
 
-    rows: Held
+    rows: Rows
     transform: np.ndarray
     explained: np.ndarray
     triangle: np.ndarray
@@ -87,7 +87,7 @@ def _add_to_triangle(piece: Piece, triangle: np.ndarray) -> None:
     _stacked((triangle,), (piece.x * np.sqrt(piece.weight)[:, None],))
 
 
-def _triangle(rows: Held, lengths: np.ndarray) -> tuple[np.ndarray, bool]:
+def _triangle(rows: Rows, lengths: np.ndarray) -> tuple[np.ndarray, bool]:
     """The columns' triangle, and whether they are well conditioned for those expected lengths."""
     start = zeros((len(lengths), len(lengths)))
     (gram,) = rows.total(start, add_gram)
@@ -118,7 +118,7 @@ def _dependent(triangle: np.ndarray, floor: np.ndarray) -> tuple[list[int], np.n
     return lost, null
 
 
-def project(rows: Held, numbering: Numbering, floor: np.ndarray) -> Projected:
+def project(rows: Rows, numbering: Numbering, floor: np.ndarray) -> Projected:
     """A column is aliased if the root mean square that is left of it is under its `floor`."""
     p = len(floor)
     curvature = AbsorbedCurvature.of(rows, numbering, p)

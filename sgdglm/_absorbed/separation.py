@@ -1,82 +1,130 @@
-"""Separation that dropping levels doesn't remove: by columns, by several factors, or by both."""
+"""What it means if the last step, short as it was, still moved some rows' η a long way.
+
+Either those rows are separated, by columns, by several factors or by both, and would move for ever.
+Or they still have a hold on some coefficient, whose standard error has then not settled.
+"""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem
+from sgdglm._absorbed.preparation import Setup
 from sgdglm._absorbed.projection import project
 from sgdglm._absorbed.steps import Descent
+from sgdglm._absorbed.uncertainty import Bread
+from sgdglm._algebra.null_space import mixture
 from sgdglm._family import Family
 from sgdglm._sources.held import zeros
 
 # Along a separating direction each step moves η by about 1 (0.2 for probit), and never stops.
 _STILL_MOVING = 0.05
+# The standard errors are steady if rows that move so far have under this much leverage in all.
+_LEVERAGE = 0.01
 # The separated rows' losses add up to about the squared distance. This many times it has them all.
 _PERFECT = 20
 # Bounds on that loss, over the dispersion. A fit that stopped short must not count ordinary rows.
 _LEAST_LOSS, _MOST_LOSS = 1e-9, 2e-3
+# A coefficient whose standard error spans this much of η is not determined in any useful sense.
+_UNDETERMINED = 10.0
 # A column with this share of its length left, without the separated rows, has none.
-_NOTHING_LEFT = 1e-8
+_NOTHING_LEFT = 1e-12
 # A column's part in a direction, relative to the largest, below which it is rounding.
 _PART = 1e-5
 
 
 class Separated(NamedTuple):
-    """How many rows are fitted perfectly, and `Estimate.runaway` if columns have a part in that."""
+    """`rows` can be fitted perfectly, along `directions` independent directions of the columns.
 
-    rows: int = 0
-    witness: np.ndarray | None = None
+    `witness` mixes those directions, in the formula's order. It is zero for other columns.
+    """
+
+    rows: int
+    directions: int
+    witness: np.ndarray
 
 
-def _is_perfect(
+def _marked(theta: np.ndarray, alpha: np.ndarray, piece: Piece) -> Piece:
+    return piece._replace(moving=np.abs(piece.times(theta, alpha)) > _STILL_MOVING)
+
+
+def _add_leverage(whitening: np.ndarray, piece: Piece, leverage: np.ndarray) -> None:
+    leverage += piece.weight[piece.moving] @ np.square(piece.x[piece.moving] @ whitening).sum(
+        axis=1
+    )
+
+
+def _weigh_the_rest(
     family: Family, theta: np.ndarray, alpha: np.ndarray, limit: float, piece: Piece
-) -> np.ndarray:
+) -> Piece:
+    """A weight of 0 for the rows that are fitted perfectly, and 1 for the rest."""
     loss = family.terms(piece.eta(theta, alpha), piece.y, piece.prior).loss
-    return np.asarray(family.needs_infinite_eta(piece.y) & (loss < limit))
-
-
-def _count_moving(theta: np.ndarray, alpha: np.ndarray, piece: Piece, counts: np.ndarray) -> None:
-    """The rows that the step moves far: those it fits better, and those it fits worse."""
-    towards = piece.times(theta, alpha) * np.sign(piece.slope)
-    counts += np.count_nonzero(towards > _STILL_MOVING), np.count_nonzero(towards < -_STILL_MOVING)
-
-
-def _weigh_the_rest(is_perfect: partial[np.ndarray], piece: Piece) -> Piece:
-    return piece._replace(weight=1.0 - is_perfect(piece))
+    return piece._replace(weight=1.0 - (family.needs_infinite_eta(piece.y) & (loss < limit)))
 
 
 def _count_weightless(piece: Piece, count: np.ndarray) -> None:
     count += np.count_nonzero(piece.weight == 0)
 
 
-def find_separation(
-    problem: AbsorbedProblem, descent: Descent, transform: np.ndarray, vague: bool
-) -> Separated:
-    """`transform` maps the problem's coefficients to those of the columns, standardized.
-
-    `vague` says whether any coefficient has so large a standard error that it may be separated.
-    The separating directions are those that the rows not fitted perfectly leave undetermined.
-    """
-    point, family, p = descent.point, problem.family, problem.p
-    better = worse = 0
-    if descent.step is not None:
-        add = partial(_count_moving, *np.split(descent.step, [p]))
-        better, worse = point.rows.total(zeros(2), add)[0]
-    if better <= worse and not vague:
-        return Separated()
+def _by_columns(problem: AbsorbedProblem, descent: Descent, transform: np.ndarray) -> Separated:
+    """The separating directions are those that the rows not fitted perfectly leave undetermined."""
+    point = descent.point
     limit = np.clip(_PERFECT * descent.distance**2, _LEAST_LOSS, _MOST_LOSS)
     limit = np.inf if descent.step is None else limit * problem.dispersion(point)
-    is_perfect = partial(_is_perfect, family, point.theta, point.alpha, limit)
-    rest = problem.rows.map(partial(_weigh_the_rest, is_perfect))
-    if vague:
-        floor = _NOTHING_LEFT * np.abs(transform.diagonal())
-        null = transform @ project(rest, problem.numbering, floor).null
-        if null.shape[1]:
-            null /= np.abs(null).max(axis=0)
-            null[np.abs(null) < _PART] = 0
-            mixture = np.random.default_rng(0).uniform(1, 2, null.shape[1])  # which can't cancel
-            return Separated(int(rest.total(zeros(()), _count_weightless)[0]), null @ mixture)
-    return Separated(int(better) if better > worse else 0)
+    rest = problem.rows.map(
+        partial(_weigh_the_rest, problem.family, point.theta, point.alpha, limit)
+    )
+    floor = _NOTHING_LEFT * np.abs(transform.diagonal())
+    null = transform @ project(rest, problem.numbering, floor).null
+    null /= np.abs(null).max(axis=0)
+    null[np.abs(null) < _PART] = 0
+    rows = int(rest.total(zeros(()), _count_weightless)[0]) if null.size else 0
+    return Separated(rows, null.shape[1], null @ mixture(null.shape[1]))
+
+
+def _count_moving(alpha: np.ndarray, piece: Piece, counts: np.ndarray) -> None:
+    """The rows that the effects' step moves far: those that it fits better, and those worse."""
+    towards = piece.times(np.empty(0), alpha) * np.sign(piece.slope)
+    counts += np.count_nonzero(towards > _STILL_MOVING), np.count_nonzero(towards < -_STILL_MOVING)
+
+
+def last_moves(
+    problem: AbsorbedProblem, descent: Descent, setup: Setup, near: bool
+) -> tuple[Bread, Separated, bool]:
+    """The information, any separation, and whether the standard errors are steady.
+
+    The last two are looked into only if the fit is `near` the optimum.
+    """
+    point, p = descent.point, problem.p
+    separated = Separated(0, 0, np.zeros(p))
+    if not (near and problem.has_unit_scale):
+        return Bread.at(problem, point, setup), separated, True
+    theta, alpha = np.split(
+        np.zeros(p + len(point.alpha)) if descent.step is None else descent.step, [p]
+    )
+    marked = point._replace(rows=point.rows.map(partial(_marked, theta, alpha)))
+    bread = Bread.at(problem, marked, setup)
+
+    spans = setup.scaling.width[setup.layout.positions] / setup.basis.scale
+    spans *= np.linalg.norm(bread.root, axis=1) * np.sqrt(problem.dispersion(point))
+    if (
+        setup.response.boundary
+        and (descent.step is None or spans.max(initial=0) > _UNDETERMINED)
+        and p
+    ):
+        separated = _by_columns(problem, descent, setup.transform)
+    effects = alpha - setup.projected.explained @ theta
+    if (
+        setup.response.boundary
+        and not separated.rows
+        and np.abs(effects).max() * len(setup.effects.names) > _STILL_MOVING
+    ):
+        better, worse = point.rows.total(zeros(2), partial(_count_moving, effects))[0]
+        separated = separated._replace(rows=int(better) if better > worse else 0)
+
+    whitening = solve_triangular(bread.triangle, np.eye(p))
+    (leverage,) = bread.rows.total(zeros(()), partial(_add_leverage, whitening))
+    return bread, separated, bool(leverage < separated.directions + _LEVERAGE)

@@ -100,7 +100,9 @@ def first_pass(problem: AbsorbedProblem, begun: Point, gram: np.ndarray, batches
     for number in range(batches):
         problem.progress.report("pass 1")
         add = partial(_add_batch, problem.family, theta, alpha, number)
-        gradient, more, slopes, weights = problem.rows.total(zeros(p, (p, p), size, size), add)
+        gradient, more, slopes, weights = problem.rows.total(
+            zeros(p, (p, p), size, size), add, share=1 / batches
+        )
         if not np.isfinite(slopes.sum() + more.sum()):
             break  # some row left the link's domain
         information, seen = information + more, seen + weights

@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 
 from sgdglm._absorbed.islands import identified
 from sgdglm._absorbed.meat import cluster_meat, not_nested, row_outer
+from sgdglm._absorbed.pieces import Rows
 from sgdglm._absorbed.point import AbsorbedProblem, Point
 from sgdglm._absorbed.preparation import Setup
 from sgdglm._absorbed.projection import project
@@ -18,13 +19,10 @@ from sgdglm._algebra.covariance import Dense, Unknown
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError
-from sgdglm._fitting import robust as sandwiches
 from sgdglm._fitting.estimate import STUDENT, Uncertainty
 from sgdglm._fitting.options import Options
-from sgdglm._sources.held import Held
+from sgdglm._fitting.robust import clustered
 
-# A coefficient whose standard error spans this much of η is not determined in any useful sense.
-_UNDETERMINED = 10.0
 _WALD = (
     "Plus or minus the learning rate, here the inverse Fisher information, so they are the "
     "MLE's Wald intervals."
@@ -37,15 +35,14 @@ class Bread:
 
     `rows` have the slopes there, and columns from which the factors are projected under Fisher's
     weights. Those columns are the estimate's times `transform`, and `triangle` is their QR's R.
-    `root` times its transpose is the inverse information. `vague` marks the coefficients that may
-    be separated. `certain` is false if a projection could not be made precise.
+    `root` times its transpose is the inverse information.
+    `certain` is false if a projection could not be made precise.
     """
 
-    rows: Held
+    rows: Rows
     transform: np.ndarray
     triangle: np.ndarray
     root: np.ndarray
-    vague: np.ndarray
     certain: bool
 
     @classmethod
@@ -53,18 +50,12 @@ class Bread:
         rows, transform, last = point.rows, setup.transform, setup.projected
         if problem.p and not problem.family.is_linear:  # else the weights are those of the first
             if not problem.family.is_canonical:
-                rows = problem.at(point.theta, point.alpha, fisher=True).rows
+                rows = problem.at(point.theta, point.alpha, True, point.rows).rows
             last = project(rows, problem.numbering, np.full(problem.p, -1.0))
             rows, transform = last.rows, transform @ last.transform
         transform = transform[setup.order]
         root = solve_triangular(last.triangle, transform.T, trans="T").T
-        # The most of η that each standard error spans.
-        spans = setup.scaling.width[setup.layout.positions] / setup.basis.scale
-        spans *= np.linalg.norm(root, axis=1) * np.sqrt(problem.dispersion(point))
-        vague = (spans > _UNDETERMINED) & (problem.has_unit_scale and setup.response.boundary > 0)
-        return cls(
-            rows, transform, last.triangle, root, vague, last.certain and setup.projected.certain
-        )
+        return cls(rows, transform, last.triangle, root, last.certain and setup.projected.certain)
 
     @property
     def information(self) -> Bordered:
@@ -120,6 +111,6 @@ def robust(
         factors = not_nested(bread.rows, problem.numbering, len(spec.model.clusters))
         rank += max(identified(setup.pairs, setup.effects.levels, factors), 1)
     counts, unit = [meat.count for meat in meats], Bordered.dense(np.eye(p))
-    return sandwiches.clustered(
+    return clustered(
         lambda way, _: bread.around(meats[way].outer), unit, spec, counts, kind, setup.nobs, rank
     )

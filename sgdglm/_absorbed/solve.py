@@ -1,0 +1,183 @@
+"""The stages from the start to a certified optimum."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from sgdglm._absorbed import stochastic
+from sgdglm._absorbed.effects import source_with_effects
+from sgdglm._absorbed.pieces import Piece
+from sgdglm._absorbed.point import AbsorbedProblem
+from sgdglm._absorbed.preparation import Setup
+from sgdglm._absorbed.separation import Separated, last_moves
+from sgdglm._absorbed.steps import Descent, descend
+from sgdglm._absorbed.uncertainty import Bread, plain, robust
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError
+from sgdglm._family import Family
+from sgdglm._fitting.estimate import Uncertainty
+from sgdglm._fitting.options import DEFAULT_TOL, Options
+from sgdglm._fitting.shape import next_shape
+from sgdglm._objectives.glm import Glm
+from sgdglm._sources.held import zeros
+
+# The steps aim at this share of `tol`, which leaves room for robust errors to be a little smaller.
+_AIM = 0.5
+_MOST_PASSES = 200
+# Robust errors below this share of the model's own are zero but for rounding.
+_NO_ERROR = 1e-4
+# While the standard errors still change, the aim is made this much finer, at most this often.
+_FINER, _MOST_CHECKS = 1e-2, 8
+# An estimated shape has settled when a round moves it by this share of `tol` standard errors.
+_SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
+# How far responses are moved off an edge of their range, stage by stage, relative to their mean.
+_INSETS = 10.0 ** -np.arange(1, 11)
+# A mean is on the edge if it is within this many of the last inset from it.
+_ON_EDGE = 1e3
+
+
+class Certified(NamedTuple):
+    """The errors at the end of a fit, and the distance to the MLE in those that are printed."""
+
+    bread: Bread
+    uncertainty: Uncertainty
+    warnings: list[str]
+    separated: Separated
+    distance: float
+    converged: bool
+
+
+def _inset(low: float, high: float, piece: Piece) -> Piece:
+    return piece._replace(y=np.clip(piece.y, low, high))
+
+
+def _count_on_edge(
+    problem_at: partial[np.ndarray], near: float, piece: Piece, count: np.ndarray
+) -> None:
+    count += np.count_nonzero(problem_at(piece) < near)
+
+
+def _gaps_to_edges(
+    family: Family, theta: np.ndarray, alpha: np.ndarray, piece: Piece
+) -> np.ndarray:
+    mu = family.means(piece.eta(theta, alpha)).mu
+    return np.asarray(np.minimum.reduce([np.abs(mu - end) for end, _ in family.edges]))
+
+
+@dataclass
+class Solver:
+    """A fit in progress. `problem` changes only with an estimated shape."""
+
+    setup: Setup
+    options: Options
+    problem: AbsorbedProblem
+    descent: Descent
+    on_edge: bool = False
+
+    @classmethod
+    def after_first_pass(
+        cls,
+        setup: Setup,
+        options: Options,
+        problem: AbsorbedProblem,
+        intercept: float,
+        warm: np.ndarray | None,
+    ) -> "Solver":
+        """`warm` is a guess at the user's coefficients, used only if it lowers the start's loss."""
+        begun = stochastic.start(problem, intercept)
+        if warm is not None and problem.p:
+            theta = np.empty(problem.p)
+            theta[setup.order] = setup.basis.from_user(warm[setup.layout.positions])
+            warmed = problem.at(solve_triangular(setup.transform, theta), begun.alpha, fisher=True)
+            begun = warmed if warmed.loss < begun.loss else begun
+        gram = setup.projected.triangle.T @ setup.projected.triangle
+        point = stochastic.first_pass(problem, begun, gram, setup.batches)
+        return cls(setup, options, problem, Descent(point, [2 * begun.loss, 2 * point.loss]))
+
+    @property
+    def target(self) -> float:
+        """Separation shows only near the MLE, so where it is possible a loose `tol` is not used."""
+        tol = self.options.tol
+        return _AIM * (min(tol, DEFAULT_TOL) if self.setup.response.boundary else tol)
+
+    def _descend(self, problem: AbsorbedProblem, target: float) -> None:
+        most = self.options.passes or self.descent.passes + _MOST_PASSES
+        descend(problem, self.descent, target, most)
+
+    def _move_to(self, problem: AbsorbedProblem) -> None:
+        self.descent.point = problem.at(self.descent.point.theta, self.descent.point.alpha)
+
+    def reach(self, target: float) -> None:
+        """Step to within `target` of the optimum, in the model's own standard errors.
+
+        Under a link such as the Poisson's identity, the optimum may put a mean on the edge of its
+        range. Moving the responses a little off that edge acts as a logarithmic barrier, whose
+        optimum is inside, with a loss too high by at most the inset for each response moved.
+        """
+        problem, response = self.problem, self.setup.response
+        family = problem.family
+        if not (response.boundary and any(np.isfinite(end) for end, _ in family.edges)):
+            return self._descend(problem, target)
+        unit = 1.0 if family.is_binomial else response.total / response.weight
+        for inset in unit * _INSETS:
+            ends = inset, 1 - inset if family.is_binomial else np.inf
+            barred = replace(problem, rows=problem.rows.map(partial(_inset, *ends)))
+            self._move_to(barred)
+            self._descend(barred, target)
+            if inset * response.weight < target**2 or self.descent.distance > target:
+                break
+        self._move_to(problem)
+        gaps = partial(_gaps_to_edges, family, *self.descent.point[:2])
+        add = partial(_count_on_edge, gaps, _ON_EDGE * inset)
+        self.on_edge = self.descent.distance <= target and bool(
+            problem.rows.total(zeros(()), add)[0]
+        )
+        return None
+
+    def settle_shape(self) -> float:
+        """Alternate between the family's shape and the rest, as MASS::glm.nb does. Gives its error."""
+        setup = self.setup
+        columns = replace(setup.source, layout=setup.layout, basis=setup.basis)
+        for _ in range(_MOST_ROUNDS):
+            point, family = self.descent.point, self.problem.family
+            objective = Glm(source_with_effects(columns, setup.effects_at(point)), family)
+            shape, se = next_shape(objective, setup.theta(point), self.problem.progress)
+            if abs(shape - family.codes[2]) <= _SETTLED_SHAPE * self.options.tol * min(se, shape):
+                return se
+            self.problem = replace(self.problem, family=replace(family, shape=shape))
+            self._move_to(self.problem)
+            self.reach(self.target)
+        raise SgdglmError(
+            f"The {family.name} family's shape did not settle. Give it, as in "
+            f"families.{family.name}(1.5)."
+        )
+
+    def certify(self, spec: Spec) -> Certified:
+        """Work out the errors, and step on until the fit is within `tol` in those.
+
+        Robust errors can be far smaller than the model's. And a far-out row can hold a coefficient
+        so tightly that the distance looks small, until further steps take that row's weight away.
+        """
+        problem, descent, target = self.problem, self.descent, self.target
+        for checks_left in reversed(range(_MOST_CHECKS)):
+            problem.progress.report("standard errors")
+            reached = descent.distance <= target
+            bread, separated, steady = last_moves(
+                problem, descent, self.setup, reached and not self.on_edge
+            )
+            own = plain(problem, descent.point, bread)
+            printed, warnings = robust(problem, bread, own, self.setup, self.options, spec)
+            with np.errstate(all="ignore"):
+                ratios = np.sqrt(printed.covariance.diagonal() / own.covariance.diagonal())
+            shown = (ratios > 0) & (separated.witness[self.setup.order] == 0)
+            smallest = max(float(ratios.min(where=shown, initial=1)), _NO_ERROR)
+            distance = descent.distance / smallest
+            converged = distance <= self.options.tol and steady
+            if converged or not reached or not checks_left:
+                break
+            target = self.target * smallest if steady else descent.distance * _FINER
+            self.reach(target)
+        return Certified(bread, printed, warnings, separated, distance, converged and bread.certain)
