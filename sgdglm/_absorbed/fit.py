@@ -148,8 +148,8 @@ def _warnings(
     if estimate.separated:
         found.append(
             f"Separation: together with {factors}, {perfect} by "
-            f"{listed((names[k] for k in estimate.separated), _MOST_NAMES)}, for which no finite estimate "
-            "exists. Drop those columns or rows; other estimates are not affected."
+            f"{listed((names[k] for k in estimate.separated), _MOST_NAMES)}, for which no finite "
+            "estimate exists. Drop those columns or rows; other estimates are not affected."
         )
     elif separated.rows:
         found.append(

@@ -30,7 +30,8 @@ class Piece(NamedTuple):
 
     Every array has a line for each row. `batch` is the row's batch in the stochastic pass. `weight` is the
     row's part in the information, and `slope` is its loss's derivative in η. `totals` are sums over
-    the piece, as `point.py` lists them. `moving` marks the rows that the last step moved far.
+    the piece, as `point.py` lists them. `moving` marks the rows that the last step moved a long
+    way.
     """
 
     codes: np.ndarray
@@ -104,7 +105,7 @@ class _Maker:
                 yield Piece(*(None if array is None else array[own] for array in whole))
 
     def _sorted(self, coded: CodedRows, rows: np.ndarray) -> Piece:
-        """Columns are read in their own order and dealt out, which wastes the fewest cache lines."""
+        """Columns are read in their own order and dealt out, which wastes few cache lines."""
         assert coded.absorbed is not None
         m, layout = len(rows), self.layout
         places = _ranks(coded.absorbed[self.numbering.main].take(rows))

@@ -138,7 +138,7 @@ class Solver:
         return None
 
     def settle_shape(self) -> float:
-        """Alternate between the family's shape and the rest, as MASS::glm.nb does. Gives its error."""
+        """Alternate between the family's shape and the rest. Gives the shape's standard error."""
         setup = self.setup
         columns = replace(setup.source, layout=setup.layout, basis=setup.basis)
         for _ in range(_MOST_ROUNDS):

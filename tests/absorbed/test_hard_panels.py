@@ -1,0 +1,155 @@
+"""Factors that are barely connected, islands, aliasing and separation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from panels import by_elimination, chain, kept_rows, panel
+
+from sgdglm import SgdglmError, SgdglmWarning, sgdglm
+
+
+def assert_certified(fit, slope, se):
+    assert fit.converged
+    assert abs(fit.params["x"] - slope) < 0.01 * fit.bse["x"]
+    assert fit.bse["x"] == pytest.approx(se, rel=1e-3)
+
+
+def test_a_chain_of_firms():
+    data = chain(1000)
+    assert_certified(sgdglm("y ~ x | a + b", data), *by_elimination(data, "y", "x"))
+
+
+def test_a_chain_of_counts():
+    data = chain(300)
+    data["x"] /= 10
+    data["y"] = 1 + np.random.default_rng(0).poisson(np.exp(data["y"] / 5))
+    fit = sgdglm("y ~ x | a + b", data, "poisson")
+    assert_certified(fit, *by_elimination(data, "y", "x", poisson=True))
+
+
+def two_towns(n=20_000):
+    """Two well-mixed labour markets, which one worker links."""
+    rng = np.random.default_rng(0)
+    town = np.arange(n) % 2
+    data = pd.DataFrame({"a": 2 * rng.integers(n // 20, size=n) + town, "town": town})
+    data["b"] = 2 * rng.integers(30, size=n) + town
+    data.loc[[0, 1], "a"] = -1
+    data["x"] = rng.normal(size=n)
+    data["y"] = data["x"] + rng.normal(size=n)
+    return kept_rows(data, "ab")
+
+
+def test_a_difference_between_towns_hides_behind_a_small_residual():
+    data = two_towns()
+    data["x"] += 30 * data["town"]
+    data["y"] -= 100 * data["town"]
+    assert_certified(sgdglm("y ~ x | a + b", data), *by_elimination(data, "y", "x"))
+
+
+def test_islands_are_counted_and_not_predicted_across():
+    data = pd.concat(
+        panel(k).assign(a=lambda d, k=k: d["a"] + 100 * k, b=lambda d, k=k: d["b"] + 100 * k)
+        for k in range(3)
+    )
+    fit, kept = sgdglm("real ~ x | a + b", data), kept_rows(data.reset_index(), "ab")
+    dummies = pd.get_dummies(kept[["a", "b"]].astype(str)).to_numpy(float)
+    assert fit.df_resid == len(kept) - 1 - np.linalg.matrix_rank(dummies)
+    assert (fit.fixed_effects()["b"].loc[[0, 100, 200]] == 0).all()
+    assert "3 islands" in str(fit.summary())
+    with pytest.raises(SgdglmError, match="no chain of fitted rows"):
+        fit.predict(pd.DataFrame({"x": [0.0], "a": [0], "b": [100]}))
+
+
+def test_a_nested_factor_adds_nothing():
+    data = panel().assign(state=lambda data: data["a"] // 5)
+    fit, expected = sgdglm("real ~ x | state + a + b", data), sgdglm("real ~ x | a + b", data)
+    assert fit.df_resid == expected.df_resid
+    assert_certified(fit, expected.params["x"], expected.bse["x"])
+
+
+@pytest.mark.parametrize("column", ["a * 0.1", "a^2 + sqrt(b)", "2 * x + b", "0 * x + 3"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_column_that_the_factors_explain_is_aliased(column, family):
+    data = panel()
+    with pytest.warns(SgdglmWarning, match=r"Aliased.*'a', 'b'.*: 'I\("):
+        fit = sgdglm(f"count ~ x + I({column}) + z | a + b", data, family)
+    expected = sgdglm("count ~ x + z | a + b", data, family)
+    assert fit.params.isna().tolist() == [False, True, False]
+    assert_certified(fit, expected.params["x"], expected.bse["x"])
+
+
+def test_aliasing_is_found_through_a_long_chain():
+    data = chain(300)
+    with pytest.warns(SgdglmWarning, match="Aliased.*'I"):
+        fit = sgdglm("y ~ I(sqrt(b)) + x | a + b", data)
+    assert_certified(fit, *by_elimination(data, "y", "x"))
+
+
+def test_dropping_repeats_and_is_counted_by_factor_and_cause():
+    tail = pd.DataFrame({"a": [90, 90, 91, 91, 92, 92], "b": [0, 50, 50, 51, 0, 1]})
+    tail = tail.assign(x=np.arange(6.0), count=[1, 1, 1, 1, 0, 0])
+    core = kept_rows(panel(), "ab", "count", (0,))
+    fit = sgdglm("count ~ x | a + b", pd.concat([core, tail]), "poisson")
+    summary = " ".join(str(fit.summary()).split())
+    assert fit.nobs == len(core)
+    assert "2 alone in their level, 2 with an infinite effect" in summary
+    assert "b: 12 levels; rows dropped: 2 alone in their level" in summary
+
+
+@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("event", "binomial")])
+def test_separation_by_a_column_and_a_factor_together(response, family):
+    data = kept_rows(panel(), "ab", response, (0, 1)[: 1 + (family == "binomial")]).copy()
+    perfect = (data[response] == 0) & (data.index % 9 == 0) & (data["a"] < 3)
+    data["mixed"] = np.sqrt(data["b"]) + perfect
+    with pytest.warns(SgdglmWarning, match=f"Separation.*'b', {perfect.sum()} rows.* by 'mixed',"):
+        fit = sgdglm(f"{response} ~ x + mixed | a + b", data, family)
+    expected = sgdglm(f"{response} ~ x | a + b", data[~perfect], family)
+    assert_certified(fit, expected.params["x"], expected.bse["x"])
+    assert np.isnan(fit.pvalues["mixed"])
+
+
+def test_separation_by_two_factors():
+    """A firm's own workers have counts, but its one link to the others is a zero."""
+    core = kept_rows(panel(), "ab", "count", (0,))
+    apart = pd.DataFrame({"a": [90, 90, 0], "b": 50, "x": [0.3, 0.3, 1], "count": [2, 2, 0]})
+    with pytest.warns(SgdglmWarning, match="Separation: 1 row .* combination of .*'a', 'b'"):
+        fit = sgdglm("count ~ x | a + b", pd.concat([core, apart]), "poisson")
+    assert_certified(fit, *by_elimination(core, "count", "x", poisson=True))
+
+
+@pytest.mark.parametrize("far", [1e4, 1e7, 1e9])
+def test_a_far_out_row_does_not_pass_for_convergence(far):
+    data = kept_rows(panel(), "ab", "event", (0, 1))
+    outlier = data[data["event"]].head(1).assign(x=far)
+    fit = sgdglm("event ~ x | a + b", pd.concat([data, outlier]), "binomial")
+    expected = sgdglm("event ~ x | a + b", data, "binomial")
+    assert_certified(fit, expected.params["x"], expected.bse["x"])
+
+
+def test_the_certificate_holds_in_robust_errors_far_below_the_models():
+    data = kept_rows(panel(), "ab")
+    noise = 1 + 1e-3 * np.random.default_rng(0).normal(size=len(data))
+    data = data.assign(y=noise * np.exp(0.3 * data["x"] + np.sin(data["a"]) + np.cos(data["b"])))
+    with pytest.warns(SgdglmWarning, match="not whole"):
+        fit = sgdglm("y ~ x | a + b", data, "poisson", cov_type="HC0")
+    slope, se = by_elimination(data, "y", "x", poisson=True)
+    assert fit.converged and fit.bse["x"] < se / 100
+    assert abs(fit.params["x"] - slope) <= fit.distance_to_mle * fit.bse["x"] + 1e-12
+    assert fit.distance_to_mle <= 0.01
+
+
+def test_an_exact_fit_ends_and_says_so():
+    data = panel().eval("y = 2 * x + a - b / 3")
+    with pytest.warns(SgdglmWarning, match="exact"):
+        fit = sgdglm("y ~ x | a + b", data)
+    assert fit.converged and fit.params["x"] == pytest.approx(2)
+
+
+def test_too_few_passes_are_not_converged_and_the_distance_is_true():
+    data = kept_rows(panel(n=3000), "ab")
+    with pytest.warns(SgdglmWarning, match="did not converge"):
+        fit = sgdglm("real ~ x | a + b", data, passes=1)
+    slope, _ = by_elimination(data, "real", "x")
+    assert fit.passes == 1 and not fit.converged
+    assert abs(fit.params["x"] - slope) < fit.distance_to_mle * fit.bse["x"]
+    assert abs(fit.params["x"] - slope) < slope / 4, "the stochastic pass does most of the work"
