@@ -28,10 +28,10 @@ _RUN_VALUES = 1 << 25
 class Piece(NamedTuple):
     """Rows in the order of the main factor, so that its levels are met in sequence.
 
-    Every array has a line for each row. `batch` is the row's batch in the stochastic pass. `weight` is the
-    row's part in the information, and `slope` is its loss's derivative in η. `totals` are sums over
-    the piece, as `point.py` lists them. `moving` marks the rows that the last step moved a long
-    way.
+    Every array has a line for each row. `batch` is the row's batch in the stochastic pass.
+    `weight` is the row's part in the information, and `slope` is its loss's derivative in η.
+    `moving` marks the rows that the last step moved a long way. `totals` alone is not by row: it
+    holds the piece's share of a `Point`'s figures.
     """
 
     codes: np.ndarray
