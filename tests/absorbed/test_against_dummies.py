@@ -50,7 +50,7 @@ def test_every_family(name):
     fit, expected = both_fits(panel(), response, ends, "abc", **options)
     assert_same(fit, expected)
     assert list(fit.params.index) == ["x", "z", "kind[T.v]", "kind[T.w]"]
-    assert fit.theta == pytest.approx(expected.theta, rel=1e-3)
+    assert (fit.theta or 0) == pytest.approx(expected.theta or 0, rel=1e-3)
     pd.testing.assert_series_equal(fit.fittedvalues, expected.fittedvalues, rtol=2e-3, atol=1e-3)
 
 
