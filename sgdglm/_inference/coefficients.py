@@ -1,5 +1,7 @@
 """Estimates, standard errors and intervals on the user's own columns."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -30,7 +32,7 @@ def estimates(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
     variances = uncertainty.variances
     if variances is None:
         variances = user_variances(estimate.basis, uncertainty.covariance)
-    size = len(fitted.spec.names)
+    size = len(fitted.names)
     return (
         estimate.spread(estimate.basis.to_user(estimate.theta), size),
         estimate.spread(np.sqrt(np.where(variances < 0, np.nan, variances)), size),
@@ -42,11 +44,11 @@ def table(fitted: Fitted, alpha: float = 0.05) -> pd.DataFrame:
     beta, se = estimates(fitted)
     usable = se.copy()
     usable[fitted.estimate.separated] = np.nan
-    return tested(fitted.estimate.uncertainty, beta, usable, alpha, fitted.spec.names).assign(se=se)
+    return tested(fitted.estimate.uncertainty, beta, usable, alpha, fitted.names).assign(se=se)
 
 
 def tested(
-    uncertainty: Uncertainty, beta: np.ndarray, se: np.ndarray, alpha: float, names: list[str]
+    uncertainty: Uncertainty, beta: np.ndarray, se: np.ndarray, alpha: float, names: Any
 ) -> pd.DataFrame:
     """Estimates and their errors, with the tests and intervals that follow."""
     with np.errstate(all="ignore"):
@@ -77,17 +79,9 @@ def wald_intervals(fitted: Fitted, alpha: float) -> pd.DataFrame:
     return table(fitted, alpha)[["lower", "upper"]]
 
 
-def square(fitted: Fitted, matrix: np.ndarray) -> pd.DataFrame:
-    """A matrix in the working order as a DataFrame on all the columns."""
-    names, at = fitted.spec.names, fitted.estimate.positions
-    full = np.full((len(names), len(names)), np.nan)
-    full[np.ix_(at, at)] = matrix
-    return pd.DataFrame(full, names, names, copy=False)
-
-
 def covariance(fitted: Fitted) -> pd.DataFrame:
     to_user = fitted.estimate.basis.to_user
-    return square(fitted, to_user(to_user(working_covariance(fitted.estimate).matrix()).T))
+    return fitted.square(to_user(to_user(working_covariance(fitted.estimate).matrix()).T))
 
 
 def learning_rate(fitted: Fitted) -> float | pd.DataFrame:
@@ -98,4 +92,4 @@ def learning_rate(fitted: Fitted) -> float | pd.DataFrame:
     matrix = rate.matrix()
     for _ in range(2):
         matrix = estimate.standard.from_user(estimate.basis.to_user(matrix)).T
-    return square(fitted, matrix)
+    return fitted.square(matrix)

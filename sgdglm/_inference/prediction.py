@@ -1,99 +1,197 @@
 """Predictions, for the fitted rows or for new ones."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
-from sgdglm._design.basis import Basis
-from sgdglm._design.block import Block, blocks
 from sgdglm._design.coded import CodedRows
-from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.model import OFFSET, WEIGHTS, columns_of
-from sgdglm._design.spec import Spec
-from sgdglm._design.syntax import Node
-from sgdglm._design.values import numbers
-from sgdglm._errors import SgdglmError, choose, counted, listed, unknown, warn
+from sgdglm._design.model import OFFSET, WEIGHTS
+from sgdglm._errors import SgdglmError, choose, counted, warn
 from sgdglm._family import Family
 from sgdglm._fitting.fitted import Fitted
-from sgdglm._inference import predictive
+from sgdglm._inference import predictive, withheld
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
-from sgdglm._inference.handle import Handle
-from sgdglm._sources.inputs import as_table
+from sgdglm._inference.means import Means
+from sgdglm._inference.new_rows import Parts, own_weights, read_new, table_of, with_offset
+from sgdglm._objectives.likelihood import Sloped
+from sgdglm._objectives.predictors import Linear
 
-# A new row is outside the span of the fitted ones when the witness of aliasing gives it this much.
-_OUTSIDE_SPAN = 1e-5
 _TINY = np.finfo(float).smallest_subnormal
-
-RowFunction = Callable[[Block], np.ndarray]
+# With no exposure, a mean below this is its limit, zero. See `Means.bounded`.
+_NOTHING = 1e-290
+_FIELDS = ["fit", "se", "lower", "upper"]
+_ONLY_FOR = {"class": "multinomial and ordinal", "zero": "zero-inflated and hurdle"}
 
 
 class Request(NamedTuple):
+    """The options of `predict`."""
+
     scale: str
     interval: str | None
     alpha: float
+    unseen: str = "error"
 
 
-def request(fitted: Fitted, scale: Any, interval: Any, alpha: Any, weights: Any) -> Request:
+def request(
+    fitted: Fitted, scale: Any, interval: Any, alpha: Any, weights: Any, unseen: Any = "error"
+) -> Request:
     """The user's options, checked before any row is read."""
-    scale = choose("type", scale, ["response", "link"])
+    scale = choose("type", scale, ["response", "link", *_ONLY_FOR])
+    if scale not in fitted.likelihood.scales:
+        raise SgdglmError(
+            f'type="{scale}" is for {_ONLY_FOR[scale]} models, not the {fitted.family.name} family.'
+        )
     if interval is not None:
         interval = choose("interval", interval, ["confidence", "prediction"])
-        working_covariance(fitted.estimate)
-    if interval == "prediction":
-        predictive.distribution_of(fitted.estimate.family)
-        if scale == "link":
-            raise SgdglmError('A prediction interval is for a response, so type="link" has none.')
-    elif weights is not None:
+        _check_interval(fitted, scale, interval)
+    if interval != "prediction" and weights is not None:
         raise SgdglmError('weights= matters only with interval="prediction".')
-    return Request(scale, interval, check_alpha(alpha))
+    return Request(scale, interval, check_alpha(alpha), choose("unseen", unseen, ["error", "nan"]))
 
 
-def by_row(fitted: Fitted, coded: CodedRows, function: RowFunction) -> np.ndarray:
-    """function(block) on the rows that a frame uses. Its last axis is the rows."""
-    pieces = blocks(coded, fitted.layout, fitted.estimate.basis, coded.used())
-    with np.errstate(all="ignore"):
-        return np.concatenate([function(block) for block in pieces], axis=-1)
+def _check_interval(fitted: Fitted, scale: str, interval: str) -> None:
+    working_covariance(fitted.estimate)
+    if fitted.effects is not None:
+        raise SgdglmError(f"A prediction has no interval here. It depends on {withheld.ABSORBED}")
+    if scale == "class":
+        raise SgdglmError('A class has no interval. Its probability has, under type="response".')
+    if interval == "prediction":
+        if fitted.likelihood.outcomes is not None:
+            raise SgdglmError(
+                "A new response is one of the outcomes, with the predicted probabilities, so it "
+                'has no prediction interval. Use interval="confidence".'
+            )
+        predictive.distribution_of(fitted.estimate.family)
+        if scale != "response":
+            raise SgdglmError(
+                f'A prediction interval is for a response, so type="{scale}" has none.'
+            )
 
 
-def on_fitted_rows(fitted: Fitted, handle: Handle, function: RowFunction) -> pd.DataFrame:
-    """A column for each row of function(block), on the labels of the rows that the fit used."""
-    parts = handle.coded(fitted)
-    return pd.concat([pd.DataFrame(by_row(fitted, f, function).T, index) for index, f in parts])
+def new_rows(
+    fitted: Fitted,
+    asked: Request,
+    newdata: Any,
+    offset: Any,
+    weights: Any,
+    read_options: Mapping[str, Any] | None,
+) -> Parts:
+    """The rows of `newdata`, with the weights that a prediction interval needs."""
+    spec = with_offset(fitted, offset)
+    table = table_of(fitted, newdata, {OFFSET: offset, WEIGHTS: weights}, read_options)
+    if not (weights is None or isinstance(weights, str | Real)):
+        weights = WEIGHTS
+    if asked.interval == "prediction" and weights is None and fitted.family.is_glm:
+        weights = own_weights(fitted, table.columns)
+    return read_new(fitted, spec, table, asked.unseen, weights)
 
 
-def linear_predictor(fitted: Fitted) -> RowFunction:
-    theta = fitted.estimate.theta
-    return lambda block: block.eta(theta)
+@dataclass
+class _Predictor:
+    """Predictions for one part after another, counting the rows that call for a warning."""
 
+    fitted: Fitted
+    asked: Request
+    means: Means
+    doubtful: Counter[str] = field(default_factory=Counter)
 
-def _predictor(fitted: Fitted, asked: Request) -> RowFunction:
-    """The prediction; or, with an interval, the prediction, its error and the two limits."""
-    estimate, family, eta_of = fitted.estimate, fitted.estimate.family, linear_predictor(fitted)
-    if asked.interval is None:
-        return eta_of if asked.scale == "link" else lambda block: family.means(eta_of(block)).mu
-    covariance = working_covariance(estimate)
-    q = critical_value(estimate.uncertainty, asked.alpha)
+    @property
+    def columns(self) -> list[Any] | None:
+        """The labels of a row's predictions, if it has several."""
+        if self.asked.scale == "link":
+            links = self.fitted.arrangement.links
+            return [link.name for link in links] if len(links) > 1 or links[0].name else None
+        outcomes = self.fitted.likelihood.outcomes
+        return None if outcomes is None else list(outcomes)
 
-    def with_interval(block: Block) -> np.ndarray:
-        eta, se = eta_of(block), np.sqrt(np.maximum(block.variances(covariance), 0))
-        if asked.scale == "link":
-            return np.array([eta, se, eta - q * se, eta + q * se])
-        mu, slope, variance = family.means(eta)
-        error = np.abs(slope) * se
-        if asked.interval == "confidence":
-            limits = np.sort([_mean_at(family, eta, eta + z * se) for z in (-q, q)], axis=0)
+    def part(self, index: pd.Index, coded: CodedRows) -> Any:
+        """`index` labels either all of the rows, or those that are used."""
+        fields, columns = 1 if self.asked.interval is None else 4, self.columns
+        values = np.full((fields, len(columns or [None]), len(index)), np.nan)
+        if coded.count:
+            with np.errstate(all="ignore"):
+                values[..., coded.used() if len(index) == coded.size else slice(None)] = (
+                    self._values(coded)
+                )
+        return _labelled(self.asked, values, index, columns)
+
+    def _values(self, coded: CodedRows) -> np.ndarray:
+        blocks = self.fitted.linear(coded, links=self.asked.scale == "link")
+        values = np.concatenate([self._on_block(linear) for linear in blocks], axis=-1)
+        separation, span, _ = self.means.doubts
+        if span is not None:
+            self.doubtful["aliased"] += int(span.moves(coded).beyond().sum())
+        if separation is not None and self.asked.interval is not None:
+            separated = separation.moves(coded).beyond()
+            values[1:, :, separated] = np.nan
+            self.doubtful["separated"] += int(separated.sum())
+        return values
+
+    def _on_block(self, linear: Linear) -> np.ndarray:
+        """(field, quantity, row): the prediction, and with an interval its error and limits."""
+        raw, scale = linear.eta(self.means.theta), self.asked.scale
+        if scale == "link":
+            ones = np.eye(len(raw))[..., None]
+            eta, found = raw, Sloped(raw, np.broadcast_to(ones, (len(raw), *raw.shape)))
         else:
-            known = (family, estimate.dispersion, mu, error, block.trials)
-            limits = np.array([predictive.quantile(*known, z) for z in (-q, q)])
-            limits[:, np.isnan(variance + block.trials)] = np.nan
-        return np.array([mu, error, *limits])
+            eta, likelihood = self.means.bounded(raw), self.means.likelihood
+            found = likelihood.zero(eta) if scale == "zero" else likelihood.means(eta)
+        values = found.value[None]
+        if self.asked.interval is not None:
+            values = self._with_interval(linear, eta, found)
+        if scale != "link" and (unexposed := np.isneginf(raw).any(axis=0)).any():
+            values[:, np.abs(found.value) * unexposed + ~unexposed < _NOTHING] = 0
+        return values
 
-    return with_interval
+    def _with_interval(self, linear: Linear, eta: np.ndarray, found: Sloped) -> np.ndarray:
+        fitted, asked, value = self.fitted, self.asked, found.value
+        covariance, family = fitted.estimate.uncertainty.covariance, fitted.estimate.family
+        q = critical_value(fitted.estimate.uncertainty, asked.alpha)
+        on_eta = family.is_glm and asked.scale == "response"  # the slope may be zero to rounding
+        variances = linear.variances(np.ones((1, 1, 1)) if on_eta else found.slopes, covariance)
+        negative = withheld.is_negative(fitted, variances)
+        self.doubtful["negative"] += int(negative.any(axis=0).sum())
+        root = withheld.root(fitted, variances)
+        se, sides = np.abs(found.slopes[:, 0]) * root if on_eta else root, np.array([[[-q]], [[q]]])
+        if asked.interval == "prediction" and on_eta:
+            trials = linear.block.trials
+            known = (family, fitted.estimate.dispersion, value[0], se[0], trials)
+            limits = np.array([[predictive.quantile(*known, z)] for z in (-q, q)])
+            limits[..., np.isnan(family.means(eta[0]).variance + trials)] = np.nan
+        elif asked.interval == "prediction":
+            limits = predictive.two_part_quantiles(fitted.likelihood, linear, eta, covariance, q)
+            limits = limits[:, None]
+        elif on_eta:
+            limits = np.sort([[_mean_at(family, eta[0], end[0])] for end in eta + sides * root], 0)
+        elif asked.scale == "link":
+            limits = value + sides * se
+        elif asked.scale == "response" and fitted.likelihood.outcomes is None:
+            limits = value * np.exp(sides * np.where(value > 0, se / value, 0))
+        else:
+            spread = value * (1 - value)
+            limits = expit(logit(value) + sides * np.where(spread > 0, se / spread, 0))
+        return np.array([value, se, *np.where(np.isnan(se), np.nan, limits)])
+
+    def warn(self) -> None:
+        rows = {cause: counted(count, "row") for cause, count in (+self.doubtful).items()}
+        if "aliased" in rows:
+            warn(
+                f"The prediction for {rows['aliased']} depends on an aliased coefficient, which "
+                "the data could not estimate. It is taken as zero."
+            )
+        if "separated" in rows:
+            withheld.warn_of_separation(f"the prediction for {rows['separated']}")
+        if "negative" in rows:
+            withheld.warn_of_negative(f"the prediction for {rows['negative']}")
+        if self.asked.interval is not None:
+            withheld.warn_of_edge(self.fitted)
 
 
 def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
@@ -106,130 +204,26 @@ def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
     return np.clip(mu, 0, 1 if family.is_binomial else np.inf)
 
 
-def _labelled(
-    fitted: Fitted, asked: Request, function: RowFunction, index: pd.Index, coded: CodedRows
-) -> Any:
-    """`index` labels either all of the frame's rows, or those that it uses."""
-    values = np.full((1 if asked.interval is None else 4, len(index)), np.nan)
-    if coded.count:
-        places = coded.used() if len(index) == coded.size else slice(None)
-        values[:, places] = by_row(fitted, coded, function)
+def _labelled(asked: Request, values: np.ndarray, index: pd.Index, columns: Any) -> Any:
+    if asked.scale == "class":
+        likeliest = np.where(np.isnan(values[0, 0]), -1, values[0].argmax(axis=0))
+        return pd.Series(columns).reindex(likeliest).set_axis(index)
     if asked.interval is None:
-        return pd.Series(values[0], index)
-    return pd.DataFrame(values.T, index, ["fit", "se", "lower", "upper"])
+        one = columns is None
+        return pd.Series(values[0, 0], index) if one else pd.DataFrame(values[0].T, index, columns)
+    labels = _FIELDS if columns is None else pd.MultiIndex.from_product([_FIELDS, columns])
+    return pd.DataFrame(values.reshape(len(labels), len(index)).T, index, labels)
 
 
-def predictions(fitted: Fitted, asked: Request, parts: Iterator[tuple[pd.Index, CodedRows]]) -> Any:
-    """An iterator of a Series, or with an interval a DataFrame, for each part."""
-    function = _predictor(fitted, asked)
-    return (_labelled(fitted, asked, function, index, coded) for index, coded in parts)
+def predictions(fitted: Fitted, asked: Request, parts: Parts) -> Iterator[Any]:
+    """A Series or a DataFrame for each part. Any warning comes once, after the last."""
+    predictor = _Predictor(fitted, asked, Means.of(fitted))
+    yield from (predictor.part(index, coded) for index, coded in parts)
+    predictor.warn()
 
 
-def joined(fitted: Fitted, asked: Request, parts: Iterator[tuple[pd.Index, CodedRows]]) -> Any:
+def joined(fitted: Fitted, asked: Request, parts: Parts) -> Any:
     if found := list(predictions(fitted, asked, parts)):
         return pd.concat(found)
-    empty = pd.DataFrame(columns=["fit", "se", "lower", "upper"], dtype=float)
-    return empty if asked.interval else pd.Series(dtype=float)
-
-
-def new_rows(
-    fitted: Fitted,
-    asked: Request,
-    newdata: Any,
-    offset: Any,
-    weights: Any,
-    read_options: Mapping[str, Any] | None,
-) -> Iterator[tuple[pd.Index, CodedRows]]:
-    """New rows, a chunk at a time. Those that lack a value are not among a frame's `rows`."""
-    spec = with_offset(fitted, offset)
-    arrays = {} if offset is None or isinstance(offset, str) else {OFFSET: offset}
-    if not (weights is None or isinstance(weights, str | Real)):
-        arrays[WEIGHTS], weights = weights, WEIGHTS
-    arrays = {k: np.asarray(v) if isinstance(v, list | tuple) else v for k, v in arrays.items()}
-    table, reading = as_table(newdata, arrays, read_options), spec.model
-    if asked.interval == "prediction" and weights is None:
-        weights = _own_weights(fitted, table.columns)
-    if isinstance(weights, str):
-        if weights not in table.columns:
-            raise unknown("column", weights, table.columns)
-        # A prediction reads the offsets' columns as numbers, and so it will this one.
-        reading = replace(reading, offsets=(*reading.offsets, Node("column", weights, (), weights)))
-    if spec.across_rows:
-        warn(
-            f"{listed(spec.across_rows)} depends on other rows, so it is worked out afresh on the "
-            "new data."
-        )
-
-    def parts() -> Iterator[tuple[pd.Index, CodedRows]]:
-        try:
-            table.prepare(reading, predicting=True)
-            for data in table.chunks(reading.columns(predicting=True)):
-                coded = spec.code_new_rows(data, table.arrays)
-                _check_span(fitted, coded)
-                if weights is not None:
-                    scope = Scope(reading, data, table.arrays)
-                    coded = replace(coded, weights=_weights(scope, weights))
-                yield data.index, coded
-        finally:
-            table.close()
-
-    return parts()
-
-
-def _own_weights(fitted: Fitted, columns: list[str]) -> str | None:
-    """The column that weighted the fit. A new response's spread depends on its weight."""
-    model = fitted.spec.model
-    has_trials = fitted.family.is_binomial and model.response.value == "cbind"
-    if not has_trials and model.weights is None:
-        return None
-    if not has_trials and model.weights is not None and model.weights.value in columns:
-        return str(model.weights.value)
-    what = "number of trials" if fitted.family.is_binomial else "prior weight"
-    raise SgdglmError(
-        f"A prediction interval needs each new row's {what}. Give weights=, as a number, a "
-        "column's name or an array."
-    )
-
-
-def _weights(scope: Scope, weights: Any) -> np.ndarray:
-    if isinstance(weights, str):
-        with blaming(Node("column", weights, (), weights)):
-            weights = numbers(scope.column(weights))
-    values = np.full(len(scope.data), weights, dtype=float)
-    if len(bad := values[(values <= 0) | np.isinf(values)]):
-        raise SgdglmError(
-            f"weights must be positive and finite, but are not in {counted(len(bad), 'row')}, "
-            f"such as {bad[0]:g}."
-        )
-    return values
-
-
-def with_offset(fitted: Fitted, offset: Any) -> Spec:
-    """The specification with `offset` in place of the fit's own offset= argument."""
-    model = fitted.spec.model
-    given = [node for node in model.offsets if node.kind == "column"]
-    if offset is None:
-        if any(OFFSET in columns_of(node) for node in given):
-            raise SgdglmError(
-                "The fit's offset was an array, so predict needs offset= for the new rows."
-            )
-        return fitted.spec
-    if not given:
-        where = "is in its formula, and is taken from the new data" if model.offsets else "is none"
-        raise SgdglmError(f"offset= can't be used: the fit's offset {where}.")
-    name = offset if isinstance(offset, str) else OFFSET
-    offsets = (*model.offsets[:-1], Node("column", name, (), name))
-    return replace(fitted.spec, model=replace(model, offsets=offsets))
-
-
-def _check_span(fitted: Fitted, coded: CodedRows) -> None:
-    if fitted.estimate.witness is None:
-        return
-    layout = fitted.spec.layout
-    witness = fitted.estimate.witness[layout.positions]
-    pieces = blocks(coded, layout, Basis.identity(layout.size, layout.dense), coded.used())
-    if count := sum(int((np.abs(block.times(witness)) > _OUTSIDE_SPAN).sum()) for block in pieces):
-        warn(
-            f"The prediction for {counted(count, 'row')} depends on an aliased coefficient, which "
-            "the data could not estimate. It is taken as zero."
-        )
+    nothing = CodedRows(0, (), np.empty((0, 0), dtype=np.int32), *[None] * 5)
+    return _Predictor(fitted, asked, Means.of(fitted)).part(pd.RangeIndex(0), nothing)

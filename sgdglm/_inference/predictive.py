@@ -9,8 +9,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betainc, gammainc, gammaincinv, gammaln, log_ndtr, ndtr, xlogy
 
+from sgdglm._algebra.covariance import Covariance
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
+from sgdglm._objectives.likelihood import Likelihood
+from sgdglm._objectives.predictors import Linear
 
 _TWEEDIE_TWINS = {1.0: "poisson", 2.0: "gamma", 3.0: "inverse_gaussian"}
 _HALVINGS = 40  # of a bracket, which leaves 12 digits
@@ -18,6 +21,9 @@ _HALVINGS = 40  # of a bracket, which leaves 12 digits
 _CLAIMS, _DEVIATIONS = 48, 6
 # A Poisson is a negative binomial whose variance is this much above its mean, to within rounding.
 _LEAST_EXCESS = 1e-9
+# Gauss and Hermite's rule of three points, for the mean over a standard normal.
+_NODES, _NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
+_LARGEST_COUNT = 2.0**52  # past it, floats are not every whole number
 
 Cdf = Callable[[np.ndarray], np.ndarray]
 
@@ -67,6 +73,28 @@ def quantile(
     return unit * _whole_quantile(
         lambda k: 1 - betainc(k + 1, size, excess / (1 + excess)), level, np.ceil(ceiling / unit)
     )
+
+
+def two_part_quantiles(
+    likelihood: Likelihood, linear: Linear, eta: np.ndarray, covariance: Covariance, z: float
+) -> np.ndarray:
+    """The quantiles at Φ(−z) and Φ(z) of counts whose distribution has a zero part.
+
+    That distribution is averaged over the error in η that moves the mean, at three points.
+    """
+    mu, slopes = likelihood.means(eta)
+    along = np.einsum("iab,bi->ai", linear.covariances(covariance), slopes[0])
+    se = np.sqrt(np.maximum((along * slopes[0]).sum(axis=0), 0))
+    error = np.divide(along, se, out=np.zeros(eta.shape), where=se > 0)
+
+    def cdf(y: np.ndarray) -> np.ndarray:
+        at = [likelihood.cdf(eta + node * error, y, linear.block)[1] for node in _NODES]
+        return np.asarray(_NODE_WEIGHTS @ at)
+
+    high = np.ceil(mu[0] + 1)
+    while (short := (cdf(high) < ndtr(z)) & (high < _LARGEST_COUNT)).any():
+        high[short] *= 2
+    return np.array([_whole_quantile(cdf, float(ndtr(side)), high) for side in (-z, z)])
 
 
 def _quantile(cdf: Cdf, level: float, high: np.ndarray) -> np.ndarray:

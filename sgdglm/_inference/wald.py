@@ -1,29 +1,24 @@
-"""Joint Wald tests and confidence regions."""
+"""Joint Wald tests, linear combinations of coefficients, and confidence regions."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
-from scipy.sparse.linalg import LinearOperator, cg
+from pandas.api.types import is_list_like
 from scipy.special import chdtrc, fdtrc
 
-from sgdglm._algebra.covariance import Covariance
-from sgdglm._design.basis import picking, user_variances
+from sgdglm._algebra.covariance import variances
+from sgdglm._design.model import columns_of
 from sgdglm._errors import SgdglmError, listed, unknown
-from sgdglm._fitting.estimate import STUDENT, Estimate
+from sgdglm._fitting.checks import flag
+from sgdglm._fitting.estimate import STUDENT
 from sgdglm._fitting.fitted import Fitted
-from sgdglm._inference.coefficients import working_covariance
+from sgdglm._inference import mahalanobis, withheld
+from sgdglm._inference.coefficients import exponentiated, tested, working_covariance
+from sgdglm._inference.determined import is_separated
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.hypotheses import constraints
-
-# A constraint with less than this share outside the span of the others repeats them.
-_REDUNDANT = 1e-12
-# A covariance whose least eigenvalue is below this share of its greatest is singular.
-_SINGULAR = 1e-13
-# A region of more coefficients than this forms no matrix.
-_MOST_WHITENED = 100
+from sgdglm._inference.hypotheses import combinations, constraints
 
 
 @dataclass(frozen=True)
@@ -48,18 +43,27 @@ def _test(fitted: Fitted, squared: float, df: int) -> WaldTest:
     return WaldTest(statistic, float(fdtrc(df, uncertainty.df, statistic)), df, uncertainty.df)
 
 
-def _places(fitted: Fitted, positions: np.ndarray) -> np.ndarray:
-    """Where those columns are in the working order. Each must have a finite estimate."""
-    estimate, names = fitted.estimate, fitted.spec.names
-    places = estimate.spread(np.arange(estimate.rank), len(names), -1)[positions]
-    faults = {"aliased": places < 0, "separated": np.isin(positions, estimate.separated)}
-    for fault, which in faults.items():
-        if which.any():
-            raise SgdglmError(
-                f"There is no estimate of {listed(names[k] for k in positions[which])}, which is "
-                f"{fault}. Name only the other coefficients."
-            )
-    return places
+def _refuse(fitted: Fitted, positions: np.ndarray, fault: str) -> None:
+    if len(positions):
+        others = "other coefficients" + ", or use drop1()" * (fault == "separated")
+        raise SgdglmError(
+            f"There is no estimate of {listed(fitted.names[k] for k in positions)}, which is "
+            f"{fault}. Name only the {others}."
+        )
+
+
+def _on_theta(fitted: Fitted, matrix: np.ndarray) -> np.ndarray:
+    """Rows on the coefficients, as columns on θ. None may involve an aliased coefficient."""
+    known = fitted.places >= 0
+    _refuse(fitted, np.flatnonzero(matrix.any(axis=0) & ~known), "aliased")
+    working = np.zeros((fitted.estimate.rank, len(matrix)))
+    working[fitted.places[known]] = matrix[:, known].T
+    return np.asarray(fitted.estimate.basis.pull_back(working))
+
+
+def _runs_away(fitted: Fitted, matrix: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """For each row. Separated coefficients may still have a finite sum or difference."""
+    return is_separated(fitted, contrasts) & matrix[:, fitted.estimate.separated].any(axis=1)
 
 
 def _check_clusters(fitted: Fitted, count: int) -> None:
@@ -72,46 +76,100 @@ def _check_clusters(fitted: Fitted, count: int) -> None:
         )
 
 
-def _whitener(covariance: Covariance, contrasts: np.ndarray) -> np.ndarray:
-    """W such that |Wd|² = dᵀ(CᵀΣC)⁻¹d.
+def _joint(fitted: Fitted, positions: np.ndarray) -> tuple[np.ndarray, mahalanobis.Quadratic]:
+    """Those coefficients' estimates, and the squared length of a gap from them."""
+    estimate, places = fitted.estimate, fitted.places[positions]
+    _refuse(fitted, positions[places < 0], "aliased")
+    _refuse(fitted, positions[np.isin(positions, estimate.separated)], "separated")
+    _check_clusters(fitted, len(places))
+    covariance, clustered = estimate.uncertainty.covariance, fitted.options.clustered
+    length = mahalanobis.of_coefficients(covariance, estimate.basis, places, form=clustered)
+    return estimate.basis.to_user(estimate.theta)[places], length
 
-    C is made orthonormal first, since CᵀΣC itself is singular to rounding for an intercept and a
-    column such as 1.7e9 ± 100.
+
+def _term_positions(fitted: Fitted, text: Any) -> list[int] | None:
+    """The coefficients that the text names: one, or a whole term's; None if it names neither.
+
+    `b:a` is the term `a:b`. A column that has only one term of its own, such as factor(year) or
+    ns(age, 3), names that term.
     """
-    lengths = np.linalg.norm(contrasts, axis=0)
-    q, r = np.linalg.qr(contrasts)
-    if len(r) < len(lengths) or (np.abs(r.diagonal()) <= _REDUNDANT * lengths).any():
-        raise SgdglmError(
-            "One of the constraints has no coefficient in it, or repeats or contradicts the others."
-        )
-    values, vectors = np.linalg.eigh(q.T @ (covariance @ q))
-    if values[0] <= _SINGULAR * values[-1]:
-        raise SgdglmError("The covariance of these constraints is singular. Test fewer at once.")
-    return solve_triangular(r, vectors / np.sqrt(values)).T
+    if not isinstance(text, str):
+        return None
+    if (text := text.strip()) in fitted.names:
+        return [fitted.names.index(text)]
+    for spelt in (str.strip, lambda label: sorted("".join(label.split()).split(":"))):
+        for label, positions in fitted.terms.items():
+            if spelt(label) == spelt(text):
+                return positions
+    variables = fitted.spec.model.variables
+    own = [k for k in fitted.terms if k in variables and set(columns_of(variables[k])) == {text}]
+    return fitted.terms[own[0]] if len(own) == 1 else None
+
+
+def _whole_terms(fitted: Fitted, hypothesis: Any) -> np.ndarray | None:
+    """The positions of the coefficients, if the hypothesis only lists names and some are terms."""
+    texts = list(hypothesis) if isinstance(hypothesis, list | tuple) else [hypothesis]
+    if isinstance(hypothesis, str) and _term_positions(fitted, hypothesis) is None:
+        texts = _split(hypothesis)
+    found = [_term_positions(fitted, text) for text in texts]
+    if not found or None in found or all(text.strip() in fitted.names for text in texts):
+        return None
+    positions = np.unique(np.concatenate([each for each in found if each]))
+    estimated = positions[fitted.places[positions] >= 0]  # as in drop1, the aliased don't count
+    return estimated if len(estimated) else positions
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets."""
+    depth = np.cumsum([(c in "([") - (c in ")]") for c in text])
+    cuts = [k for k, c in enumerate(text) if c == "," and depth[k] == 0]
+    return [text[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
 
 
 def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
     estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
-    matrix, values = constraints(hypothesis, fitted.spec.names)
-    _places(fitted, np.flatnonzero(matrix.any(axis=0)))
-    _check_clusters(fitted, len(values))
-    contrasts = estimate.basis.pull_back(matrix[:, estimate.positions].T)
-    whitened = _whitener(covariance, contrasts) @ (estimate.theta @ contrasts - values)
-    return _test(fitted, float(whitened @ whitened), len(values))
+    if (positions := _whole_terms(fitted, hypothesis)) is not None:
+        gap, length = _joint(fitted, positions)
+    else:
+        matrix, values = constraints(hypothesis, fitted.names)
+        contrasts = _on_theta(fitted, matrix)
+        involved = np.flatnonzero(matrix[_runs_away(fitted, matrix, contrasts)].any(axis=0))
+        _refuse(fitted, np.intersect1d(involved, estimate.separated).astype(int), "separated")
+        _check_clusters(fitted, len(values))
+        gap = estimate.theta @ contrasts - values
+        length = mahalanobis.of_contrasts(covariance, contrasts)
+    withheld.warn_of_edge(fitted)
+    with np.errstate(over="ignore"):
+        return _test(fitted, length(gap), len(gap))
 
 
-def _conjugate_length(estimate: Estimate, places: np.ndarray, gap: np.ndarray) -> float:
-    """gapᵀV⁻¹gap for the covariance V of many coefficients, from products with it alone."""
-    basis, covariance = estimate.basis, estimate.uncertainty.covariance
-    se = np.sqrt(user_variances(basis, covariance)[places])
-
-    def correlation_times(v: np.ndarray) -> np.ndarray:
-        spread = np.zeros(estimate.rank)
-        spread[places] = v / se
-        return basis.to_user(covariance @ basis.pull_back(spread))[places] / se
-
-    correlation = LinearOperator((len(se), len(se)), correlation_times, dtype=float)
-    return float(gap / se @ cg(correlation, gap / se, rtol=1e-10)[0])
+def contrast(
+    fitted: Fitted, given: Any, *, exponentiate: bool = False, alpha: float = 0.05
+) -> pd.DataFrame:
+    """A row of `tidy` for each linear combination. A dict gives each one its label."""
+    estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
+    exponentiate, alpha = flag("exponentiate", exponentiate), check_alpha(alpha)
+    texts = list(given.values()) if isinstance(given, dict) else given
+    labels, matrix, values = combinations(texts, fitted.names)
+    if isinstance(given, dict):
+        if len(given) != len(labels) or not all(isinstance(text, str) for text in texts):
+            raise SgdglmError(
+                'A dict needs one combination for each label, as in {"both": "a + b"}.'
+            )
+        labels = list(given)
+    if not (has_any := matrix.any(axis=1)).all():
+        raise SgdglmError(f"{labels[has_any.argmin()]!r} has no coefficient in it.")
+    contrasts, names = _on_theta(fitted, matrix), np.array(labels, dtype=object)
+    found = variances(covariance, contrasts)
+    if (separated := _runs_away(fitted, matrix, contrasts)).any():
+        found[separated] = np.nan
+        withheld.warn_of_separation(listed(names[separated]))
+    if (negative := withheld.is_negative(fitted, found)).any():
+        withheld.warn_of_negative(listed(names[negative]))
+    withheld.warn_of_edge(fitted)
+    value, se = estimate.theta @ contrasts - values, withheld.root(fitted, found)
+    table = tested(estimate.uncertainty, value, se, alpha, labels)
+    return (exponentiated(table) if exponentiate else table).reset_index(names="term")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,41 +179,41 @@ class Region:
     center: pd.Series
     alpha: float
     _fitted: Fitted = field(repr=False)
-    _places: np.ndarray = field(repr=False)
-    _whitener: np.ndarray | None = field(repr=False)  # None for a region of many coefficients
+    _length: mahalanobis.Quadratic = field(repr=False)
 
     def contains(self, point: Any) -> bool:
         """`point` has a value for each coefficient: by name, or in the order of `center`."""
-        names, estimate = self.center.index, self._fitted.estimate
+        names = self.center.index
         if isinstance(point, pd.Series | dict):
             if absent := [name for name in names if name not in point]:
                 raise SgdglmError(f"The point has no value for {listed(absent)}.")
-            point = pd.Series(point)[names]
-        values = np.atleast_1d(point)
+            point = [point[name] for name in names]
+        try:
+            values = np.atleast_1d(point)
+        except ValueError:  # it is ragged
+            values = np.empty(0)
         numeric = values.dtype.kind in "fiu" and np.isfinite(values).all()
         if not numeric or values.shape != names.shape:
             raise SgdglmError(f"The point must be {len(names)} finite numbers: {listed(names)}.")
         gap = values - self.center.to_numpy()
-        if self._whitener is None:
-            squared = _conjugate_length(estimate, self._places, gap)
-        else:
-            squared = float(np.sum((self._whitener @ gap) ** 2))
+        size = float(np.abs(gap).max()) or 1.0  # so that a far-off point can't overflow a solve
+        squared = self._length(gap / size) * size * size
         return _test(self._fitted, squared, len(gap)).pvalue >= self.alpha
 
 
+def _is_list(names: Any) -> bool:
+    return is_list_like(names) and getattr(names, "ndim", 1) == 1
+
+
 def conf_region(fitted: Fitted, names: Any, alpha: float) -> Region:
-    estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
-    known = {name: position for position, name in enumerate(fitted.spec.names)}
-    names = list(known if names is None else np.atleast_1d(names).tolist())
+    working_covariance(fitted.estimate)
+    known = {name: position for position, name in enumerate(fitted.names)}
+    names = list(known) if names is None else list(names) if _is_list(names) else [names]
     for name in names:
-        if name not in known:
+        if not isinstance(name, str) or name not in known:
             raise unknown("coefficient", name, known)
     if not names or len(set(names)) < len(names):
         raise SgdglmError("A region needs one coefficient or more, each named once.")
-    places = _places(fitted, np.array([known[name] for name in names]))
-    _check_clusters(fitted, len(names))
-    whitener = None
-    if len(names) <= _MOST_WHITENED:
-        whitener = _whitener(covariance, picking(estimate.basis, places))
-    center = pd.Series(estimate.basis.to_user(estimate.theta)[places], names)
-    return Region(center, check_alpha(alpha), fitted, places, whitener)
+    center, length = _joint(fitted, np.array([known[name] for name in names]))
+    withheld.warn_of_edge(fitted)
+    return Region(pd.Series(center, names), check_alpha(alpha), fitted, length)

@@ -81,8 +81,8 @@ def test_reference_drop1_and_link_se(name):
         assert_allclose(table["deviance"], deviances, rtol=0, atol=0.01 * case["dispersion"])
     new = case_data(name).iloc[[p["row"] for p in case["predictions"]]]
     finite = ~new[case["separated"]].any(axis=1).to_numpy()
-    se = fit.predict(new, type="link", interval="confidence")["se"]
-    assert_allclose(se[finite], np.array([p["link_se"] for p in case["predictions"]])[finite], 0.01)
+    se = fit.predict(new[finite], type="link", interval="confidence")["se"]
+    assert_allclose(se, np.array([p["link_se"] for p in case["predictions"]])[finite], 0.01)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -61,7 +61,6 @@ def test_effects_that_are_not_defined(data):
     causes = {
         "sqrt(id)": "no derivative",
         "I(x1 - x1.mean())": "other rows",
-        "I(x1 * (g == 'a'))": "'g' enters",
     }
     for term, cause in causes.items():
         with pytest.raises(SgdglmError, match=cause):

@@ -1,0 +1,125 @@
+"""Which rows have a mean that the data do not determine, through separation or aliasing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sgdglm._algebra.null_space import mixture
+from sgdglm._design.basis import Basis
+from sgdglm._design.block import Block
+from sgdglm._design.coded import CodedRows
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._objectives.likelihood import Likelihood
+from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
+
+# Terms have cancelled when their sum is below this share of the sum of their sizes.
+CANCELLED = 1e-6
+# A row is outside the span of the fitted ones when the witness of aliasing gives it this much.
+_OUTSIDE_SPAN = 1e-5
+# An entry of the witness of separation below this share of the largest is rounding.
+_NO_PART = 1e-10
+
+
+class Moves(NamedTuple):
+    """How far a direction moves each linear predictor, and the move that is only rounding."""
+
+    by: np.ndarray  # (predictor, row)
+    rounding: np.ndarray
+
+    def beyond(self, other: np.ndarray | float = 0.0) -> np.ndarray:
+        """The rows in which some move differs from `other`."""
+        return np.asarray((np.abs(self.by - other) > self.rounding).any(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A way to change the coefficients of some predictors that the data can't judge."""
+
+    predictors: Sequence[Predictor]
+    vector: np.ndarray
+    on_columns: np.ndarray  # the same on the user's scale
+    floor: float | None = None  # if given, the rounding of any move
+    model: tuple[Likelihood, np.ndarray] | None = None  # with θ, where predictors can cancel
+
+    def rounding(self, block: Block, vector: np.ndarray) -> np.ndarray:
+        """The size below which `block.times(vector)` is zero."""
+        if self.floor is not None:
+            return np.full(len(block.rows), self.floor)
+        sizes = replace(block, dense=np.abs(block.dense), values=np.abs(block.values))
+        return CANCELLED * sizes.times(np.abs(vector))
+
+    def moves(self, coded: CodedRows) -> Moves:
+        """On the rows that are used."""
+        found = [self._moves(each) for each in linear_blocks(self.predictors, coded, coded.used())]
+        return Moves(*(np.hstack(parts) for parts in zip(*found, strict=True)))
+
+    def _moves(self, linear: Linear) -> Moves:
+        by = linear.times(self.vector)
+        pairs = zip(linear.blocks, self.predictors, strict=True)
+        rounding = np.array([self.rounding(block, self.vector[p.places]) for block, p in pairs])
+        if self.model is not None:  # thresholds that move with the linear predictor change nothing
+            likelihood, theta = self.model
+            parts = likelihood.means(linear.eta(theta)).slopes * by
+            net, size = np.abs(parts.sum(axis=1)), np.abs(parts).sum(axis=1)
+            by = by * ~(net < CANCELLED * size).all(axis=0)
+        return Moves(by, rounding)
+
+
+class Doubts(NamedTuple):
+    """A fit's undetermined directions. Each is None if the fit has no such thing."""
+
+    separation: Direction | None  # along it, the likelihood rises for ever
+    span: Direction | None  # it moves no fitted row, so a row that it moves can't be predicted
+    aliased: Direction | None  # the aliased coefficients themselves
+
+
+def runaway(fitted: Fitted) -> np.ndarray | None:
+    """The witness of separation, on θ. A fit that kept none has it in every separated column."""
+    estimate = fitted.estimate
+    if (vector := estimate.runaway) is not None:
+        return np.where(np.abs(vector) > _NO_PART * np.abs(vector).max(), vector, 0)
+    if not estimate.separated:
+        return None
+    beta, places = np.zeros(estimate.rank), fitted.places[estimate.separated]
+    beta[places] = mixture(len(places)) / estimate.basis.scale[places]
+    return np.asarray(estimate.basis.from_user(beta))
+
+
+def is_separated(fitted: Fitted, contrasts: np.ndarray) -> np.ndarray:
+    """For each column, a contrast on θ: whether it has no finite estimate."""
+    if (vector := runaway(fitted)) is None:
+        return np.zeros(contrasts.shape[1], dtype=bool)
+    return np.asarray(np.abs(vector @ contrasts) > CANCELLED * (np.abs(vector) @ np.abs(contrasts)))
+
+
+def doubts(fitted: Fitted) -> Doubts:
+    separation, predictors = None, fitted.arrangement.predictors
+    if (vector := runaway(fitted)) is not None:
+        model = (fitted.likelihood, fitted.estimate.theta) if len(predictors) > 1 else None
+        separation = Direction(
+            predictors, vector, fitted.estimate.basis.to_user(vector), model=model
+        )
+    return Doubts(separation, *_aliasing(fitted))
+
+
+def _aliasing(fitted: Fitted) -> tuple[Direction | None, Direction | None]:
+    """Two directions over all the formula's columns, estimated or not."""
+    predictors, witnesses, lost, start = [], [], [], 0
+    for spec, design in zip(fitted.specs, fitted.designs, strict=True):
+        full = spec.layout
+        if design.layout.size == full.size:
+            continue
+        places, start = slice(start, start + full.size), start + full.size
+        predictors.append(Predictor("", full, Basis.identity(full.size, full.dense), places, None))
+        lost.append(mixture(full.size) * ~np.isin(full.positions, design.layout.positions))
+        if design.witness is not None:
+            witnesses.append(design.witness[full.positions])
+    if not predictors:
+        return None, None
+    aliased = Direction(predictors, np.concatenate(lost), np.concatenate(lost))
+    if len(witnesses) < len(predictors):  # absorbed factors explain those columns
+        return None, aliased
+    witness = np.concatenate(witnesses)
+    return Direction(predictors, witness, witness, _OUTSIDE_SPAN), aliased

@@ -1,0 +1,216 @@
+"""A GLM's totals at every level of a factor, in a few sweeps however many levels it has.
+
+With all rows at level l, ηᵢ = aᵢ + Σₛ vₛᵢ·Bₛₗ. Here a is the share of the other terms, s runs over
+the factor's terms, and v is whatever numbers multiply the factor in each. Rows are first split by
+the other factors in those terms, so that B is the same for all of them.
+
+Where no number multiplies the factor, η = a + bₗ, and a total is a smooth function of the one
+number b. It is worked out at a few Chebyshev points and interpolated, and the range of b is halved
+until the last Chebyshev coefficients show that nothing is lost. Otherwise each level is worked out,
+but from one reading of the rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import sparse
+
+from sgdglm._design.block import Block, blocks, gathered
+from sgdglm._design.coded import CodedRows
+from sgdglm._inference.determined import CANCELLED, Direction
+from sgdglm._inference.gradients import by_rows
+from sgdglm._inference.scenarios import Scenario, Setting
+from sgdglm._inference.totals import ORDINARY, SEPARATED, Totals, mean_totals, stacked
+from sgdglm._objectives.predictors import Predictor
+
+# Up to this many levels, a sweep for each is quicker.
+_FEW_LEVELS = 8
+# Enough Chebyshev points for nine digits of a logistic curve over 6 units of η.
+_POINTS = 24
+# An interpolant is accepted when its last coefficients are this share of its least value.
+_ACCURACY = 1e-7
+_ROUNDING = 1e-13
+# The most pairs of a row and a level that are judged at once.
+_PAIRS = 500_000
+
+
+def level_totals(rows: Scenario, name: str, levels: Sequence[Any]) -> Totals:
+    """The totals with a variable at each of those levels in turn."""
+    spec, predictors = rows.means.spec, rows.means.predictors
+    if (
+        len(levels) > _FEW_LEVELS
+        and len(predictors) == 1
+        and spec.variables[name].coding is None
+        and not predictors[0].basis.expands
+    ):
+        factor = list(spec.factors).index(name)
+        if len(cells := _cells(rows, factor)) <= len(levels):
+            return _at_all_levels(rows, factor, spec.factors[name].get_indexer(levels), cells)
+    return stacked([mean_totals(rows.set([Setting(name, level, False)])) for level in levels])
+
+
+def _cells(rows: Scenario, factor: int) -> list[np.ndarray]:
+    """The rows, split by group and by the factors that interact with this one."""
+    slots = rows.means.spec.layout.slot_factors
+    partners = set(slots[(slots == factor).any(axis=1)].ravel()) - {factor, -1}
+    keys = [rows.coded.codes[k] for k in partners] + [rows.groups] * (rows.groups is not None)
+    if not keys:
+        return [np.arange(rows.chunk.size)]
+    order = np.lexsort(keys)
+    return np.split(order, 1 + np.flatnonzero(np.diff(np.array(keys)[:, order]).any(axis=0)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Cell:
+    """Some rows on a predictor's columns, apart from the terms of one factor."""
+
+    coded: CodedRows
+    rows: np.ndarray
+    predictor: Predictor
+    factor: int
+
+    @property
+    def own(self) -> np.ndarray:
+        """Which slots hold the factor's terms."""
+        return np.asarray((self.predictor.layout.slot_factors == self.factor).any(axis=1))
+
+    def blocks(self) -> Iterator[tuple[Block, np.ndarray]]:
+        """Blocks of the other terms, each with v."""
+        own, (_, layout, basis, _, _) = self.own, self.predictor
+        for block in blocks(self.coded, layout, basis, self.rows):
+            others = replace(block, columns=block.columns[~own], values=block.values[~own])
+            yield others, block.values[own]
+
+    def columns(self, codes: np.ndarray) -> np.ndarray:
+        """Each level's column in each of the factor's terms, or −1."""
+        first, count = self.rows[:1], len(codes)
+        every = self.coded.codes[:, first].repeat(count, axis=1)
+        every[self.factor] = codes
+        numeric = tuple(column[first].repeat(count) for column in self.coded.numeric)
+        copies = CodedRows(count, numeric, np.ascontiguousarray(every), *[None] * 5)
+        _, layout, basis, _, _ = self.predictor
+        return gathered(copies, layout, basis, np.arange(count)).columns[self.own]
+
+
+def _at_all_levels(
+    rows: Scenario, factor: int, codes: np.ndarray, cells: list[np.ndarray]
+) -> Totals:
+    means, shape = rows.means, (len(codes), rows.count)
+    (predictor,) = means.predictors
+    size = predictor.layout.size
+    shared = np.flatnonzero([factor not in dict(c.levels) for c in predictor.layout.columns])
+    sums, flags = np.zeros((*shape, 1 + len(shared))), np.zeros((*shape, 4), dtype=bool)
+    entries = []
+    for members in cells:
+        cell = _Cell(rows.coded, members, predictor, factor)
+        group, columns = 0 if rows.groups is None else rows.groups[members[0]], cell.columns(codes)
+        found = _cell_sums(rows, cell, shared, np.append(means.theta, 0)[columns])
+        sums[:, group] += found[:, : sums.shape[2]]
+        flags[:, group] |= _cell_flags(rows, cell, codes)
+        slopes = np.broadcast_to(found[:, sums.shape[2] :].T, columns.shape)
+        term, level = np.nonzero(columns >= 0)
+        entries.append((slopes[term, level], level * rows.count + group, columns[term, level]))
+    sums = sums.reshape(-1, sums.shape[2])
+    values, lines, places = map(np.concatenate, zip(*entries, strict=True))
+    gradient = by_rows(shared[:, None].repeat(len(sums), axis=1), sums[:, 1:].T, size)
+    gradient += sparse.csr_array((values, (lines, places)), shape=gradient.shape)
+    weight = np.tile(rows.by_group(rows.weights), len(codes))
+    return Totals(weight, sums[:, 0], gradient, flags.reshape(-1, 4))
+
+
+def _cell_sums(rows: Scenario, cell: _Cell, shared: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For each level: the total, its gradient on the shared columns, and its slopes in B."""
+    means, layout = rows.means, cell.predictor.layout
+    is_shift = layout.slot_products[cell.own].max(initial=-1) < 0
+    among_shared = np.full(layout.size + 1, -1)
+    among_shared[shared] = np.arange(len(shared))
+
+    def sums_at(points: np.ndarray) -> np.ndarray:
+        found = np.zeros((points.shape[1], 1 + len(shared) + len(points)))
+        gradient = found[:, 1 : 1 + len(shared)]
+        for block, v in cell.blocks():
+            a, weights = means.bounded(block.eta(means.theta)), block.weights
+            v = np.ones((1, len(a))) if is_shift else v
+            dense, weighted = (block.dense * weights).T, (v * weights).T
+            slots = by_rows(among_shared[block.columns], block.values * weights, len(shared))
+            for first in range(0, len(found), _POINTS):
+                at = slice(first, first + _POINTS)
+                eta = a + points[:, at].T @ v
+                mu, slope = (
+                    x.reshape(eta.shape) for x in means.likelihood.means(eta.reshape(1, -1))
+                )
+                found[at, 0] += mu @ weights
+                gradient[at, : len(block.dense)] += slope @ dense
+                if slots.nnz:
+                    gradient[at] += slope @ slots
+                found[at, 1 + len(shared) :] += slope @ weighted
+        return found
+
+    return _interpolated(sums_at, b.sum(axis=0)) if is_shift else sums_at(b)
+
+
+def _interpolated(function: Callable[[np.ndarray], np.ndarray], b: np.ndarray) -> np.ndarray:
+    """function at each b, where its first and last columns are the ones to be judged."""
+    if len(distinct := np.unique(b)) <= _POINTS:
+        return function(distinct[None])[np.searchsorted(distinct, b)]
+    middle, half = (b.max() + b.min()) / 2, (b.max() - b.min()) / 2
+    points = chebyshev.chebpts2(_POINTS)
+    values = function((middle + half * points)[None])
+    if np.isfinite(values).all():
+        series = np.linalg.solve(chebyshev.chebvander(points, _POINTS - 1), values)
+        sizes = np.abs(values[:, [0, -1]])
+        allowed = _ACCURACY * sizes.min(axis=0) + _ROUNDING * sizes.max(axis=0) * _crosses(values)
+        if (np.abs(series[-2:, [0, -1]]) <= allowed).all():
+            return np.asarray(chebyshev.chebvander((b - middle) / half, _POINTS - 1) @ series)
+    found, low = np.empty((len(b), values.shape[1])), b <= middle
+    found[low], found[~low] = _interpolated(function, b[low]), _interpolated(function, b[~low])
+    return found
+
+
+def _crosses(values: np.ndarray) -> np.ndarray:
+    """Whether the judged columns change sign, so that no relative accuracy can be asked."""
+    return np.asarray(np.ptp(np.sign(values[:, [0, -1]]), axis=0) == 2)
+
+
+def _cell_flags(rows: Scenario, cell: _Cell, codes: np.ndarray) -> np.ndarray:
+    """For each level, as `totals.flags_of` gives them."""
+    flags = np.zeros((len(codes), 4), dtype=bool)
+    flags[:, ORDINARY] = True
+    pairs = zip(rows.means.doubts, (rows.observed or rows).moves, strict=True)
+    for k, (direction, before) in enumerate(pairs):
+        if direction is not None and before is not None:
+            along = replace(cell, predictor=direction.predictors[0])
+            flags[:, k], unmoved = _moved(direction, along, codes, before.by[0, cell.rows])
+            if k == SEPARATED:
+                flags[:, ORDINARY] = unmoved
+    return flags
+
+
+def _moved(
+    direction: Direction, cell: _Cell, codes: np.ndarray, before: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """At each level: whether the direction moves some row anew, and whether it leaves some alone.
+
+    Most rows and most levels are alike to it, so only one of each kind is judged.
+    """
+    vector = direction.vector
+    b, which = np.unique(np.append(vector, 0)[cell.columns(codes)], axis=1, return_inverse=True)
+    active, parts, rounding = b.any(axis=1), [], 0.0
+    for block, v in cell.blocks():
+        parts.append(np.vstack([block.times(vector), v[active]]))
+        rounding = max(rounding, direction.rounding(block, vector).max())
+    kinds = np.vstack([before, np.hstack(parts)])
+    kinds[:2][np.abs(kinds[:2]) <= rounding] = 0
+    kinds = kinds[:, np.lexsort(kinds.astype(np.float32))]
+    kinds = kinds[:, np.append(True, np.diff(kinds.astype(np.float32)).any(axis=0))]
+    anew, alone = np.zeros((2, b.shape[1]), dtype=bool)
+    for piece in np.array_split(kinds, 1 + kinds.shape[1] * b.shape[1] // _PAIRS, axis=1):
+        now = piece[1] + b[active].T @ piece[2:]
+        noise = rounding + CANCELLED * np.abs(b[active].T) @ np.abs(piece[2:])
+        moved = np.abs(now) > noise
+        anew |= (moved & (np.abs(now - piece[0]) > noise)).any(axis=1)
+        alone |= ~moved.all(axis=1)
+    return anew[which.ravel()], alone[which.ravel()]

@@ -1,0 +1,73 @@
+"""The design matrix in full, which is formed only for a user who asks for it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.basis import Basis
+from sgdglm._design.block import blocks
+from sgdglm._design.coded import CodedRows
+from sgdglm._errors import SgdglmError
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.new_rows import fitted_rows, read_new, table_of
+
+MOST_VALUES = 250_000_000  # 2 GB
+
+
+def model_matrix(
+    fitted: Fitted,
+    rows: Callable[[], Handle],
+    newdata: Any = None,
+    *,
+    read_options: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Every column, aliased or not, on the fitted rows or on all of `newdata`.
+
+    The outcomes of a multinomial model share their columns, so those are given once.
+    """
+    names = _names(fitted)
+    if newdata is None:
+        if read_options is not None:
+            raise SgdglmError("read_options= is for newdata.")
+        parts = fitted_rows(fitted, rows())
+    else:
+        model = fitted.spec.model
+        zero = model.zero and model.zero._replace(offsets=())
+        model = replace(model, offsets=(), zero=zero, absorbed=())
+        spec = replace(fitted.spec, model=model, absorbed=())
+        parts = read_new(fitted, spec, table_of(fitted, newdata, {}, read_options), "error")
+    found, count = [], 0
+    for index, coded in parts:
+        if (count := count + len(index)) * len(names) > MOST_VALUES:
+            raise SgdglmError(
+                f"A model matrix of {count:,} rows or more and {len(names):,} columns is past the "
+                f"limit of {MOST_VALUES:,} values. Give fewer rows at a time, as newdata."
+            )
+        found.append(pd.DataFrame(_filled(fitted, len(index), coded).T, index, names, copy=False))
+    if len(found) == 1:
+        return found[0]
+    return pd.concat(found) if found else pd.DataFrame(columns=names, dtype=float)
+
+
+def _names(fitted: Fitted) -> list[str]:
+    if len(fitted.specs) > 1:
+        return fitted.names
+    return fitted.spec.names
+
+
+def _filled(fitted: Fitted, count: int, coded: CodedRows) -> np.ndarray:
+    """(column, row), for `count` rows: all of `coded`, or those that it uses."""
+    matrix = np.full((sum(spec.layout.size for spec in fitted.specs), count), np.nan)
+    start = 0
+    for layout in (spec.layout for spec in fitted.specs):
+        basis, done = Basis.identity(layout.size, layout.dense), 0
+        for block in blocks(coded, layout, basis, coded.used(), expanded=True):
+            at = block.rows if count == coded.size else done + np.arange(len(block.rows))
+            matrix[np.ix_(start + layout.positions, at)] = block.matrix()
+            done += len(at)
+        start += layout.size
+    return matrix

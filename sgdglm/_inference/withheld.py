@@ -1,0 +1,43 @@
+"""Standard errors that don't hold are withheld. These are the rules, and their warnings."""
+
+import numpy as np
+
+from sgdglm._errors import warn
+from sgdglm._fitting.fitted import Fitted
+
+ABSORBED = (
+    "the absorbed effects, whose own errors the fit does not estimate. To have them, move the "
+    "factor before the bar."
+)
+
+
+def is_negative(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
+    """Only a two-way clustered variance can be below zero by more than rounding."""
+    return (variances < 0) & (len(fitted.spec.model.clusters) > 1)
+
+
+def root(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
+    """The standard errors; NaN where a variance is negative."""
+    return np.where(is_negative(fitted, variances), np.nan, np.sqrt(np.maximum(variances, 0)))
+
+
+def warn_of_negative(what: str) -> None:
+    warn(
+        f"Two-way clustering gives a negative variance, and so no interval, for {what}. Cluster "
+        "by one column."
+    )
+
+
+def warn_of_separation(what: str) -> None:
+    warn(
+        f"Because of separation, there is no standard error, interval or p-value for {what}: some "
+        "of the coefficients behind it have no finite estimate."
+    )
+
+
+def warn_of_edge(fitted: Fitted) -> None:
+    if fitted.estimate.on_edge:
+        warn(
+            "The fit's maximum is on the edge of the link's range, where Wald intervals such as "
+            "these don't hold."
+        )
