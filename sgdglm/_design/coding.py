@@ -3,9 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -19,8 +18,7 @@ from sgdglm._errors import SgdglmError
 _Piece = tuple[tuple[str, bool], ...]
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """A number, a matrix of numbers, or a factor.
 
     `labels` name its numeric columns. A factor has some only under a contrast other than
@@ -34,11 +32,11 @@ class Variable:
 
 
 def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
-    """Where each factor leaves out a level, so that the design has full rank."""
-    pieces = {term: [tuple((name, True) for name in term)] for term in model.terms}
-    crossed = [term for term in model.terms if not set(term).isdisjoint(factors)]
+    """Where each factor leaves out a level, in the terms where not all of them simply do."""
+    is_numeric = set(factors).isdisjoint
+    crossed = [term for term in model.terms if not is_numeric(term)]
     if not crossed or (model.spans_constant and max(map(len, crossed)) == 1):
-        return pieces
+        return {}
     for term in crossed:
         if sum(name in factors for name in term) > limits.INTERACTION_ORDER:
             raise SgdglmError(
@@ -47,7 +45,7 @@ def _pieces(model: Model, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
             )
     names = dict.fromkeys(name for term in crossed for name in term)
     terms = tuple(term for term in model.terms if all(name in names for name in term))
-    return pieces | _full_rank(terms, tuple(factors), model.spans_constant)
+    return _full_rank(terms, tuple(factors), model.spans_constant)
 
 
 @lru_cache(maxsize=32)
@@ -97,19 +95,20 @@ def design_columns(model: Model, variables: Mapping[str, Variable]) -> Iterator[
     count = int(model.intercept)
     if count:
         yield DesignColumn(0, "Intercept", -1, (), ())
-    for t, (term, pieces) in enumerate(_pieces(model, factors).items()):
-        for piece in pieces:
+    pieces = _pieces(model, factors)
+    for t, term in enumerate(model.terms):
+        only = variables[term[0]]
+        if len(term) == len(only.labels) == 1 and not only.levels and count < limits.COEFFICIENTS:
+            yield DesignColumn(count, only.labels[0], t, (first[term[0]],), ())
+            count += 1
+            continue
+        for piece in pieces.get(term, [tuple((name, True) for name in term)]):
             options = [choices(*part) for part in piece]
             if count + math.prod(map(len, options)) > limits.COEFFICIENTS:
                 raise SgdglmError(
                     f"{':'.join(term)!r} takes the model past the limit of "
                     f"{limits.COEFFICIENTS:,} coefficients."
                 )
-            if len(options) == 1:  # a main effect, as most terms are
-                for label, numeric, levels in options[0]:
-                    yield DesignColumn(count, label, t, numeric, levels)
-                    count += 1
-                continue
             for combination in itertools.product(*reversed(options)):  # the first varies fastest
                 labels, numerics, cells = zip(*reversed(combination), strict=True)
                 yield DesignColumn(count, ":".join(labels), t, sum(numerics, ()), sum(cells, ()))

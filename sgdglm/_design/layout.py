@@ -38,8 +38,11 @@ class Layout:
         dense: list[DesignColumn] = []
         grouped: dict[tuple, list[DesignColumn]] = {}
         for column in sorted(columns):
-            key = (tuple(factor for factor, _ in column.levels), column.numeric)
-            (grouped.setdefault(key, []) if column.levels else dense).append(column)
+            if column.levels:
+                key = (next(zip(*column.levels, strict=True)), column.numeric)
+                grouped.setdefault(key, []).append(column)
+            else:
+                dense.append(column)
         slots = sorted(grouped.items(), key=lambda slot: len(slot[1]))
 
         ordered, strides, tables = list(dense), [], []
@@ -99,5 +102,6 @@ class Layout:
 
 def _padded(rows: Sequence[Sequence[int]]) -> np.ndarray:
     width = max(2, max(map(len, rows), default=0))
-    padded = [[*row, *[-1] * (width - len(row))] for row in rows]
+    filler = (-1,) * width
+    padded = [k for row in rows for k in (*row, *filler)[:width]]
     return np.array(padded, dtype=np.int64).reshape(-1, width)

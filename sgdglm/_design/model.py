@@ -254,7 +254,8 @@ class _Binder:
 
     def bind(self, node: Node) -> Node:
         if node.kind == "name":
-            return self.value(node.value)
+            name = node.value
+            return Node("column", name, (), name) if name in self.columns else self.value(name)
         if node.kind == "call" and node.args[0].kind == "name":
             name, arguments = node.args[0].value.rpartition("::")[2], node.args[1:]
             if name == "Q" and len(arguments) == 1 and arguments[0].kind == "literal":
@@ -298,8 +299,7 @@ class _Binder:
         raise unknown("function", name, [*FUNCTIONS, *TRANSFORMS])
 
     def value(self, name: str) -> Node:
-        if name in self.columns:
-            return self.column(name)
+        """What a name that isn't a column's means."""
         if name in self.namespace and not callable(self.namespace[name]):
             return self.outside(name, self.namespace[name])
         if name in CONSTANTS:

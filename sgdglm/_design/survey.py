@@ -121,11 +121,15 @@ def _factors(
     scope: Scope, found: Variables, kept: np.ndarray
 ) -> tuple[dict[str, Levels], dict[str, IdPile], dict[str, int]]:
     """The levels of each factor and of each grouping that occur, and the checksums of both."""
+    all_kept = kept.all()
 
     def look(name: str) -> tuple[np.ndarray, int]:
         codes = found.codes[name]
         levels: Levels | Ids = found.ids[name] if name in found.ids else found.levels[name]
-        occurring = present_codes(codes, len(levels.values), kept)
+        if all_kept and isinstance(levels, Levels) and levels.declared is None:
+            occurring = np.arange(len(levels.values))  # since they were found in these rows
+        else:
+            occurring = present_codes(codes, len(levels.values), kept)
         if name == CLUSTER and len(found.ids) == 1:  # files of format 1 hold this checksum
             codes, levels = encode(found.values[f"{name}{found.nodes[name].text}"])
         return occurring, _checksum([zlib.crc32(codes.data), levels.checksum()])

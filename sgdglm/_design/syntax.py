@@ -69,12 +69,25 @@ def parse(formula: str) -> tuple[Node | None, Node]:
             f"The formula has {len(formula):,} characters, past the limit of "
             f"{limits.FORMULA_CHARACTERS:,}. A dot stands for all the other columns: 'y ~ .'"
         )
+    if plain := _sum_of_names(formula):
+        return plain
     parser = _Parser(formula)
     response = None if parser.next.text == "~" else parser.expression()
     parser.expect("~", "'~', as in 'y ~ x1 + x2'")
     terms = parser.expression()
     parser.expect("", "an operator (put a name with spaces in `backticks`)")
     return response, terms
+
+
+def _sum_of_names(formula: str) -> tuple[Node, Node] | None:
+    """What the parser gives for `y ~ a + b + …`, which is how the longest formulas are written."""
+    left, _, right = formula.partition("~")
+    names = [name.strip() for name in (left, *right.split("+"))]
+    is_plain = formula.isascii() and all(map(str.isidentifier, names))
+    if not is_plain or len(names) < 3 or not _SYNONYMS.keys().isdisjoint(names):
+        return None
+    response, *terms = (Node("name", name, (), name) for name in names)
+    return response, Node("sum", "+" * len(terms), tuple(terms), right.strip())
 
 
 def _marks_as_letters(text: str) -> str:

@@ -44,6 +44,14 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
             )
         return {frozenset([name]): (name,)}
 
+    def columns(nodes: Iterable[Node]) -> _Terms:
+        """`variable` for many names at once."""
+        named = {node.value: node for node in nodes}
+        for name in named.keys() & result.variables.keys():
+            variable(named[name])
+        result.variables.update(named | result.variables)
+        return {frozenset((name,)): (name,) for name in named}
+
     def terms_of(node: Node, adding: bool) -> _Terms:
         if node.kind == "literal":
             if node.value not in (0, 1):
@@ -51,7 +59,9 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
             result.intercept = adding == (node.value == 1)
             return {}
         if node.kind == "name" and node.text == ".":
-            return _union(variable(Node("name", name, (), name)) for name in dot)
+            return columns(Node("name", name, (), name) for name in dot)
+        if node.kind == "sum" and "-" not in node.value and all(map(_is_name, node.args)):
+            return columns(node.args)
         if node.kind == "group" and node.value == "(":
             return terms_of(node.args[0], adding)
         if node.kind == "sum" or (node.kind == "prefix" and node.value != "!"):
@@ -76,14 +86,19 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
         return variable(node)
 
     terms = sorted(terms_of(right, True).values(), key=len)
+    offsets = {name for name, node in result.variables.items() if _is_offset(node)}
     for term in terms:
-        offsets = [result.variables[name] for name in term if _is_offset(result.variables[name])]
-        if offsets and len(term) > 1:
-            raise SgdglmError(f"An offset can't be part of the interaction {':'.join(term)!r}.")
-        result.offsets.extend(offsets)
-        if not offsets:
+        if offsets.isdisjoint(term):
             result.terms.append(term)
+        elif len(term) > 1:
+            raise SgdglmError(f"An offset can't be part of the interaction {':'.join(term)!r}.")
+        else:
+            result.offsets.append(result.variables[term[0]])
     return result
+
+
+def _is_name(node: Node) -> bool:
+    return node.kind == "name" and node.text != "."
 
 
 def _meaning(node: Node) -> list[object]:

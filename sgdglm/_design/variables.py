@@ -76,12 +76,10 @@ def _shortcuts(
     scope: Scope, nodes: dict[str, Node], must_be_coded: set[str], may_be_coded: set[str]
 ) -> tuple[dict[str, np.ndarray], dict[str, tuple[np.ndarray, Levels]]]:
     """The variables that are plain columns of numbers, and those that are plain factors."""
-    stored, arrays, candidates = stored_arrays(scope), {}, {}
-    for name, node in nodes.items():
-        subject = factor_subject(node)
-        if (array := stored(subject)) is None:
-            continue
-        is_made_factor = subject is not node or name in must_be_coded
+    subjects = {name: factor_subject(node) for name, node in nodes.items()}
+    arrays, candidates = {}, {}
+    for name, array in stored_arrays(scope, subjects).items():
+        is_made_factor = nodes[name].kind != "column" or name in must_be_coded
         if not is_made_factor and (plain := plain_numbers(array)) is not None:
             arrays[name] = plain
         elif name in may_be_coded and name != RESPONSE:

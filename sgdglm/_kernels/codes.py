@@ -14,8 +14,8 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, which scatters keys that 
 
 def read_only(array: np.ndarray, dtype: type) -> np.ndarray:
     """The array in the one form that these kernels take, so that each is compiled once."""
-    view = np.require(array, dtype, ["C", "A"]).view()
-    view.flags.writeable = False
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
     return view
 
 
@@ -38,6 +38,19 @@ def number_distinct(keys: np.ndarray, bits: int, codes: np.ndarray, firsts: np.n
             count += 1
         codes[i] = slots[slot]
     return count
+
+
+@kernel
+def pack_short_texts(starts: np.ndarray, letters: np.ndarray, keys: np.ndarray) -> bool:
+    """Each text's length and bytes as one integer. False if any has over seven bytes."""
+    for i in range(len(keys)):
+        key = starts[i + 1] - starts[i]
+        if key > 7:
+            return False
+        for k in range(starts[i], starts[i + 1]):
+            key = key << 8 | letters[np.uintp(k)]
+        keys[i] = key
+    return True
 
 
 @kernel
