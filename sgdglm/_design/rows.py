@@ -8,7 +8,6 @@ import numpy as np
 
 from sgdglm._design.evaluate import Scope, calls_python
 from sgdglm._design.model import columns_of
-from sgdglm._design.subset import in_subset as in_subset
 from sgdglm._design.syntax import Node
 from sgdglm._design.values import missing
 from sgdglm._errors import SgdglmError, counted

@@ -50,15 +50,16 @@ def _is_strict(file: DataFile, dialect: Dialect) -> bool:
 
 def _strict_lines(lines: str, dialect: Dialect) -> bool:
     data, sep = np.frombuffer(f"\n{lines}\n".encode(), np.uint8), ord(dialect.sep)
-    ends, separates = np.flatnonzero(data == _NEWLINE), data == sep
+    ends, separators = np.flatnonzero(data == _NEWLINE), np.flatnonzero(data == sep)
     if '"' in lines:
-        quotes = data == _QUOTE
-        quoted = np.logical_xor.accumulate(quotes)
-        before_opening = data[np.flatnonzero(quotes)[::2] - 1]
-        if quoted[ends].any() or not np.isin(before_opening, [sep, _NEWLINE, _QUOTE]).all():
+        quotes = np.flatnonzero(data == _QUOTE)
+        # A line's end or a separator is inside quotes if an odd number of them come before it.
+        if (np.searchsorted(quotes, ends) % 2).any():
             return False
-        separates &= ~quoted
-    lengths, cells = np.diff(ends), 1 + np.diff(np.searchsorted(np.flatnonzero(separates), ends))
+        if not np.isin(data[quotes[::2] - 1], [sep, _NEWLINE, _QUOTE]).all():
+            return False
+        separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
+    lengths, cells = np.diff(ends), 1 + np.diff(np.searchsorted(separators, ends))
     return lengths.max() < _BLOCK_BYTES and (cells[lengths > 1] == len(dialect.names)).all()
 
 

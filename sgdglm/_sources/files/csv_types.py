@@ -15,6 +15,8 @@ from sgdglm._sources.files.csv_missing import MissingValues
 _PROBE = 32
 # How many distinct numbers and words to remember, to tell a stray word from a factor.
 _DISTINCT = 100
+# The cells of a chunk of plain numbers among which those are sought.
+_DISTINCT_AMONG = 10_000
 
 _SIGN, _POWER, _LEAD = "[-+−]?", r"(e[-+]?\d+)?", r"[1-9]\d{0,2}"
 _GAP = "[ '’\u00a0\u202f]"
@@ -109,6 +111,9 @@ class CsvColumn:
         """The values of one chunk."""
         cells = pc.utf8_trim_whitespace(cells)
         cells = self._without(self.na.by_spelling(cells), cells)
+        if not self._examples:  # the first few cells mostly spare the rest a survey
+            first = cells[:_PROBE]
+            self._note_forms(self._without(self.na.by_plain_value(first), first))
         values = None if self._settled == "text" else self._quick(cells)
         if values is None:
             cells = self._without(self.na.by_plain_value(cells), cells)
@@ -175,13 +180,19 @@ class CsvColumn:
         elif reading == "," and "," in self._examples and not _holds(cells, b"."):
             values = _cast(pc.replace_substring(cells, ",", "."), pa.float64())
         if values is not None:
-            self._count("number", cells, cells[:_DISTINCT].drop_null())
+            self._count("number", cells, cells[:_DISTINCT_AMONG].unique().drop_null())
         return values
 
-    def _survey(self, cells: pa.Array) -> None:
-        """Note the forms that the cells have."""
-        for form, found in _by_form(cells.unique().drop_null()).items():
+    def _note_forms(self, cells: pa.Array) -> dict[str, pa.Array]:
+        """Keep an example of each new form, and return the distinct cells of every form."""
+        forms = _by_form(cells.unique().drop_null())
+        for form, found in forms.items():
             self._examples.setdefault(form, found[0].as_py())
+        return forms
+
+    def _survey(self, cells: pa.Array) -> None:
+        """Note the forms of all the cells, and count the numbers and the words."""
+        for form, found in self._note_forms(cells).items():
             kind = "word" if form in _WORDS else "number"
             self._count(kind, cells.filter(pc.is_in(cells, found)), found)
 
