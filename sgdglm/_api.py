@@ -67,8 +67,10 @@ def sgdglm(
             are absorbed, and may have millions of levels.
         data: A pandas, polars or Dask frame, an Arrow table, or a dict of arrays; the path, folder
             or glob of CSV or Parquet files; or a list, or any iterable, of frames or paths.
-        family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson
-            or negative_binomial; a value from `families`; or a statsmodels family.
+        family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson,
+            negative_binomial, tweedie, multinomial, ordinal, zero_inflated_poisson,
+            zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial; a value
+            from `families`; or a statsmodels family.
         link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The
             default is R's.
         zero: The terms of a two-part model's zero part, as in `"~ a + b"`. By default they are the

@@ -72,3 +72,18 @@ OLD_KINDS = {
     "svrg": ("y ~ x + g", {"method": "svrg"}),
     "robust svrg": ("count ~ x + g", {"family": "poisson", "method": "svrg", "cov_type": "HC0"}),
 }
+
+NEW_KINDS = {
+    "absorbed": ("count ~ x | firm + g^year", {"family": "poisson", "cluster": ["firm", "year"]}),
+    "islands": ("y ~ x | firm + I(firm %/% 10 * 100 + year)", {}),
+    "frequencies": ("y ~ x + g", {"freq_weights": "w", "cov_type": "HC1"}),
+    "firth": ("never ~ x + g", {"family": "binomial", "firth": True}),
+    "tweedie": ("I(count * positive) ~ x", {"family": "tweedie"}),
+    "multinomial": ("g ~ x + twice + factor(w)", {"family": "multinomial", "cov_type": "HC0"}),
+    "ordinal": ("rank ~ t + g", {"family": "ordinal", "link": "probit"}),
+    "zero-inflated": (
+        "visits ~ x + g",
+        {"family": "zero_inflated_negative_binomial", "zero": "~ z + offset(x / 9)"},
+    ),
+    "hurdle": ("visits ~ x + g", {"family": "hurdle_poisson"}),
+}

@@ -64,6 +64,9 @@ def test_the_summary_and_a_saved_fit(trips, capsys):
         ("--family tweedie --power 1.5 --link log", {"family": families.tweedie(1.5)}),
         ("--cluster id --cluster x", {"cluster": ["id", "x"]}),
         ("--freq-weights w --cov-type HC1", {"freq_weights": "w", "cov_type": "HC1"}),
+        ("--family poisson --firth", {"family": "poisson", "firth": True}),
+        ("--family ordinal --link probit", {"family": "ordinal", "link": "probit"}),
+        ("--family hurdle_poisson --zero ~w", {"family": "hurdle_poisson", "zero": "~ w"}),
         ("--method svrg --start 1 -0.5 --compare", {}),
     ],
 )
@@ -98,6 +101,26 @@ def test_several_paths_and_standard_input(trips, saved, capsys, monkeypatch):
     assert_frame_equal(found, trips[["id"]].assign(fit=saved.predict(trips)))
 
 
+def test_absorbed_factors(trips, capsys):
+    record = printed_json(capsys, "y ~ x | city^w", "trips.csv", "--save", "fit.json")
+    assert_agrees(record, fit := sgdglm("y ~ x | city^w", trips))
+    assert main(["predict", "fit.json", "trips.csv", "-o", "out.parquet"]) == 0
+    np.testing.assert_allclose(pd.read_parquet("out.parquet").fit, fit.predict(trips), atol=1e-2)
+
+
+def test_rows_are_added_in_place_or_not_at_all(trips, capsys, tmp_path):
+    sgdglm("y ~ x + city", trips[:300]).save("fit.json")
+    before = (tmp_path / "fit.json").read_bytes()
+    trips[300:].drop(columns="x").to_csv("new.csv", index=False)
+    assert main(["add", "fit.json", "new.csv", "--save", "fit.json"]) == 1
+    assert (tmp_path / "fit.json").read_bytes() == before
+    trips[300:].to_csv("new.csv", index=False)
+    record = printed_json(capsys, "add", "fit.json", "new.csv", "--save", "fit.json")
+    assert_agrees(record, sgdglm("y ~ x + city", trips))
+    assert load("fit.json").nobs == 599
+    assert sorted(os.listdir()) == ["fit.json", "new.csv", "trips.csv"]
+
+
 def test_the_summary_prints_in_an_ascii_terminal(trips, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert main(["y ~ 0 + city", "trips.csv"]) == 0
@@ -118,6 +141,28 @@ def test_predictions_line_up_with_the_kept_columns(output, trips, saved):
     assert main([*words, "--keep", "id"]) == 0
     found = pd.read_csv(output, dtype={"id": str}) if "csv" in output else pd.read_parquet(output)
     assert_frame_equal(found, trips[["id"]].join(saved.predict(trips, interval="confidence")))
+
+
+def test_unseen_levels_on_request(trips, saved, capsys):
+    trips.assign(city=trips.city.mask(trips.index >= 598, "Bern")).to_csv("new.csv")
+    words = ["predict", "model.json", "new.csv", "-o", "out.parquet"]
+    assert main(words) == 1
+    assert "--unseen nan" in capsys.readouterr().err
+    assert main([*words, "--unseen", "nan"]) == 0
+    assert capsys.readouterr().err.count("warning") == 1
+    assert np.flatnonzero(pd.read_parquet("out.parquet").fit.isna()).tolist() == [3, 598, 599]
+
+
+def test_a_column_for_each_outcome(trips):
+    fit = sgdglm("pmin(y, 2) ~ x", trips, "multinomial")
+    fit.save("model.json")
+    words = ["predict", "model.json", "trips.csv", "-o", "out.parquet"]
+    assert main([*words, "--interval", "confidence"]) == 0
+    found = pd.read_parquet("out.parquet")
+    assert [name.split(":")[0] for name in found.columns[::3]] == ["fit", "se", "lower", "upper"]
+    np.testing.assert_allclose(found.iloc[:, :3], fit.predict(trips))
+    assert main([*words, "--type", "class"]) == 0
+    assert pd.read_parquet("out.parquet").fit[4:].tolist() == fit.predict(type="class")[3:].tolist()
 
 
 def test_text_stays_text_in_a_spreadsheet(trips, saved):
@@ -179,7 +224,7 @@ def test_ctrl_c_is_quiet(saved, monkeypatch, capsys):
     assert sorted(os.listdir()) == ["model.json", "trips.csv"]
 
 
-@pytest.mark.parametrize("command", [[], ["predict"]])
+@pytest.mark.parametrize("command", [[], ["predict"], ["add"]])
 def test_help_and_usage(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([*command, "--help"])

@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             if words[:1] == ["predict"]:
                 predicting.run(arguments.for_predicting().parse_args(words[1:]))
+            elif words[:1] == ["add"]:
+                fitting.add(arguments.for_adding().parse_args(words[1:]))
             else:
                 fitting.run(arguments.for_fitting().parse_args(words))
         sys.stdout.flush()
@@ -45,4 +47,5 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: str) -> None:
+    message = message.replace('unseen="nan"', "--unseen nan")
     print(f"sgdglm: {kind}:", *map(str.strip, message.splitlines()), file=sys.stderr)

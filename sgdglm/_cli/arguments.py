@@ -15,9 +15,17 @@ examples:
   sgdglm "y ~ x + city" trips.csv --family poisson
   sgdglm "late ~ ns(hour, df=4)" "trips/*.parquet" --family binomial --save late.json
   sgdglm predict late.json new.csv -o predictions.csv --keep id
+  sgdglm add late.json july.csv --save late.json
 
-For the flags of predict, run: sgdglm predict --help
+For the flags of predict and add, run: sgdglm predict --help, or sgdglm add --help
 A formula is code, and so are --subset and a saved fit: use only those that you trust."""
+
+_ADD_EPILOG = """\
+example:
+  sgdglm add late.json july.csv --save late.json
+
+The file that --save names is replaced whole, or after an error is left as it was.
+A saved fit holds a formula, which is code: use only one that you trust."""
 
 _PREDICT_EPILOG = """\
 example:
@@ -101,10 +109,7 @@ def for_fitting() -> argparse.ArgumentParser:
     add("--no-standardize", action="store_true", help="the rate is on the raw columns")
     add("--seed", type=int, default=0, help="of the rows' random order (default: 0)")
 
-    add = parser.add_argument_group("output").add_argument
-    add("--json", action="store_true", help="print JSON in place of the summary")
-    add("--save", metavar="FILE", help="save the fit, for sgdglm predict")
-    add("--exponentiate", action="store_true", help="show odds ratios or rate ratios")
+    add = _add_output(parser)
     add(
         "--compare",
         action=argparse.BooleanOptionalAction,
@@ -112,6 +117,27 @@ def for_fitting() -> argparse.ArgumentParser:
     )
     _add_shared(parser, add)
     return parser
+
+
+def for_adding() -> argparse.ArgumentParser:
+    about = "Add rows to a fit that --save wrote, without the old rows, and print its summary."
+    parser = _Parser("sgdglm add", "MODEL DATA", about, _ADD_EPILOG)
+    parser.add_argument("model", metavar="MODEL", help="a saved fit")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
+    parser.set_defaults(compare=False)
+    _add_shared(parser, _add_output(parser))
+    return parser
+
+
+def _add_output(parser: argparse.ArgumentParser) -> Any:
+    """The flags for what is done with a fit. Gives the function that adds more to their group."""
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print JSON in place of the summary")
+    add("--save", metavar="FILE", help="save the fit, for sgdglm predict and sgdglm add")
+    add("--exponentiate", action="store_true", help="show odds ratios or rate ratios")
+    add("--keep", action="append", metavar="TERM", help="show only this term; may be repeated")
+    add("--drop", action="append", metavar="TERM", help="don't show this term; may be repeated")
+    return add
 
 
 def for_predicting() -> argparse.ArgumentParser:
@@ -129,7 +155,8 @@ def for_predicting() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="columns to copy from the data, such as an ID",
     )
-    add("--type", default="response", help="response (default) for the mean, or link")
+    add("--type", default="response", help="response (default) for the mean; link, class or zero")
+    add("--unseen", default="error", help="for a new level, error (default), or nan to go on")
     add("--interval", metavar="KIND", help="confidence or prediction; adds se, lower and upper")
     add("--offset", metavar="COLUMN", help="in place of the fit's --offset")
     add(

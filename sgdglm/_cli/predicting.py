@@ -26,6 +26,7 @@ def run(given: Namespace) -> None:
         alpha=given.alpha,
         offset=given.offset,
         weights=given.weights,
+        unseen=given.unseen,
         read_options=read_options(given),
     )
     with showing(or_auto(given.progress)) as progress:
@@ -34,13 +35,22 @@ def run(given: Namespace) -> None:
             progress.report("reading")
             for chunk in chunks:
                 progress.report("predicting")
-                yield chunk.to_frame("fit") if isinstance(chunk, pd.Series) else chunk
+                yield _flat(chunk)
 
         if not given.keep:
             write_table(given.output, tables())
             return
         with closing(FileStream(rows, read_options(given), fitted.read_options)) as stream:
             write_table(given.output, _with_kept(tables(), stream, given.keep))
+
+
+def _flat(predictions: pd.Series | pd.DataFrame) -> pd.DataFrame:
+    """Columns whose names are plain text. One for an outcome's interval is such as `se:yes`."""
+    if isinstance(predictions, pd.Series):
+        return predictions.to_frame("fit")
+    is_nested = predictions.columns.nlevels > 1
+    names = [":".join(map(str, name)) if is_nested else str(name) for name in predictions.columns]
+    return predictions.set_axis(names, axis=1)
 
 
 def _with_kept(

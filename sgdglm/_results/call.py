@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._adding import add_rows
 from sgdglm._design.model import (
     CLUSTER,
     FREQUENCIES,
@@ -37,6 +38,7 @@ STAND_INS = {
     CLUSTER: "cluster",
     SECOND_CLUSTER: "cluster",
 }
+_ONE_COLUMN = (WEIGHTS, FREQUENCIES, OFFSET, SUBSET)
 SOLVER_OPTIONS = ["method", "learning_rate", "passes", "batch_size", "replace", "standardize"]
 SOLVER_OPTIONS += ["start", "cov_type", "firth", "tol", "seed"]
 
@@ -78,6 +80,13 @@ def _lists_ways(items: Any, data: Any) -> bool:
     return len({item for item in items if isinstance(item, str) and item in columns}) == len(items)
 
 
+def _as_array(stand_in: str, values: Any) -> Any:
+    try:
+        return np.asarray(values) if isinstance(values, list | tuple) else values
+    except ValueError as error:
+        raise SgdglmError(f"{STAND_INS[stand_in]}= must have one value a row.") from error
+
+
 def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The column that each by-row argument means, and the values that were given for some."""
     arrays = {}
@@ -85,15 +94,12 @@ def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
     def column(value: Any, stand_in: str) -> str | None:
         if value is None or isinstance(value, str):
             return value
-        try:
-            arrays[stand_in] = np.asarray(value) if isinstance(value, list | tuple) else value
-        except ValueError as error:
-            raise SgdglmError(f"{STAND_INS[stand_in]}= must have one value a row.") from error
+        arrays[stand_in] = _as_array(stand_in, value)
         return stand_in
 
     columns: dict[str, Any] = {
         STAND_INS[stand_in]: column(arguments[STAND_INS[stand_in]], stand_in)
-        for stand_in in (WEIGHTS, FREQUENCIES, OFFSET, SUBSET)
+        for stand_in in _ONE_COLUMN
     }
     ways = _clusters(arguments["cluster"], arguments["data"])
     columns["cluster"] = list(map(column, ways, (CLUSTER, SECOND_CLUSTER))) or None
@@ -130,7 +136,33 @@ def run(
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, model, family, options, progress, guess)
+    if fitted.spec.clusters:  # their labels may be as many as the rows, and a result holds no rows
+        fitted = replace(fitted, spec=replace(fitted.spec, clusters=()))
     return replace(fitted, read_options=handle.options_to_keep()), handle
+
+
+def with_new_rows(
+    fitted: Fitted, data: Any, by_row: Mapping[str, Any], read_options: Any, progress: Any
+) -> Fitted:
+    """`by_row` has the new rows' values of those arguments that the fit was given as arrays."""
+    needed, arrays = fitted.spec.model.columns(), {}
+    for stand_in in _ONE_COLUMN:
+        role = STAND_INS[stand_in]
+        if by_row[role] is None:
+            continue
+        if stand_in not in needed or isinstance(by_row[role], str):
+            raise SgdglmError(
+                f"{role}= gives the new rows' values, for a fit whose {role}= was an array. "
+                "Otherwise new rows are read just as the first were."
+            )
+        arrays[stand_in] = _as_array(stand_in, by_row[role])
+    table = Handle(data, arrays, read_options, fitted.read_options).table()
+    for stand_in in _ONE_COLUMN:
+        if stand_in in needed and stand_in not in table.columns:
+            role = STAND_INS[stand_in]
+            raise SgdglmError(f"The fit's {role}= was an array, so give the new rows' as {role}=.")
+    with showing(progress) as shown:
+        return add_rows(fitted, table, shown)
 
 
 def handle_on(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> Handle:

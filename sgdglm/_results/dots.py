@@ -43,9 +43,9 @@ def _new_terms(right: Node, old: str, offsets: Iterable[Node]) -> str:
 def _new_factors(model: Model, after_bar: Node) -> list[str]:
     """The absorbed factors, after those that `after_bar` adds and takes away. 0 stands for none."""
     old = {factor.name: factor.parts for factor in model.absorbed}
-    signs, parts = ("+", (after_bar,))
+    signs, parts = "+", [after_bar]
     if after_bar.kind == "sum" or (after_bar.kind == "prefix" and after_bar.value == "-"):
-        signs, parts = after_bar.value, after_bar.args
+        signs, parts = after_bar.value, list(after_bar.args)
     factors: dict[frozenset[str], str] = {}
     for sign, part in zip(signs, parts, strict=True):
         named = old if part.text == "." else {} if part.text == "0" else absorbed_factors(part)

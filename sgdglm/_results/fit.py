@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,14 @@ from sgdglm._inference import (
     coefficients,
     deviance,
     effects,
+    margins,
+    matrix,
     mle,
+    new_rows,
     prediction,
     profile,
     residuals,
+    scoring,
     wald,
 )
 from sgdglm._inference.distributions import check_alpha
@@ -28,7 +32,7 @@ from sgdglm._reports import plots
 from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary
 from sgdglm._results import context, storage
-from sgdglm._results.call import callers_names, handle_on
+from sgdglm._results.call import callers_names, handle_on, with_new_rows
 from sgdglm._results.update import update
 
 _GLANCE = ["nobs", "df_resid", "deviance", "null_deviance", "dispersion", "llf", "aic", "bic"]
@@ -68,9 +72,17 @@ class Fit:
             return handle_on(self._fitted, data, self._handle.arrays if self._handle else {})
         if self._handle is None:
             raise SgdglmError(
-                "This needs the fitted rows, which a saved fit does not keep. Pass them as data=."
+                f"This needs the fitted rows, which {self._without_rows} does not keep. Pass them "
+                "all as data=."
             )
         return self._handle
+
+    @property
+    def _without_rows(self) -> str:
+        """What a fit with no handle on its rows is, for messages."""
+        history = self._fitted.estimate.history
+        in_parts = history is not None and history.parts > 1
+        return "a fit that rows were added to" if in_parts else "a saved fit"
 
     @cached_property
     def _estimates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -130,7 +142,7 @@ class Fit:
 
     @property
     def llf(self) -> float:
-        """The log-likelihood; NaN for the quasi families and the Tweedie."""
+        """The log-likelihood; NaN for the quasi families."""
         return self._fitted.estimate.llf
 
     @property
@@ -147,7 +159,13 @@ class Fit:
     def theta(self) -> float | None:
         """The negative binomial's shape, given or estimated; None for other families."""
         family = self._fitted.estimate.family
-        return family.shape if family.name == "negative_binomial" else None
+        return family.shape if family.name.endswith("negative_binomial") else None
+
+    @property
+    def power(self) -> float | None:
+        """The Tweedie's variance power, given or estimated; None for other families."""
+        family = self._fitted.estimate.family
+        return family.shape if family.name == "tweedie" else None
 
     @property
     def method(self) -> str:
@@ -206,9 +224,23 @@ class Fit:
         """A joint test with the fit's own covariance. It has `.statistic` and `.pvalue`.
 
         Args:
-            hypothesis: Text such as `"x1 = x2, x3 = 0"`, a matrix R for Rβ = 0, or a pair (R, r).
+            hypothesis: Text such as `"x1 = x2, x3 = 0"`; a term's name, for all its coefficients;
+                a matrix R for Rβ = 0; or a pair (R, r).
         """
         return wald.wald_test(self._fitted, hypothesis)
+
+    def contrast(
+        self, combinations: Any, exponentiate: bool = False, *, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """A row of `tidy` for each linear combination of the coefficients.
+
+        Args:
+            combinations: Text such as `"a + a:b"`, a list of texts, a dict from a label to a text,
+                or a matrix.
+            exponentiate: Give odds ratios or rate ratios.
+            alpha: One minus the intervals' level.
+        """
+        return wald.contrast(self._fitted, combinations, exponentiate=exponentiate, alpha=alpha)
 
     def conf_region(self, names: Any = None, *, alpha: float = 0.05) -> wald.Region:
         """The joint confidence region of some coefficients, or all. It has `.contains(point)`."""
@@ -221,22 +253,55 @@ class Fit:
         """
         return deviance.drop1(self._fitted, self._rows(data))
 
-    def marginal_effects(self, alpha: float = 0.05, *, data: Any = None) -> pd.DataFrame:
+    def margins(
+        self,
+        at: Any = None,
+        over: Names | None = None,
+        contrast: str | None = None,
+        alpha: float = 0.05,
+        *,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """Predictions averaged over the rows used, with some columns set to chosen values.
+
+        Args:
+            at: The columns to set in every row: a name, a list of names, or a dict of values. A
+                factor's name stands for its levels, and a numeric column's for a grid.
+            over: Average within the groups of these columns.
+            contrast: `"difference"` or `"ratio"`, of each value of the first `at` column with its
+                first value.
+            alpha: One minus the intervals' level.
+            data: The fitted rows, for a saved fit.
+
+        Returns:
+            The `at` and `over` columns, `estimate`, `se`, `lower` and `upper`. A contrast adds
+            `statistic` and `pvalue`.
+        """
+        rows = self._rows(data)
+        return margins.margins(self._fitted, rows, at=at, over=over, contrast=contrast, alpha=alpha)
+
+    def marginal_effects(
+        self, alpha: float = 0.05, *, at: Any = None, over: Names | None = None, data: Any = None
+    ) -> pd.DataFrame:
         """Average effects on the mean, in the columns of `tidy`.
 
         A numeric column gives its slope through every term that uses it, and a factor each level's
         contrast with the baseline. The average is over the rows used, by their prior weights.
+        `at` and `over` are as in `margins`, and give the effects for each setting and group.
         """
-        return effects.marginal_effects(self._fitted, self._rows(data), alpha)
+        return effects.marginal_effects(self._fitted, self._rows(data), alpha, at=at, over=over)
 
-    def residuals(self, type: str = "deviance", *, data: Any = None) -> pd.Series:
-        """Deviance, Pearson, response or working residuals, on the rows used."""
-        both = residuals.means_and_residuals(self._fitted, self._rows(data), type)
-        return both["residual"].rename(None)
+    def residuals(self, type: str = "deviance", *, data: Any = None) -> Any:
+        """Deviance, Pearson, response, working, standardized or quantile residuals, by row used."""
+        return residuals.residuals(self._fitted, self._rows(data), type)
 
     def leverage(self, *, data: Any = None) -> pd.Series:
         """The diagonal of the hat matrix, as R's `hatvalues`, on the rows used."""
         return residuals.leverage(self._fitted, self._rows(data))
+
+    def cooks_distance(self, *, data: Any = None) -> pd.Series:
+        """Each row's influence on the estimates, as R's `cooks.distance`, on the rows used."""
+        return residuals.cooks_distance(self._fitted, self._rows(data))
 
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
         """Fit again, starting from this fit, with another formula or other arguments.
@@ -250,6 +315,34 @@ class Fit:
         """
         handle = self._rows(changes.get("data"))
         return Fit(*update(self._fitted, handle, formula, changes, callers_names()))
+
+    def add_rows(
+        self,
+        data: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        offset: Any = None,
+        subset: Any = None,
+        read_options: Mapping[str, Any] | None = None,
+        progress: bool | str = "auto",
+    ) -> "Fit":
+        """A new fit of this one's rows and some more. The old rows are not read.
+
+        The result keeps no rows, so its methods that need them take all the parts as `data=`.
+
+        Args:
+            data: The new rows, as anything that `sgdglm()` takes.
+            weights: The new rows' weights, if this fit was given an array of them.
+            freq_weights: The same for their frequencies.
+            offset: The same for their offset.
+            subset: The same for a boolean mask.
+            read_options: For a CSV file, as in `sgdglm()`. The fit's own `na` still holds.
+            progress: As in `sgdglm()`.
+        """
+        by_row = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+        by_row["subset"] = subset
+        return Fit(with_new_rows(self._fitted, data, by_row, read_options, progress), None)
 
     def plot(
         self,
@@ -304,7 +397,7 @@ class Fit:
             large = "not run on a design this large; summary(compare=True) runs it"
             return mle.too_large(self._fitted) or large
         if self._compared is None and self._handle is None and data is None:
-            return "not run, since a saved fit has no rows; summary(data=...) runs it"
+            return f"not run, since {self._without_rows} has no rows; summary(data=...) runs it"
         try:
             return self._mle(data)
         except LazyRowsChanged:
@@ -363,6 +456,7 @@ class Fit:
         alpha: float = 0.05,
         offset: Any = None,
         weights: Any = None,
+        unseen: str = "error",
         read_options: Mapping[str, Any] | None = None,
         data: Any = None,
     ) -> Any:
@@ -370,25 +464,30 @@ class Fit:
 
         Args:
             newdata: Anything that `sgdglm()` takes as data.
-            type: `"response"` for the mean, or `"link"` for the linear predictor.
+            type: `"response"` for the mean, or `"link"` for the linear predictor. A
+                multinomial or ordinal model also takes `"class"` for the likeliest outcome, and a
+                two-part model `"zero"` for P(y = 0).
             interval: `"confidence"` for the mean, or `"prediction"` for a new response.
             alpha: One minus the interval's level.
             offset: In place of the fit's `offset=`: a column's name, or an array.
             weights: For a prediction interval, the new rows' prior weights or binomial trials: a
                 number, a column's name or an array. By default, the fit's own column.
+            unseen: For a row with a level that the fit never saw, `"error"`, or `"nan"` with one
+                warning that counts such rows.
             read_options: For a CSV file, as in `sgdglm()`.
             data: The fitted rows, for a saved fit without `newdata`.
 
         Returns:
             A Series; with an interval, a DataFrame of `fit`, `se`, `lower` and `upper`, in which
-            `se` is the standard error of `fit`.
+            `se` is the standard error of `fit`. For a multinomial or ordinal model, a DataFrame
+            of probabilities with a column for each outcome.
         """
         fitted = self._fitted
-        asked = prediction.request(fitted, type, interval, alpha, weights)
+        asked = prediction.request(fitted, type, interval, alpha, weights, unseen)
         if newdata is None:
             if any(value is not None for value in (offset, weights, read_options)):
                 raise SgdglmError("offset=, weights= and read_options= are for newdata.")
-            parts = self._rows(data).coded(fitted)
+            parts = new_rows.fitted_rows(fitted, self._rows(data))
         elif data is not None:
             raise SgdglmError("Give newdata or data=, not both.")
         else:
@@ -404,12 +503,57 @@ class Fit:
         alpha: float = 0.05,
         offset: Any = None,
         weights: Any = None,
+        unseen: str = "error",
         read_options: Mapping[str, Any] | None = None,
     ) -> Iterator[Any]:
         """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
-        asked = prediction.request(self._fitted, type, interval, alpha, weights)
+        asked = prediction.request(self._fitted, type, interval, alpha, weights, unseen)
         parts = prediction.new_rows(self._fitted, asked, source, offset, weights, read_options)
         return prediction.predictions(self._fitted, asked, parts)
+
+    def score(
+        self,
+        data: Any = None,
+        *,
+        offset: Any = None,
+        weights: Any = None,
+        unseen: str = "error",
+        read_options: Mapping[str, Any] | None = None,
+    ) -> pd.Series:
+        """How well the fit predicts some rows, such as those held out.
+
+        Args:
+            data: Rows with the response, as anything that `sgdglm()` takes; by default those used.
+            offset: In place of the fit's `offset=`: a column's name, or an array.
+            weights: In place of the fit's `weights=`.
+            unseen: `"error"`, or `"nan"` to leave out rows with a level that the fit never saw.
+            read_options: For a CSV file, as in `sgdglm()`.
+
+        Returns:
+            `nobs`, `deviance`, `null_deviance` and `llf`; for a binary response, `auc` and `brier`.
+        """
+        return scoring.score(
+            self._fitted,
+            self._rows,
+            data,
+            offset=offset,
+            weights=weights,
+            unseen=unseen,
+            read_options=read_options,
+        )
+
+    def model_matrix(
+        self,
+        newdata: Any = None,
+        *,
+        read_options: Mapping[str, Any] | None = None,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """The design's columns, under the names of `params`, for new rows or for those used."""
+        if newdata is not None and data is not None:
+            raise SgdglmError("Give newdata or data=, not both.")
+        rows = partial(self._rows, data)
+        return matrix.model_matrix(self._fitted, rows, newdata, read_options=read_options)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row a coefficient: `term`, `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.

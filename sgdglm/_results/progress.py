@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from sgdglm._errors import SgdglmError
 from sgdglm._solvers.problem import Progress
 
@@ -19,7 +21,7 @@ def _someone_is_watching() -> bool:
 
 @contextmanager
 def showing(progress: Any) -> Iterator[Progress]:
-    if progress not in ("auto", True, False):
+    if not isinstance(progress, str | int | np.bool_) or progress not in ("auto", True, False):
         raise SgdglmError(f'progress must be "auto", True or False; got {progress!r}.')
     if not (_someone_is_watching() if progress == "auto" else progress):
         yield Progress()

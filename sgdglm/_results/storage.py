@@ -19,10 +19,14 @@ from sgdglm._results.saved.tagged import tagged, untagged
 FORMAT, VERSION = "sgdglm", 2
 
 
-def save(path: str | os.PathLike[str], fitted: Fitted, compared: Mle | None) -> None:
+def as_text(fitted: Fitted, compared: Mle | None) -> str:
     record = tagged({"format": FORMAT, "version": VERSION, **write_fit(fitted, compared)})
+    return json.dumps(record, allow_nan=False) + "\n"
+
+
+def save(path: str | os.PathLike[str], fitted: Fitted, compared: Mle | None) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(json.dumps(record, allow_nan=False) + "\n", encoding="ascii")
+        temporary.write_text(as_text(fitted, compared), encoding="ascii")
 
 
 def load(path: str | os.PathLike[str], namespace: Mapping[str, Any]) -> tuple[Fitted, Mle | None]:

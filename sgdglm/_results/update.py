@@ -8,7 +8,7 @@ import numpy as np
 
 from sgdglm._design.model import SUBSET, Model, bind
 from sgdglm._design.values import missing, numbers
-from sgdglm._family import make_family
+from sgdglm._family import make_family, resolve
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
 from sgdglm._inference.handle import Handle
@@ -70,6 +70,8 @@ def update(
     namespace = ChainMap(old.context, namespace)  # type: ignore[arg-type]
     if "family" in changes:
         arguments["link"] = None
+        if not resolve(changes["family"], changes.get("link")).has_zero_part:
+            arguments["zero"] = None
     same_data = changes.get("data") is None
     if same_data:
         handle.check(fitted)
@@ -78,7 +80,7 @@ def update(
         changes["zero"] = updated_zero(old, changes["zero"])
     if formula is not None:
         arguments["formula"] = updated_formula(old, formula)
-    if formula is not None or "zero" in changes:
+    if formula is not None or "zero" in changes or (old.zero and not arguments["zero"]):
         arguments["start"] = None
         if same_data and "subset" not in changes:
             zero = changes.get("zero", arguments["zero"])

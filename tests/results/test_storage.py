@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import pickle
 
 import numpy as np
@@ -154,6 +156,17 @@ def test_bad_paths(data, path):
     for target in (path / "deeper.json", path.parent):
         with pytest.raises(SgdglmError, match="Can't write"):
             sgdglm("y ~ x", data).save(target)
+
+
+def test_a_full_disk_leaves_the_old_file(data, path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(SgdglmError, match=r"Can't write.*No space left"):
+        sgdglm("y ~ x", data).save(path)
+    assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
 
 
 def test_a_failed_write_leaves_the_old_file(path):

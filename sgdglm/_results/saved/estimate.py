@@ -11,7 +11,6 @@ from sgdglm._design.spec import Spec
 from sgdglm._fitting.estimate import NORMAL, RANDOM_SCALING, STUDENT, Estimate, Run, Uncertainty
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.methods import METHODS
-from sgdglm._objectives.glm_likelihood import GlmLikelihood
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.predictors import Design
 from sgdglm._results.saved import matrices
@@ -58,7 +57,7 @@ def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
     shape_se = figures["shape_se"].optional(Field.number)
     figures["shape_se"].require(family.shape or shape_se is None, "null where there is no shape")
     likelihood = likelihood_of(family, spec)
-    specs, is_glm = likelihood.specs(spec), isinstance(likelihood, GlmLikelihood)
+    specs, is_glm = likelihood.specs(spec), family.is_glm
     designs = tuple(map(_read_design, coordinates["designs"].each(len(specs)), specs))
     arrangement = likelihood.arranged(spec, designs)
     rank, standard = len(arrangement.positions), coordinates["standard"]

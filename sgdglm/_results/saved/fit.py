@@ -15,6 +15,7 @@ from sgdglm._inference.mle import Mle
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._results.saved import estimate, learnt, model, options
 from sgdglm._results.saved.fields import Damaged, Field
+from sgdglm._results.saved.history import read_history, write_history
 from sgdglm._results.saved.tagged import listed_array
 
 
@@ -35,7 +36,7 @@ def write_fit(fitted: Fitted, compared: Mle | None) -> dict[str, Any]:
         },
         **estimate.write_estimate(fitted),
         "effects": fitted.effects and saved_effects.to_saved(fitted.effects),
-        "history": None,
+        "history": write_history(fitted.estimate.history),
         "mle": compared and _write_mle(compared),
     }
 
@@ -45,11 +46,11 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
     _check_fitted_family(record["figures"]["family"], family)
     spec = learnt.read_learnt(record["learnt"], model.read_model(record["model"], namespace))
     rows = record["rows"]
-    record["history"].require(record["history"].value is None, "null")
     effects = _read_effects(record["effects"], spec)
     zeros = record["figures"]["zeros"].optional(Field.vector, 2)
     found = estimate.read_estimate(record, spec, effects.identified if effects else 0)
     size = len(likelihood_of(found.family, spec).coefficients(spec))
+    found = replace(found, history=record["history"].optional(read_history, found, size))
     fitted = Fitted(
         spec=spec,
         family=family,

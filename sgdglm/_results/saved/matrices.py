@@ -28,6 +28,7 @@ def read_basis(field: Field, layout: Layout) -> Basis:
         sizes = {(layout.dense,) * 2, (layout.size,) * 2}
         holds = rotation.shape in sizes and rotation.diagonal().all()
         field["rotation"].require(holds, "a square matrix on the columns, which has an inverse")
+        rotation = np.asfortranarray(rotation)  # as in a fit, so that products round alike
     return Basis(center, scale, layout.dense, rotation)
 
 

@@ -68,6 +68,7 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Model:
             _stand_ins(entries),
             zero=zero,
             cluster=cluster,
+            labelled_response=read_family(field["family"]).has_labels,
             index_columns=[name for name in known if name not in in_terms],
             **roles,
         )

@@ -1,0 +1,100 @@
+"""In a saved file, the sums that let rows be added to a fit."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from sgdglm._algebra.curvature import Bordered
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.history import Change, Drift, History, MeanRows, NullRow
+from sgdglm._results.saved import matrices
+from sgdglm._results.saved.fields import Field
+from sgdglm._results.saved.tagged import listed_array
+
+
+def write_history(history: History | None) -> dict[str, Any] | None:
+    if history is None:
+        return None
+    drift, change = history.drift, history.change
+    return {
+        "parts": history.parts,
+        "newest": history.newest,
+        "steps": history.steps,
+        "weight": history.weight,
+        "null": {"y": history.null.y, "weight": history.null.weight},
+        "gap": listed_array(history.gap),
+        "meat": matrices.write_curvature(history.meat),
+        "aliases": None if history.aliases is None else _write_sparse(history.aliases),
+        "perfect": history.perfect and _write_perfect(history.perfect),
+        "drift": drift and {"lag": listed_array(drift.lag), "missed": listed_array(drift.missed)},
+        "change": change and {"statistic": change.statistic, "df": change.df, "p": change.pvalue},
+    }
+
+
+def read_history(field: Field, estimate: Estimate, coefficients: int) -> History:
+    """`coefficients` counts the aliased ones too."""
+    rank = estimate.rank
+    return History(
+        parts=field["parts"].count(1),
+        newest=field["newest"].count(0, estimate.nobs),
+        steps=field["steps"].count(),
+        weight=field["weight"].number(),
+        null=NullRow(field["null"]["y"].number(), field["null"]["weight"].number()),
+        gap=field["gap"].vector(rank, finite=False),
+        meat=field["meat"].optional(_read_curvature, estimate),
+        aliases=field["aliases"].optional(_read_sparse, rank, coefficients - rank),
+        perfect=field["perfect"].optional(_read_perfect, estimate),
+        drift=field["drift"].optional(_read_drift, rank),
+        change=field["change"].optional(_read_change),
+    )
+
+
+def _write_sparse(matrix: csr_array) -> dict[str, Any]:
+    entries = coo_array(matrix)
+    rows, columns = (places.tolist() for places in entries.coords)
+    return {"rows": rows, "columns": columns, "values": listed_array(entries.data)}
+
+
+def _read_sparse(field: Field, height: int, width: int) -> csr_array:
+    values = field["values"].vector()
+    rows, columns = (
+        np.array([item.count(0, size - 1) for item in field[key].each(len(values))], dtype=int)
+        for key, size in (("rows", height), ("columns", width))
+    )
+    return csr_array((values, (rows, columns)), (height, max(width, 0)))
+
+
+def _read_curvature(field: Field, estimate: Estimate) -> Bordered:
+    found, information = matrices.read_curvature(field, estimate.rank), estimate.information
+    alike = information is not None and found.panel.shape == information.panel.shape
+    field.require(alike, "of the information's form")
+    return found
+
+
+def _write_perfect(rows: MeanRows) -> dict[str, Any]:
+    return {
+        "design": _write_sparse(rows.design),
+        "y": listed_array(rows.y),
+        "weights": listed_array(rows.weights),
+        "offset": listed_array(rows.offset),
+        "spread": listed_array(rows.spread),
+        "others": matrices.write_curvature(rows.others),
+    }
+
+
+def _read_perfect(field: Field, estimate: Estimate) -> MeanRows:
+    y = field["y"].vector()
+    weights, offset, spread = (field[key].vector(len(y)) for key in ("weights", "offset", "spread"))
+    field["y"].require(estimate.family.on_boundary(y).all(), "at an end of the response's range")
+    field["weights"].require((weights > 0).all(), "positive")
+    design = _read_sparse(field["design"], len(y), estimate.rank)
+    return MeanRows(design, y, weights, offset, spread, _read_curvature(field["others"], estimate))
+
+
+def _read_drift(field: Field, rank: int) -> Drift:
+    return Drift(field["lag"].vector(rank), field["missed"].vector(rank, finite=False))
+
+
+def _read_change(field: Field) -> Change:
+    return Change(field["statistic"].number(), field["df"].count(1), field["p"].number())
