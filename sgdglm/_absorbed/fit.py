@@ -64,7 +64,7 @@ def fit_absorbed(
 
     estimate = _estimate(solver, end, null, shape_se)
     warnings = _warnings(setup, estimate, source.layout, end.separated, options) + end.warnings
-    return replace(estimate, warnings=warnings), setup.effects_at(solver.descent.point)
+    return replace(estimate, warnings=warnings), solver.setup.effects_at(solver.descent.point)
 
 
 def _check(options: Options) -> None:

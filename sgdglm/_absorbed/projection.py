@@ -46,6 +46,16 @@ class Projected(NamedTuple):
     null: np.ndarray
     certain: bool
 
+    def then(self, later: "Projected") -> "Projected":
+        """This projection, followed by a later one of its own columns."""
+        return self._replace(
+            rows=later.rows,
+            transform=self.transform @ later.transform,
+            explained=self.explained @ later.transform + later.explained,
+            triangle=later.triangle,
+            certain=self.certain and later.certain,
+        )
+
 
 def _left(squares: np.ndarray, gain: np.ndarray) -> np.ndarray:
     return np.maximum(squares - gain, _RESOLVED * squares)

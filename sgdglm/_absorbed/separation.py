@@ -14,7 +14,7 @@ from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem
 from sgdglm._absorbed.preparation import Setup
 from sgdglm._absorbed.projection import project
-from sgdglm._absorbed.steps import Descent
+from sgdglm._absorbed.steps import NO_SLOPE, Descent
 from sgdglm._absorbed.uncertainty import Bread
 from sgdglm._algebra.null_space import mixture
 from sgdglm._family import Family
@@ -48,13 +48,21 @@ class Separated(NamedTuple):
 
 
 def _marked(theta: np.ndarray, alpha: np.ndarray, piece: Piece) -> Piece:
-    return piece._replace(moving=np.abs(piece.times(theta, alpha)) > _STILL_MOVING)
+    """`moving` is 1 where the step moved a row far and fitted it better, and −1 where worse."""
+    move = piece.times(theta, alpha)
+    far = np.flatnonzero(np.abs(move) > _STILL_MOVING)
+    far = far[np.abs(piece.slope[far]) > NO_SLOPE * piece.prior[far]]
+    moving = np.zeros(len(move), dtype=np.int8)
+    moving[far] = np.sign(move[far] * piece.slope[far])
+    return piece._replace(moving=moving)
 
 
-def _add_leverage(whitening: np.ndarray, piece: Piece, leverage: np.ndarray) -> None:
-    leverage += piece.weight[piece.moving] @ np.square(piece.x[piece.moving] @ whitening).sum(
-        axis=1
-    )
+def _add_moving(whitening: np.ndarray, piece: Piece, totals: np.ndarray) -> None:
+    """The moving rows' leverage, and how many were fitted better and worse."""
+    rows = np.flatnonzero(piece.moving)
+    leverage = piece.weight[rows] @ np.square(piece.x[rows] @ whitening).sum(axis=1)
+    better = np.count_nonzero(piece.moving[rows] > 0)
+    totals += leverage, better, len(rows) - better
 
 
 def _weigh_the_rest(
@@ -85,12 +93,6 @@ def _by_columns(problem: AbsorbedProblem, descent: Descent, transform: np.ndarra
     return Separated(rows, null.shape[1], null @ mixture(null.shape[1]))
 
 
-def _count_moving(alpha: np.ndarray, piece: Piece, counts: np.ndarray) -> None:
-    """The rows that the effects' step moves far: those that it fits better, and those worse."""
-    towards = piece.times(np.empty(0), alpha) * np.sign(piece.slope)
-    counts += np.count_nonzero(towards > _STILL_MOVING), np.count_nonzero(towards < -_STILL_MOVING)
-
-
 def last_moves(
     problem: AbsorbedProblem, descent: Descent, setup: Setup, near: bool
 ) -> tuple[Bread, Separated, bool]:
@@ -102,29 +104,17 @@ def last_moves(
     separated = Separated(0, 0, np.zeros(p))
     if not (near and problem.has_unit_scale):
         return Bread.at(problem, point, setup), separated, True
-    theta, alpha = np.split(
-        np.zeros(p + len(point.alpha)) if descent.step is None else descent.step, [p]
-    )
-    marked = point._replace(rows=point.rows.map(partial(_marked, theta, alpha)))
-    bread = Bread.at(problem, marked, setup)
-
-    spans = setup.scaling.width[setup.layout.positions] / setup.basis.scale
-    spans *= np.linalg.norm(bread.root, axis=1) * np.sqrt(problem.dispersion(point))
-    if (
-        setup.response.boundary
-        and (descent.step is None or spans.max(initial=0) > _UNDETERMINED)
-        and p
-    ):
-        separated = _by_columns(problem, descent, setup.transform)
-    effects = alpha - setup.projected.explained @ theta
-    if (
-        setup.response.boundary
-        and not separated.rows
-        and np.abs(effects).max() * len(setup.effects.names) > _STILL_MOVING
-    ):
-        better, worse = point.rows.total(zeros(2), partial(_count_moving, effects))[0]
-        separated = separated._replace(rows=int(better) if better > worse else 0)
-
+    step = np.zeros(p + len(point.alpha)) if descent.step is None else descent.step
+    marked = point.rows.map(partial(_marked, *np.split(step, [p])))
+    bread = Bread.at(problem, point._replace(rows=marked), setup)
     whitening = solve_triangular(bread.triangle, np.eye(p))
-    (leverage,) = bread.rows.total(zeros(()), partial(_add_leverage, whitening))
+    leverage, better, worse = bread.rows.total(zeros(3), partial(_add_moving, whitening))[0]
+
+    if setup.response.boundary:
+        spans = setup.scaling.width[setup.layout.positions] / setup.basis.scale
+        spans *= np.linalg.norm(bread.root, axis=1) * np.sqrt(problem.dispersion(point))
+        if p and (descent.step is None or spans.max() > _UNDETERMINED):
+            separated = _by_columns(problem, descent, setup.transform)
+        if not separated.directions and better > worse:  # then the factors alone separate them
+            separated = separated._replace(rows=int(better))
     return bread, separated, bool(leverage < separated.directions + _LEVERAGE)

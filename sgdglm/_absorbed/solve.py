@@ -12,6 +12,7 @@ from sgdglm._absorbed.effects import source_with_effects
 from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem
 from sgdglm._absorbed.preparation import Setup
+from sgdglm._absorbed.projection import Projected
 from sgdglm._absorbed.separation import Separated, last_moves
 from sgdglm._absorbed.steps import Descent, descend
 from sgdglm._absorbed.uncertainty import Bread, plain, robust
@@ -26,11 +27,12 @@ from sgdglm._sources.held import zeros
 
 # The steps aim at this share of `tol`, which leaves room for robust errors to be a little smaller.
 _AIM = 0.5
-_MOST_PASSES = 200
+# After this many steps the columns are projected again. The steps under a barrier get more.
+_STEPS, _BARRIER_STEPS = 25, 200
 # Robust errors below this share of the model's own are zero but for rounding.
 _NO_ERROR = 1e-4
 # While the standard errors still change, the aim is made this much finer, at most this often.
-_FINER, _MOST_CHECKS = 1e-2, 8
+_FINER, _MOST_CHECKS = 1e-2, 12
 # An estimated shape has settled when a round moves it by this share of `tol` standard errors.
 _SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
 # How far responses are moved off an edge of their range, stage by stage, relative to their mean.
@@ -69,7 +71,7 @@ def _gaps_to_edges(
 
 @dataclass
 class Solver:
-    """A fit in progress. `problem` changes only with an estimated shape."""
+    """A fit in progress. `problem` changes with an estimated shape, and with `_rebase`."""
 
     setup: Setup
     options: Options
@@ -103,8 +105,13 @@ class Solver:
         tol = self.options.tol
         return _AIM * (min(tol, DEFAULT_TOL) if self.setup.response.boundary else tol)
 
-    def _descend(self, problem: AbsorbedProblem, target: float) -> None:
-        most = self.options.passes or self.descent.passes + _MOST_PASSES
+    @property
+    def _needs_barrier(self) -> bool:
+        ends = [end for end, _ in self.problem.family.edges]
+        return bool(self.setup.response.boundary and np.isfinite(ends).any())
+
+    def _descend(self, problem: AbsorbedProblem, target: float, steps: int) -> None:
+        most = self.options.passes or self.descent.passes + steps
         descend(problem, self.descent, target, most)
 
     def _move_to(self, problem: AbsorbedProblem) -> None:
@@ -117,16 +124,15 @@ class Solver:
         range. Moving the responses a little off that edge acts as a logarithmic barrier, whose
         optimum is inside, with a loss too high by at most the inset for each response moved.
         """
-        problem, response = self.problem, self.setup.response
-        family = problem.family
-        if not (response.boundary and any(np.isfinite(end) for end, _ in family.edges)):
-            return self._descend(problem, target)
+        problem, response, family = self.problem, self.setup.response, self.problem.family
+        if not self._needs_barrier:
+            return self._descend(problem, target, _STEPS)
         unit = 1.0 if family.is_binomial else response.total / response.weight
         for inset in unit * _INSETS:
             ends = inset, 1 - inset if family.is_binomial else np.inf
             barred = replace(problem, rows=problem.rows.map(partial(_inset, *ends)))
             self._move_to(barred)
-            self._descend(barred, target)
+            self._descend(barred, target, _BARRIER_STEPS)
             if inset * response.weight < target**2 or self.descent.distance > target:
                 break
         self._move_to(problem)
@@ -151,9 +157,21 @@ class Solver:
             self._move_to(self.problem)
             self.reach(self.target)
         raise SgdglmError(
-            f"The {family.name} family's shape did not settle. Give it, as in "
+            f"The family's theta or power did not settle. Give it, as in "
             f"families.{family.name}(1.5)."
         )
+
+    def _rebase(self, last: Projected) -> None:
+        """Go on with the columns of `last`, from the same η.
+
+        Once a far-out row has lost its weight, the factors explain nearly all of the columns that
+        were projected with it. The steps can't see what little is left, until it is projected anew.
+        """
+        point = self.descent.point
+        theta = solve_triangular(last.transform, point.theta)
+        self.setup = replace(self.setup, projected=self.setup.projected.then(last))
+        self.problem = replace(self.problem, rows=last.rows)
+        self.descent.point = self.problem.at(theta, point.alpha + last.explained @ theta)
 
     def certify(self, spec: Spec) -> Certified:
         """Work out the errors, and step on until the fit is within `tol` in those.
@@ -161,8 +179,9 @@ class Solver:
         Robust errors can be far smaller than the model's. And a far-out row can hold a coefficient
         so tightly that the distance looks small, until further steps take that row's weight away.
         """
-        problem, descent, target = self.problem, self.descent, self.target
+        descent, target = self.descent, self.target
         for checks_left in reversed(range(_MOST_CHECKS)):
+            problem = self.problem
             problem.progress.report("standard errors")
             reached = descent.distance <= target
             bread, separated, steady = last_moves(
@@ -174,10 +193,17 @@ class Solver:
                 ratios = np.sqrt(printed.covariance.diagonal() / own.covariance.diagonal())
             shown = (ratios > 0) & (separated.witness[self.setup.order] == 0)
             smallest = max(float(ratios.min(where=shown, initial=1)), _NO_ERROR)
+            if bread.last is not None and not self.on_edge and not problem.is_exact(descent.point):
+                seen = np.sqrt(bread.gain() / problem.dispersion(descent.point))
+                descent.distance = max(descent.distance, float(seen))
             distance = descent.distance / smallest
             converged = distance <= self.options.tol and steady
-            if converged or not reached or not checks_left:
+            spent = descent.passes == self.options.passes or (self._needs_barrier and not reached)
+            if converged or spent or not checks_left:
                 break
-            target = self.target * smallest if steady else descent.distance * _FINER
+            if bread.last is not None:
+                self._rebase(bread.last)
+            finer = target if steady else min(descent.distance, target) * _FINER
+            target = min(finer, self.target * smallest) if reached else target
             self.reach(target)
         return Certified(bread, printed, warnings, separated, distance, converged and bread.certain)

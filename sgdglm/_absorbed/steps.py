@@ -15,6 +15,7 @@ import numpy as np
 from sgdglm._absorbed.curvature import AbsorbedCurvature
 from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem, Point
+from sgdglm._family import Family
 from sgdglm._sources.held import Totals, zeros
 
 # Far from the MLE a rough step does as well. It may leave this share of the squared residual.
@@ -26,6 +27,8 @@ _LONGEST_EFFECT, _LONGEST_ROW = 2.0, 4.0
 # A step that gains this many times what was predicted is on an exponential tail, where the ratio is
 # 1.26 and a longer step gains more. Such a tail is how separation shows.
 _ON_A_TAIL, _LONGER = 1.15, (2.0, 4.0)
+# A row whose slope is under this is so deep in a tail that it has no say in the fit.
+NO_SLOPE = 1e-30
 _MOST_HALVINGS = 40
 # With concave rows the steps converge only linearly. Their ratio is taken to be at most this.
 _SLOWEST = 0.999
@@ -61,15 +64,24 @@ def _enough(
     return fine_enough | (error <= _CERTIFYING * allowed)
 
 
-def _note_longest(theta: np.ndarray, alpha: np.ndarray, piece: Piece, longest: np.ndarray) -> None:
-    np.maximum(longest, np.abs(piece.times(theta, alpha)).max(), out=longest)
+def _note_longest(
+    family: Family, theta: np.ndarray, alpha: np.ndarray, piece: Piece, longest: np.ndarray
+) -> None:
+    """A row that only an infinite η fits can't overshoot, nor matter once its slope is gone."""
+    move = piece.times(theta, alpha)
+    far = np.flatnonzero(np.abs(move) > _LONGEST_ROW)
+    move, slope = move[far], piece.slope[far]
+    harmless = family.needs_infinite_eta(piece.y[far]) & (
+        (move * slope > 0) | (np.abs(slope) < NO_SLOPE * piece.prior[far])
+    )
+    np.maximum(longest, np.abs(move[~harmless]).max(initial=0), out=longest)
 
 
 def _longer(first: Totals, second: Totals) -> Totals:
     return (np.maximum(first[0], second[0]),)
 
 
-def _shortened(problem: AbsorbedProblem, step: np.ndarray) -> Iterator[np.ndarray]:
+def _shortened(problem: AbsorbedProblem, point: Point, step: np.ndarray) -> Iterator[np.ndarray]:
     """The moves to try, in order.
 
     Among millions of levels some always ask for far too long a step, and the total loss would not
@@ -78,7 +90,9 @@ def _shortened(problem: AbsorbedProblem, step: np.ndarray) -> Iterator[np.ndarra
     theta, alpha = np.split(step, [problem.p])
     share = 1.0
     if problem.has_unit_scale and np.abs(alpha).max() > _LONGEST_EFFECT:
-        (longest,) = problem.rows.total(zeros(()), partial(_note_longest, theta, alpha), _longer)
+        (longest,) = point.rows.total(
+            zeros(()), partial(_note_longest, problem.family, theta, alpha), _longer
+        )
         if longest > _LONGEST_ROW:
             clipped = np.r_[theta, np.clip(alpha, -_LONGEST_EFFECT, _LONGEST_EFFECT)]
             yield from (clipped, clipped / 2, clipped / 4)
@@ -96,7 +110,7 @@ def _take_step(
 ) -> Point | None:
     """A point along the step whose loss is no higher, if there is one."""
     rounding = problem.rounding(point)
-    for move in _shortened(problem, step):
+    for move in _shortened(problem, point, step):
         best = _moved(problem, point, move)
         if best.loss <= point.loss + rounding:
             break

@@ -11,10 +11,10 @@ from scipy.linalg import solve_triangular
 
 from sgdglm._absorbed.islands import identified
 from sgdglm._absorbed.meat import cluster_meat, not_nested, row_outer
-from sgdglm._absorbed.pieces import Rows
+from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._absorbed.point import AbsorbedProblem, Point
 from sgdglm._absorbed.preparation import Setup
-from sgdglm._absorbed.projection import project
+from sgdglm._absorbed.projection import Projected, project
 from sgdglm._algebra.covariance import Dense, Unknown
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.spec import Spec
@@ -22,6 +22,7 @@ from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import STUDENT, Uncertainty
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.robust import clustered
+from sgdglm._sources.held import zeros
 
 _WALD = (
     "Plus or minus the learning rate, here the inverse Fisher information, so they are the "
@@ -29,16 +30,21 @@ _WALD = (
 )
 
 
+def _add_gradient(piece: Piece, gradient: np.ndarray) -> None:
+    gradient += piece.slope @ piece.x
+
+
 @dataclass(frozen=True, eq=False)
 class Bread:
     """The coefficients' information at a point, in the coordinates of the estimate.
 
-    `rows` have the slopes there, and columns from which the factors are projected under Fisher's
-    weights. Those columns are the estimate's times `transform`, and `triangle` is their QR's R.
-    `root` times its transpose is the inverse information.
-    `certain` is false if a projection could not be made precise.
+    `last` is the problem's columns with the factors projected out under Fisher's weights, or None
+    if the weights are still the first ones. `rows` have those columns, and the slopes. The columns
+    are the estimate's times `transform`, and `triangle` is the R of their QR decomposition. `root`
+    times its transpose is the inverse information. `certain` is as in `Projected`.
     """
 
+    last: Projected | None
     rows: Rows
     transform: np.ndarray
     triangle: np.ndarray
@@ -47,15 +53,20 @@ class Bread:
 
     @classmethod
     def at(cls, problem: AbsorbedProblem, point: Point, setup: Setup) -> "Bread":
-        rows, transform, last = point.rows, setup.transform, setup.projected
-        if problem.p and not problem.family.is_linear:  # else the weights are those of the first
+        rows, transform, first, last = point.rows, setup.transform, setup.projected, None
+        if problem.p and not problem.family.is_linear:
             if not problem.family.is_canonical:
-                rows = problem.at(point.theta, point.alpha, True, point.rows).rows
+                rows = problem.at(point.theta, point.alpha, True, rows).rows
             last = project(rows, problem.numbering, np.full(problem.p, -1.0))
             rows, transform = last.rows, transform @ last.transform
-        transform = transform[setup.order]
-        root = solve_triangular(last.triangle, transform.T, trans="T").T
-        return cls(rows, transform, last.triangle, root, last.certain and setup.projected.certain)
+        transform, triangle = transform[setup.order], (last or first).triangle
+        root = solve_triangular(triangle, transform.T, trans="T").T
+        return cls(last, rows, transform, triangle, root, first.certain and (last or first).certain)
+
+    def gain(self) -> float:
+        """gᵀH⁻¹g for the coefficients alone, by arithmetic that the steps don't share."""
+        (gradient,) = self.rows.total(zeros(len(self.triangle)), _add_gradient)
+        return float(np.square(solve_triangular(self.triangle, gradient, trans="T")).sum())
 
     @property
     def information(self) -> Bordered:

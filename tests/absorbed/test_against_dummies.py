@@ -68,6 +68,7 @@ def test_random_models(seed, name, factors, errors):
     assert_same(*both_fits(panel(seed), response, ends, factors, "x * kind", **options, **errors))
 
 
+@pytest.mark.filterwarnings("ignore:Two-way clustering gives a negative.*factor")
 def test_two_way_clusters():
     options = {"family": "poisson", "cluster": ["a", "region"]}
     fit, expected = both_fits(panel(), "count", (0,), "ab", "x + z", **options)
