@@ -1,5 +1,6 @@
 """A family is a small frozen value: a link, a variance function and a range for the response."""
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -313,7 +314,8 @@ def _from_statsmodels(family: Any) -> Family:
 def tweedie_family(power: float | None, link: str | None) -> Family:
     if power is None:
         return make_family("tweedie", link)
-    if not isinstance(power, int | float | np.number) or not (power == 0 or 1 <= power < np.inf):
+    is_number = isinstance(power, int | float | np.integer | np.floating)
+    if not is_number or not (power == 0 or 1 <= power <= sys.float_info.max):
         raise SgdglmError(f"The Tweedie power must be 0, or 1 or more; got {power!r}.")
     if power == 0:
         return make_family("gaussian", link or "log")

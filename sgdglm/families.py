@@ -1,6 +1,6 @@
 """The families that take a parameter. The others are given by name."""
 
-import math
+import sys
 from numbers import Real
 
 from sgdglm._errors import SgdglmError
@@ -16,7 +16,7 @@ def negative_binomial(theta: float | None = None, *, link: str | None = None) ->
         theta: The shape. Without it, it is estimated, as by `MASS::glm.nb`.
         link: The link; log by default.
     """
-    if theta is not None and not (isinstance(theta, Real) and 0 < theta < math.inf):
+    if theta is not None and not (isinstance(theta, Real) and 0 < theta <= sys.float_info.max):
         raise SgdglmError(f"theta must be a positive number; got {theta!r}.")
     return make_family("negative_binomial", link, theta)
 

@@ -1,6 +1,6 @@
 """The user's solver arguments, checked once against what the method and model can honour."""
 
-import math
+import sys
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,7 +27,11 @@ def _count(name: str, value: Any) -> int | None:
 
 
 def _positive(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
+    if (
+        not isinstance(value, Real)
+        or isinstance(value, bool)
+        or not 0 < value <= sys.float_info.max
+    ):
         raise SgdglmError(f'{name} must be a positive number, or "auto"; got {value!r}.')
     return float(value)
 
@@ -38,13 +42,20 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def _dimensions(name: str, value: Any) -> int:
+    try:
+        return np.ndim(value)
+    except ValueError:
+        raise SgdglmError(f"{name} has parts of unequal length: {value!r}.") from None
+
+
 def _rate(value: Any) -> tuple[Any, str | None]:
     """The rate, and its kind."""
     if _is_auto(value):
         return None, None
     if isinstance(value, str):
         return choose("learning_rate", value.replace("_", "-"), SELECTORS), "selector"
-    if np.ndim(value) == 0:
+    if _dimensions("learning_rate", value) == 0:
         return _positive("learning_rate", value), "number"
     if np.ndim(value) != 2 or np.asarray(value).dtype.kind not in "fiu":
         raise SgdglmError("learning_rate must be a number, a square matrix of numbers, or a name.")
@@ -67,6 +78,7 @@ def check_options(
     firth: Any = False,
 ) -> Options:
     rate, kind = _rate(learning_rate)
+    _dimensions("start", start)
     method = choose("method", method, ["auto", *METHODS])
     if method == "auto":
         matrix = kind == "matrix" or (kind == "selector" and rate == "min-variance-matrix")

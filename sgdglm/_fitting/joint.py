@@ -1,6 +1,5 @@
 """One fit of a model with several linear predictors, start to finish."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._algebra.curvature import Inverse
 from sgdglm._design.block import Block
-from sgdglm._design.layout import Layout
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError
 from sgdglm._family import LARGEST_THETA, Family
@@ -45,13 +43,12 @@ def fit_joint(
     family: Family,
     options: Options,
     progress: Progress,
-    layouts: Sequence[Layout] | None = None,
 ) -> tuple[Estimate, np.ndarray]:
-    """The estimate, and θ minus the optimum. `layouts` are the columns to fit, if not all."""
+    """The estimate, and θ minus the optimum."""
     likelihood, tally = likelihood_of(family, spec), Tally.of(source)
     if family.has_zero_part:
         check_counts(tally, spec.model.response.text, family)
-    layouts = layouts or [part.layout for part in likelihood.specs(spec)]
+    layouts = [part.layout for part in likelihood.specs(spec)]
     setup = Setup.of(source, spec, likelihood, layouts, tally, progress)
     problem, solution, run = optimum(setup, likelihood, options)
     objective: Any = problem.objective

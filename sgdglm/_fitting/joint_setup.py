@@ -53,15 +53,25 @@ class Columns(NamedTuple):
         scaling = Scaling.of(source)
         found = aliasing.screen(source, scaling)
         layout, basis = found.source.layout, found.source.basis
-        sizes = np.array(scaling.sizes(layout, basis))
-        sizes[0, : basis.rotated] = 1
         design = Design(layout, basis, found.witness if found.witness.any() else None)
+        sizes = _sizes(scaling, design)
         return cls(design, sizes, found.depends, found.well_conditioned, scaling.observations)
+
+    @classmethod
+    def known(cls, source: Source, design: Design) -> "Columns":
+        scaling = Scaling.of(source.laid_out(design.layout))
+        return cls(design, _sizes(scaling, design), {}, False, scaling.observations)
 
     def intercept_alone(self) -> "Columns":
         layout = self.design.layout.select([0] * self.design.layout.intercept)
         design = Design(layout, Basis.identity(layout.size, layout.size))
         return Columns(design, np.ones((2, layout.size)), {}, False, self.observations)
+
+
+def _sizes(scaling: Scaling, design: Design) -> np.ndarray:
+    sizes = np.array(scaling.sizes(design.layout, design.basis))
+    sizes[0, : design.basis.rotated] = 1
+    return sizes
 
 
 def _on_positive_rows(task: RowsFunction, coded: CodedRows, rows: np.ndarray) -> Any:
@@ -112,6 +122,12 @@ class Setup:
         elif layouts[0] is not layouts[-1]:
             columns[0] = Columns.of(source, layouts[0])
         return cls(source, spec, tuple(columns), tally, progress)
+
+    @classmethod
+    def of_fit(cls, source: Source, spec: Spec, designs: Sequence[Design], tally: Tally) -> "Setup":
+        """In the coordinates of a finished fit."""
+        columns = tuple(Columns.known(source, design) for design in designs)
+        return cls(source, spec, columns, tally, Progress())
 
     @cached_property
     def designs(self) -> tuple[Design, ...]:

@@ -2,29 +2,36 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sgdglm._algebra.covariance import Dense, Unknown
-from sgdglm._design.block import Block
+from sgdglm._algebra.curvature import Bordered
 from sgdglm._errors import SgdglmError
-from sgdglm._family import KINDS, Family
-from sgdglm._fitting.estimate import NORMAL, STUDENT, Uncertainty
+from sgdglm._fitting.estimate import NORMAL, STUDENT, Estimate, Uncertainty
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.robust import with_sandwich
 from sgdglm._inference import coefficients
 from sgdglm._inference.handle import Handle
-from sgdglm._objectives.objective import Detail, Sums
-from sgdglm._sources.source import Source, add_fields
+from sgdglm._inference.mle_glm import Arrays, absorbed_sandwich, statsmodels_glm
+from sgdglm._inference.mle_joint import has_model, statsmodels_joint
+from sgdglm._objectives.objective import Sums
+from sgdglm._sources.table import Opened
 
 # Unasked, the comparison runs up to a few seconds' work and a few hundred megabytes.
 _AUTO_WORK, _AUTO_VALUES = 2e9, 1e7
+# Its multinomial takes about the first of these times as long, and the models whose derivatives it
+# takes numerically the second.
+_MULTINOMIAL, _NUMERICAL = 10, 200
 # statsmodels holds about ten copies of the design, so past this many values it won't fit in memory.
 _MOST_VALUES = 2e8
 # statsmodels has failed if it stops further than this from the maximum, in standard errors.
 _FAILED = 0.05
+
+
+class _Failed(Exception):
+    """Where statsmodels stopped, if that is not the maximum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,87 +44,106 @@ class Mle:
     failure: str | None = None
 
 
+def _size(fitted: Fitted) -> tuple[int, int]:
+    """The rows and the coefficients of statsmodels' model, dummies included."""
+    return fitted.estimate.nobs, fitted.estimate.rank + fitted.estimate.absorbed
+
+
 def is_quick(fitted: Fitted) -> bool:
-    n, p = fitted.estimate.nobs, fitted.estimate.rank
-    return n * p * p <= _AUTO_WORK and n * p <= _AUTO_VALUES
+    """Whether to run the comparison unasked."""
+    n, p = _size(fitted)
+    slower = _MULTINOMIAL if fitted.family.name == "multinomial" else _NUMERICAL
+    work = _AUTO_WORK / (1 if fitted.family.is_glm else slower)
+    return unavailable(fitted) is None and n * p * p <= work and n * p <= _AUTO_VALUES
 
 
-def too_large(fitted: Fitted) -> str | None:
-    n, p = fitted.estimate.nobs, fitted.estimate.rank
-    if n * p <= _MOST_VALUES:
+def unavailable(fitted: Fitted) -> str | None:
+    """Why statsmodels can't fit this model, if it can't."""
+    (n, p), family, model = _size(fitted), fitted.family, fitted.spec.model
+    if fitted.options.firth:
+        return "statsmodels has no model with Firth's penalty."
+    if not family.is_glm:
+        if not has_model(fitted.likelihood):
+            return f"statsmodels has no {family.name} model."
+        if model.weights is not None:
+            return f"statsmodels has no weights for a {family.name} model."
+        if model.zero_offsets:
+            return "statsmodels has no offset for a zero part."
+    if n * p <= _MOST_VALUES and p * p <= _MOST_VALUES:
         return None
+    dummies = " with dummies for the absorbed factors" * (fitted.effects is not None)
     return (
-        f"The data don't fit in memory for statsmodels: the design is {n:,} x {p:,}, past the "
-        f"limit of {_MOST_VALUES:,.0f} values."
+        f"The data don't fit in memory for statsmodels: the design{dummies} is {n:,} x {p:,}, past "
+        f"the limit of {_MOST_VALUES:,.0f} values."
     )
 
 
-def _block_arrays(block: Block) -> tuple[list, ...]:
-    offset = np.zeros(len(block.rows)) if block.offset is None else block.offset
-    return [block.matrix().T.copy()], [block.y], [block.weights], [offset]
+too_large = unavailable
 
 
-def _statsmodels_family(family: Family) -> Any:
-    from statsmodels.genmod import families
-
-    shape: dict[str, dict] = {
-        "negative_binomial": {"alpha": 1 / family.codes[2]},
-        "tweedie": {"var_power": family.shape},
-    }
-    link = getattr(families.links, family.link_function.statsmodels)()
-    kind = getattr(families, KINDS[family.name].statsmodels)
-    return kind(link=link, check_link=False, **shape.get(family.name, {}))
-
-
-def _statsmodels_fit(source: Source, family: Family) -> tuple[np.ndarray, np.ndarray]:
-    """θ and its covariance. It gets arrays, since its formulas differ from R's."""
-    from statsmodels.genmod.generalized_linear_model import GLM
-
-    parts = source.reduce(_block_arrays, combine=add_fields, expanded=True)
-    x, y, weights, offset = map(np.concatenate, parts)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # its score is checked instead
-        model = GLM(y, x, _statsmodels_family(family), offset=offset, var_weights=weights)
-        result = model.fit(scale="X2" if family.estimates_dispersion else 1.0)
-        return result.params, result.cov_params()
-
-
-def _distance(at: Sums, dispersion: float) -> float:
-    if not np.isfinite(at.loss + at.weight):
-        return np.inf
+def _check_distance(at: Sums, dispersion: float) -> None:
+    if not at.is_finite():
+        raise _Failed("outside the link's domain")
     gap = np.linalg.lstsq(at.information.matrix(), at.gradient, rcond=None)[0]
-    return float(np.sqrt(abs(at.gradient @ gap) / dispersion)) if dispersion > 0 else 0.0
+    distance = np.sqrt(abs(at.gradient @ gap) / dispersion) if dispersion > 0 else 0.0
+    if distance > _FAILED:
+        raise _Failed(f"{distance:.3g} standard errors from the maximum")
+
+
+def _plain(estimate: Estimate, covariance: np.ndarray) -> Uncertainty:
+    df = estimate.df_resid if estimate.family.estimates_dispersion else None
+    return Uncertainty(Dense(covariance), "", NORMAL if df is None else STUDENT, df)
+
+
+def _theirs(fitted: Fitted, rows: Opened) -> Estimate:
+    """Our estimate with statsmodels' coefficients and covariance in place of its own."""
+    estimate, objective = fitted.estimate, fitted.objective(rows.source)
+    if fitted.family.is_glm:
+        theta, covariance = statsmodels_glm(Arrays.of(objective.source), estimate.family)
+    else:
+        theta, covariance = statsmodels_joint(objective)
+    at = objective.sums(theta, objective.traits.errors_from)
+    _check_distance(at, estimate.dispersion)
+    if estimate.runaway is None and at.loss > estimate.deviance / 2 + estimate.dispersion:
+        raise _Failed("at a lower maximum of the likelihood")
+    uncertainty = _plain(estimate, covariance)
+    theirs = replace(estimate, theta=theta, uncertainty=uncertainty, information=at.information)
+    options = fitted.options
+    return with_sandwich(theirs, objective, options, rows) if options.is_robust else theirs
+
+
+def _theirs_with_dummies(fitted: Fitted, rows: Opened) -> Estimate:
+    """The same for absorbed factors. Our effects are in the offset, which the dummies span."""
+    estimate, data, p = fitted.estimate, Arrays.of(fitted.working(rows.source)), fitted.layout.size
+    theta, covariance = statsmodels_glm(data, estimate.family)
+    terms = estimate.family.terms(data.x @ theta + data.offset, data.y, data.weights)
+    information = Bordered.dense(data.x.T * terms.weight @ data.x)
+    at = Sums(terms.loss.sum(), 0.0, 0.0, terms.slope @ data.x, information)
+    _check_distance(at, estimate.dispersion)
+    uncertainty = _plain(estimate, covariance[:p, :p])
+    if fitted.options.is_robust and p:
+        influence = data.x @ (information.inverse @ np.eye(len(theta), p)) * terms.slope[:, None]
+        uncertainty = absorbed_sandwich(fitted, data, influence, uncertainty)
+    return replace(estimate, theta=theta[:p], uncertainty=uncertainty)
 
 
 def fit_mle(fitted: Fitted, handle: Handle) -> Mle:
-    if reason := too_large(fitted):
+    if reason := unavailable(fitted):
         raise SgdglmError(reason)
-    estimate, family = fitted.estimate, fitted.estimate.family
-    nothing = np.full(len(fitted.spec.names), np.nan)
-    with handle.open(fitted) as rows:
-        source = fitted.working(rows.source)
+    nothing = np.full(len(fitted.names), np.nan)
+    with handle.open(fitted) as rows, warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # its score is checked instead
         try:
-            theta, covariance = _statsmodels_fit(source, family)
-        except (ValueError, ZeroDivisionError, np.linalg.LinAlgError) as error:
+            theirs = (_theirs if fitted.effects is None else _theirs_with_dummies)(fitted, rows)
+        except _Failed as where:
+            failure = f"statsmodels failed to find the MLE: it stopped {where}."
+            return Mle(nothing, nothing, None, failure)
+        except SgdglmError:
+            raise
+        except (ValueError, IndexError, ArithmeticError, np.linalg.LinAlgError) as error:
             return Mle(nothing, nothing, None, f"statsmodels failed to fit this model: {error}")
-        objective = fitted.objective(rows.source)
-        at = objective.sums(theta, Detail.INFORMATION)
-        if (distance := _distance(at, estimate.dispersion)) > _FAILED:
-            where = (
-                f"{distance:.3g} standard errors from the maximum"
-                if distance < np.inf
-                else "outside the link's domain"
-            )
-            return Mle(
-                nothing, nothing, None, f"statsmodels failed to find the MLE: it stopped {where}."
-            )
-        df = estimate.df_resid if family.estimates_dispersion else None
-        uncertainty = Uncertainty(Dense(covariance), "", NORMAL if df is None else STUDENT, df)
-        theirs = replace(estimate, theta=theta, uncertainty=uncertainty, information=at.information)
-        if fitted.options.is_robust:
-            theirs = with_sandwich(theirs, objective, fitted.options, rows)
     found = coefficients.table(replace(fitted, estimate=theirs))
-    found.iloc[estimate.separated] = np.nan
+    found.iloc[fitted.estimate.separated] = np.nan
     return Mle(found["estimate"].to_numpy(), found["se"].to_numpy(), theirs.uncertainty.df)
 
 

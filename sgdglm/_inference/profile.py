@@ -21,15 +21,15 @@ _GROWTH = 3
 
 def _limit(refitter: Refitter, place: int, beta: float, unit: float, target: float) -> float:
     """Where the signed root of the deviance reaches the target, in steps of `unit` from beta."""
-    full = refitter.fitted.estimate
+    dispersion = refitter.fitted.estimate.dispersion
     inside, outside, last, at = 0.0, np.inf, (0.0, 0.0), target
     for _ in range(_MOST_STEPS):
         try:
-            rise = refitter.pinned(place, beta + at * unit).deviance - full.deviance
+            rise = refitter.pinned(place, beta + at * unit).criterion - refitter.full.criterion
         except SgdglmError:  # past the edge of the link's domain
             outside, at = at, (inside + at) / 2
             continue
-        root = np.sqrt(max(rise, 0) / full.dispersion)
+        root = np.sqrt(max(rise, 0) / dispersion)
         inside, outside = (at, outside) if root < target else (inside, at)
         slope = (root - last[1]) / (at - last[0])
         following = at + (target - root) / slope if slope > 0 else np.inf
@@ -44,12 +44,12 @@ def profile_intervals(fitted: Fitted, handle: Handle, alpha: float) -> pd.DataFr
     """Like R, it takes the normal quantile even where the dispersion is estimated."""
     target = -float(ndtri(check_alpha(alpha) / 2))
     check_likelihood(fitted, "A profile interval")
-    estimate, names = fitted.estimate, fitted.spec.names
+    estimate, names = fitted.estimate, fitted.names
     beta = estimate.basis.to_user(estimate.theta)
     limits, failed = np.full((len(names), 2), np.nan), []
     with refitting(fitted, handle) as refitter:
         for place, position in enumerate(estimate.positions):
-            if position in estimate.separated:
+            if position in estimate.separated or position >= len(names):
                 continue
             variance = variances(refitter.inverse, picking(estimate.basis, np.array([place])))
             se = np.sqrt(estimate.dispersion * variance[0])
