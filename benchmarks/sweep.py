@@ -181,6 +181,7 @@ def differences(fit, r, family):
     if not np.array_equal(fit.params.isna(), np.isnan(estimate)):
         return ["other columns are aliased"]
     kept = ~np.isnan(estimate)
+    deviance, aic, theta = np.array([r["deviance"], r["aic"], r["theta"]], dtype=float)
     with np.errstate(all="ignore"):
         gaps = {  # each with what is allowed
             "estimate, in SE": (
@@ -190,12 +191,12 @@ def differences(fit, r, family):
             "SE, relative": (np.max(np.abs(fit.bse.to_numpy() / se - 1)[kept]), 0.01),
         }
         if family == "negative_binomial":  # whose deviance moves with theta
-            gaps["theta, relative"] = (abs(fit.theta / r["theta"] - 1), 0.01)
+            gaps["theta, relative"] = (abs(fit.theta / theta - 1), 0.01)
         else:
-            unit = max(fit.dispersion, 1e-6 * r["deviance"])
-            gaps["deviance, in dispersions"] = (abs(fit.deviance - r["deviance"]) / unit, 0.02)
-        if isinstance(r["aic"], int | float):
-            gaps["AIC"] = (abs(fit.aic - r["aic"]), max(0.05, 1e-7 * abs(r["aic"])))
+            unit = max(fit.dispersion, 1e-6 * deviance)
+            gaps["deviance, in dispersions"] = (abs(fit.deviance - deviance) / unit, 0.02)
+        if np.isfinite(aic):
+            gaps["AIC"] = (abs(fit.aic - aic), max(0.05, 1e-7 * abs(aic)))
     return [f"{what}: {gap:.3g}" for what, (gap, allowed) in gaps.items() if not gap <= allowed]
 
 

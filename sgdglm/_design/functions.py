@@ -1,5 +1,6 @@
 """R's functions that work row by row, and its constants. Missing values pass through as in R."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -16,6 +17,7 @@ from sgdglm._design.values import is_whole, keep_whole, kind_of, missing, number
 from sgdglm._errors import SgdglmError
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
+_LOGS: dict[float, np.ufunc] = {2: np.log2, 10: np.log10, math.e: np.log}
 _TRUTHS = dict.fromkeys(("TRUE", "true", "True", "T"), 1.0)
 _TRUTHS |= dict.fromkeys(("FALSE", "false", "False", "F"), 0.0)
 
@@ -75,12 +77,10 @@ def _repeat(x: Any, times: int = 1, *, each: int = 1) -> list[Any]:
     return [item for item in items for _ in range(each)] * times
 
 
-def _log(x: Any, base: Any = np.e) -> np.ndarray:
+def _log(x: Any, base: Any = math.e) -> np.ndarray:
     """log(1000) / log(10) is just under 3, so those bases have functions of their own."""
     x, base = numbers(x), numbers(base)
-    exact = (
-        {2.0: np.log2, 10.0: np.log10, np.e: np.log}.get(float(base)) if base.ndim == 0 else None
-    )
+    exact = _LOGS.get(float(base)) if base.ndim == 0 else None
     return exact(x) if exact else np.log(x) / np.log(base)
 
 

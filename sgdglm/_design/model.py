@@ -90,7 +90,7 @@ class Model:
     def groupings(self, predicting: bool = False) -> dict[str, Grouping]:
         """The absorbed factors, each cluster column and the two together, by key in a chunk."""
         found = {f"(absorbed {k})": factor for k, factor in enumerate(self.absorbed)}
-        sets = [] if predicting else [(node,) for node in self.clusters]
+        sets: list[tuple[Node, ...]] = [] if predicting else [(node,) for node in self.clusters]
         sets += [self.clusters] if len(sets) == 2 else []
         for key, parts in zip((CLUSTER, SECOND_CLUSTER, "(both clusters)"), sets, strict=False):
             found[key] = Grouping("^".join(node.text for node in parts), parts)

@@ -74,7 +74,7 @@ def _numbered(array: np.ndarray) -> tuple[np.ndarray, list[Any]] | None:
     """Strings read from a file are mostly shared, and an address is quicker to hash than text."""
     keys = array = np.ascontiguousarray(array)
     if array.dtype == object and len(array):
-        addresses = (ctypes.c_ssize_t * len(array)).from_address(array.ctypes.data)
+        addresses: Any = (ctypes.c_ssize_t * len(array)).from_address(array.ctypes.data)
         keys = np.frombuffer(addresses, np.intp)
     return _by_key(array, keys)
 

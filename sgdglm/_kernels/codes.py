@@ -14,7 +14,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴/φ, which scatters keys that 
 
 def read_only(array: np.ndarray, dtype: type) -> np.ndarray:
     """The array in the one form that these kernels take, so that each is compiled once."""
-    view = np.ascontiguousarray(array, dtype).view()
+    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
 
