@@ -10,9 +10,13 @@ from sgdglm._algebra.curvature import Bordered
 from sgdglm._family import Family, Terms
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.history import Drift, History, MeanRows
+from sgdglm._fitting.perfect import still_perfect
 from sgdglm._fitting.widening import as_bordered, as_sparse
 from sgdglm._objectives.earlier import Quadratic, Term
-from sgdglm._objectives.objective import Detail, Sums
+from sgdglm._objectives.objective import Detail, Step, Sums
+
+# A pull of this share of the information moves θ only where the information is flat.
+_SLIGHT = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,10 @@ class MeanLoss:
         information = self.crossed(terms.weight) if detail > Detail.GRADIENT else None
         gradient = terms.slope @ self.rows.design
         return Sums(terms.loss.sum(), terms.pearson.sum(), 0.0, gradient, information)
+
+    def drift(self, step: Step) -> float:
+        moved = still_perfect(self.rows, step.separation and step.separation.direction)
+        return float(np.abs(self.rows.design @ step.gap)[~moved].max(initial=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +89,40 @@ class Earlier:
     def terms(self) -> tuple[Term, ...]:
         return (self.quadratic,) if self.mean_loss is None else (self.quadratic, self.mean_loss)
 
-    def reshaped(self, family: Family, theta: np.ndarray, before: Sums, after: Sums) -> "Earlier":
-        """Under a family of another shape, given some rows' sums under the old and the new."""
+    def drawn_back(self, eta: float) -> "Earlier":
+        """With θ moved back along its separation, until the mean rows are near that η.
+
+        Far out, rows that end a separation have a nearly straight loss, which is slow to descend.
+        """
+        if self.mean_loss is None:
+            return self
+        rows = self.mean_loss.rows
+        weight = np.full(
+            len(rows.y), _SLIGHT * self.quadratic.information.main_diagonal().max() or 1
+        )
+        curvature = self.quadratic.information + self.mean_loss.crossed(weight)
+        pull = (weight * (eta - rows.design @ self.theta - rows.offset)) @ rows.design
+        ridge = _SLIGHT * (curvature.main_diagonal() * _SLIGHT + weight[0])
+        return replace(self, theta=self.theta + curvature.stable_factor(ridge).solve(pull))
+
+    def reshaped(self, family: Family, before: Sums, after: Sums, multiple: float) -> "Earlier":
+        """Under a family of another shape.
+
+        `before` and `after` are the new rows' sums under the two shapes. The earlier rows, which
+        are `multiple` times as many, are taken to change in proportion.
+        """
         ratios = (b / a if a > 0 else 1.0 for a, b in zip(before[:3], after[:3], strict=True))
         loss, pearson, weight = map(float, ratios)
-        centre, old = self.quadratic.centre, self.quadratic
-        scaled = Quadratic(
-            centre, old.information.times(weight), old.loss * loss, old.pearson * pearson
+        old = self.quadratic
+        information = old.information.times(weight)
+        missed = self.drift.missed + multiple * (after.gradient - weight * before.gradient)
+        return replace(
+            self,
+            family=family,
+            quadratic=Quadratic(old.centre, information, old.loss * loss, old.pearson * pearson),
+            drift=self.drift._replace(missed=missed),
+            deviance_ratio=loss,
         )
-        return replace(self, family=family, theta=theta, quadratic=scaled, deviance_ratio=loss)
 
     def gram(self) -> sparse.csr_array:
         """XᵀWX under weights that leave out no row."""

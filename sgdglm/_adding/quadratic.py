@@ -55,6 +55,7 @@ def add(part: Part) -> Estimate:
     if options.method != DEFAULT_METHOD:  # its passes and batches meant something else
         options = replace(options, method=DEFAULT_METHOD, passes=None, batch_size=None)
 
+    earlier = earlier.drawn_back(part.null.mean_eta)
     last: list[Solved] = []
 
     def fit(options: Options) -> tuple[Estimate, WithEarlier, np.ndarray]:
@@ -98,9 +99,10 @@ def _with_shape(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Sol
         if abs(shaped.shape - shape) <= _SETTLED_SHAPE * options.tol * min(shaped.se, shape):
             return solved._replace(shaped=shaped)
         moved = replace(glm, family=replace(glm.family, shape=shaped.shape))
-        # The earlier rows' sums change with the shape, by the share that the new rows' do.
-        sums = (each.sums(theta, Detail.LOSS) for each in (glm, moved))
-        solved = _solve(part, moved, earlier.reshaped(moved.family, theta, *sums), options)
+        before, after = (each.sums(theta, Detail.GRADIENT) for each in (glm, moved))
+        multiple = part.old.estimate.nobs / part.scaling.observations
+        reshaped = earlier.reshaped(moved.family, before, after, multiple)
+        solved = _solve(part, moved, replace(reshaped, theta=theta), options)
     raise SgdglmError("theta did not settle. Give it, as in families.negative_binomial(1.5).")
 
 
@@ -157,7 +159,7 @@ def _with_history(
     glm, earlier, problem, solution = solved[:4]
     assert estimate.history is not None and estimate.information is not None
     newest = WithEarlier(glm, earlier.terms[1:])
-    found = drift.compared(newest, earlier, estimate)
+    found = drift.compared(newest, earlier, estimate, part.scaling.observations)
     scaled = glm.family.estimates_dispersion or part.old.options.is_robust
     exact = problem.is_exact(solution.at)
     history = replace(

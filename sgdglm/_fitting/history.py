@@ -36,6 +36,8 @@ class Drift(NamedTuple):
 
     lag: np.ndarray  # Σ H_b(θ − θ_b), over the parts b
     missed: np.ndarray  # an estimate of the parts' true gradient at θ, less their quadratics'
+    spread: float = 0.0  # Σ (θ − θ_b)ᵀH_b(θ − θ_b)
+    bend: float = 0.0  # the gap that a unit of `spread` leaves, times √N
 
 
 class Change(NamedTuple):

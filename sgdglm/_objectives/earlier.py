@@ -17,6 +17,9 @@ class Term(Protocol):
 
     def sums(self, theta: np.ndarray, detail: Detail) -> Sums: ...
 
+    def drift(self, step: Step) -> float:
+        """Its share of the drift in `Objective.after`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
@@ -31,6 +34,9 @@ class Quadratic:
         gradient = self.information @ (theta - self.centre)
         rise = max(float(gradient @ (theta - self.centre)), 0.0)
         return Sums(self.loss + rise / 2, self.pearson + rise, 0.0, gradient, self.information)
+
+    def drift(self, step: Step) -> float:
+        return 0.0
 
 
 def _plus(rows: Sums, term: Sums, share: float = 1.0) -> Sums:
@@ -79,6 +85,7 @@ class WithEarlier:
 
     def after(self, step: Step) -> tuple[Sums, float]:
         at, drift = self.rows.after(step)
+        drift += sum(term.drift(step) for term in self.terms)
         return self._with_terms(at, step.theta - step.move, Detail.GRADIENT), drift
 
     def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
