@@ -26,7 +26,10 @@ class Entry(NamedTuple):
     name: str  # as in `params`
     short: str  # the same without its outcome or part
     pieces: tuple[Piece, ...]
-    section: str = ""  # the outcome or part, as a heading
+    group: str  # its outcome or part; empty for a GLM
+    own_term: str | None  # as `drop1` names it, with any prefix of its part
+    design: int  # which of the fit's `specs` it is from
+    is_threshold: bool
 
     @property
     def term(self) -> str:
@@ -35,38 +38,43 @@ class Entry(NamedTuple):
 
 def entries_of(fitted: Fitted) -> list[Entry]:
     """In the order of `params`."""
-    return list(_entries(fitted.spec))
+    pieces = [list(_pieces(spec)) for spec in fitted.specs]
+    return [
+        Entry(name, name, (), group, term, design, True)
+        if column is None
+        else Entry(name, column.name, pieces[design][column.position], group, term, design, False)
+        for name, group, term, column, design in fitted.coefficients
+    ]
 
 
-def _entries(spec: Spec, prefix: str = "", section: str = "") -> Iterator[Entry]:
+def _pieces(spec: Spec) -> Iterator[tuple[Piece, ...]]:
+    """Those of each of the design's columns, in the order in which its term names them."""
     reads = {name: tuple(columns_of(node)) for name, node in spec.model.variables.items()}
     numeric = [
         Piece(name, reads[name], component=label[len(name) + 1 : -1] or None)
         for name, variable in spec.variables.items()
         for label in variable.labels
     ]
-    factors = [
-        (name, variable.levels) for name, variable in spec.variables.items() if variable.levels
-    ]
+    factors = [(name, v.levels) for name, v in spec.variables.items() if v.levels]
     for column in spec.columns:
-        pieces = [numeric[k] for k in column.numeric]
+        found = {numeric[k].variable: numeric[k] for k in column.numeric}
         for factor, code in column.levels:
             name, levels = factors[factor]
-            pieces.append(Piece(name, reads[name], level=str(levels[code])))
-        if len(pieces) > 1:
-            by_variable = {piece.variable: piece for piece in pieces}
-            pieces = [by_variable[v] for v in spec.model.terms[column.term] if v in by_variable]
-        yield Entry(prefix + column.name, column.name, tuple(pieces), section)
+            found[name] = Piece(name, reads[name], level=str(levels[code]))
+        term = spec.model.terms[column.term] if found else ()
+        yield tuple(found[variable] for variable in term if variable in found)
 
 
 def reference_levels(spec: Spec) -> dict[str, str]:
     """For each factor whose coefficients compare its levels with one of them, that level."""
     factors = list(spec.factors)
     coded = {level for column in spec.columns if len(column.levels) == 1 for level in column.levels}
+    used = {name for term in spec.model.terms for name in term}
     return {
         name: str(variable.levels[variable.baseline])
         for name, variable in spec.variables.items()
         if variable.levels
+        and name in used
         and not variable.coding
         and (factors.index(name), variable.baseline) not in coded
     }
@@ -92,14 +100,8 @@ def _names(entry: Entry) -> set[str]:
     """All that an entry answers to. A variable's name covers its interactions too."""
     variables = [piece.variable for piece in entry.pieces]
     columns = [column for piece in entry.pieces for column in piece.columns]
-    return {
-        entry.name,
-        entry.short,
-        entry.term,
-        ":".join(variables[::-1]),
-        *variables,
-        *columns,
-    } - {""}
+    terms = [entry.term, ":".join(variables[::-1]), entry.own_term]
+    return set(filter(None, (entry.name, entry.short, entry.group, *terms, *variables, *columns)))
 
 
 def _matches(argument: str, wanted: Any, answering: dict[str, set[int]]) -> set[int]:

@@ -1,13 +1,16 @@
 """The lines below a summary's table, which say how well the model fits and how it was found."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from sgdglm._errors import counted
-from sgdglm._fitting.estimate import STUDENT
+from sgdglm._fitting.estimate import STUDENT, Estimate
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts
+from sgdglm._reports.ratios import ratio_note
 
 
 def intervals(fitted: Fitted, alpha: float, exponentiate: bool) -> str:
@@ -15,49 +18,85 @@ def intervals(fitted: Fitted, alpha: float, exponentiate: bool) -> str:
     if not uncertainty.has_intervals:
         return f"None. {uncertainty.reason}"
     df = f", t on {uncertainty.df:,} df" if uncertainty.distribution == STUDENT else ""
-    scale = " Exponentiated, with delta-method errors." if exponentiate else ""
-    return f"{100 * (1 - alpha):g}%{df}. {uncertainty.reason}{scale}"
+    scale = f" Exponentiated, with delta-method errors. {ratio_note(fitted)}" * exponentiate
+    return f"{100 * (1 - alpha):g}%{df}. {uncertainty.reason}{scale}".rstrip()
 
 
 def fit_facts(fitted: Fitted) -> Facts:
-    e, figure = fitted.estimate, numbers.figure
-    null_df = e.nobs - fitted.spec.model.spans_constant
-    fit = [f"AIC {figure(2 * (e.parameters - e.llf))}"] if not np.isnan(e.llf) else ["no AIC"]
-    fit.append(f"Pearson chi2/df {e.pearson / e.df_resid:.4g}" if e.df_resid else "no residual df")
-    fit.append(
-        f"dispersion {figure(e.dispersion)}"
-        if e.family.estimates_dispersion
-        else "dispersion fixed at 1"
-    )
-    deviances = (
-        f"{figure(e.deviance)} on {e.df_resid:,} df; null deviance {figure(e.null_deviance)} on "
-        f"{null_df:,} df"
-    )
-    facts = [("Deviance", deviances), ("Fit", "; ".join(fit))]
-    if e.theta_se is not None:
-        facts.append(("Theta", f"{e.family.shape:.4g}, estimated with SE {e.theta_se:.3g}"))
+    estimate, family = fitted.estimate, fitted.estimate.family
+    facts = [("Deviance", _deviances(fitted)), ("Fit", "; ".join(_measures(estimate)))]
+    if estimate.shape_se is not None:
+        label = "Power" if family.name == "tweedie" else "Theta"
+        error = f" with SE {estimate.shape_se:.3g}" * bool(np.isfinite(estimate.shape_se))
+        facts.append((label, f"{family.shape:.4g}, estimated{error}"))
     return facts
 
 
+def _deviances(fitted: Fitted) -> str:
+    estimate = fitted.estimate
+    own, null = numbers.figure(estimate.deviance), numbers.figure(estimate.null_deviance)
+    if not estimate.family.is_glm:
+        return f"{own}, which is -2 times the log-likelihood; null deviance {null}"
+    null_df = estimate.nobs - fitted.spec.model.spans_constant
+    known = not np.isnan(estimate.null_deviance)
+    return (
+        f"{own} on {estimate.df_resid:,} df" + f"; null deviance {null} on {null_df:,} df" * known
+    )
+
+
+def _measures(estimate: Estimate) -> Iterator[str]:
+    aic = 2 * (estimate.parameters - estimate.llf)
+    yield "no AIC" if np.isnan(aic) else f"AIC {numbers.figure(aic)}"
+    if not estimate.df_resid:
+        yield "no residual df"
+    elif not np.isnan(estimate.pearson):
+        yield f"Pearson chi2/df {estimate.pearson / estimate.df_resid:.4g}"
+    if estimate.family.estimates_dispersion:
+        yield f"dispersion {numbers.figure(estimate.dispersion)}"
+    elif estimate.family.is_glm:
+        yield "dispersion fixed at 1"
+
+
 def run_facts(fitted: Fitted) -> Facts:
+    run, options = fitted.estimate.run, fitted.options
+    rate = f"{run.rate:.4g}" if isinstance(run.rate, float) else "a matrix"
+    columns = "the standardized columns" if options.standardize else "the columns as given"
+    delay = f", from step {run.delay:,.0f}" if run.delay >= 1 else ""
+    return [
+        ("Method", _method(fitted)),
+        ("Learning rate", f"{rate} ({run.rate_origin}) on {columns}{delay}"),
+        ("Convergence", _convergence(fitted)),
+    ]
+
+
+def _method(fitted: Fitted) -> str:
     run, options = fitted.estimate.run, fitted.options
     how = f"{run.method}, {counted(run.passes, 'pass')}"
     how += " with replacement" * options.replace
     how += f" in batches of {options.batch_size:,}" if options.batch_size else ""
     apart = [counted(run.warm_ups, "warm-up pass")] if run.warm_ups else []
     apart += [counted(run.sweeps, "sweep")] if run.sweeps else []
-    how += f" (plus {' and '.join(apart)} for set-up and checks)" if apart else ""
-    how += f", seed {options.seed}"
+    if apart:
+        reads = counted(run.passes + run.warm_ups + run.sweeps, "read")
+        rows = "the newest rows" if is_in_parts(fitted) else "the data"
+        how += f" (plus {' and '.join(apart)} for set-up and checks: {reads} of {rows})"
+    return f"{how}, seed {options.seed}"
+
+
+def _convergence(fitted: Fitted) -> str:
+    run = fitted.estimate.run
     state = "converged" if run.converged else "did not converge"
-    state += " as far as its theory allows" * (run.converged and not fitted.estimate.run.certifies)
-    rate = f"{run.rate:.4g}" if isinstance(run.rate, float) else "a matrix"
-    columns = "the standardized columns" if options.standardize else "the columns as given"
-    delay = f", from step {run.delay:,.0f}" if run.delay >= 1 else ""
-    return [
-        ("Method", how),
-        ("Learning rate", f"{rate} ({run.rate_origin}) on {columns}{delay}"),
-        ("Convergence", f"{state}, {numbers.distance(run.distance)} standard errors from the MLE"),
-    ]
+    state += " as far as its theory allows" * (run.converged and not run.certifies)
+    distance = f"{numbers.distance(run.distance)} standard errors"
+    if is_in_parts(fitted):
+        return f"{state}; by estimate, {distance} from a fit of all the rows"
+    goal = "the penalized maximum" if fitted.options.firth else "the MLE"
+    return f"{state}, {distance} from {goal}"
+
+
+def is_in_parts(fitted: Fitted) -> bool:
+    """Whether rows have been added since the first fit."""
+    return fitted.estimate.history is not None and fitted.estimate.history.parts > 1
 
 
 def agreement(compared: pd.DataFrame) -> str:

@@ -31,7 +31,7 @@ class Labels:
             return cls({})
         if not isinstance(given, Mapping) or not all(isinstance(v, str) for v in given.values()):
             raise SgdglmError('labels= takes a dict from names to text, such as {"age": "Age"}.')
-        known = {name for e in entries for name in (e.name, e.short, e.term, e.section)} | levels
+        known = {name for e in entries for name in (e.name, e.short, e.term, e.group)} | levels
         for model in models:
             known |= {model.response.text, *model.variables, *model.columns()}
             known |= {factor.name for factor in model.absorbed}

@@ -1,5 +1,8 @@
 """The lines above a summary's table, which say what was fitted and to which rows."""
 
+from collections.abc import Callable
+
+from sgdglm._absorbed.effects import summary_lines
 from sgdglm._design.model import CLUSTER, FREQUENCIES, OFFSET, SECOND_CLUSTER, WEIGHTS
 from sgdglm._design.syntax import Node
 from sgdglm._fitting.fitted import Fitted
@@ -10,18 +13,34 @@ _LONGEST_FORMULA, _MOST_REFERENCES = 600, 30
 
 
 def title(fitted: Fitted) -> str:
-    return f"Generalized linear model: {fitted.estimate.family}"
+    family = fitted.estimate.family
+    kind = "Generalized linear model" if family.is_glm else "Regression model"
+    return f"{kind}: {family}" + ", with Firth's penalty" * fitted.options.firth
+
+
+def section_title(fitted: Fitted, group: str, label: Callable[[str], str] = str) -> str:
+    """The heading over the coefficients of one outcome or part. `label` renames an outcome."""
+    family, outcomes = fitted.estimate.family, fitted.spec.outcomes
+    if family.name == "multinomial" and outcomes:
+        return f"{label(group)} against {label(str(outcomes[0]))}"
+    if group == "zero":
+        event = "a count above zero" if family.name.startswith("hurdle") else "an extra zero"
+        return f"Zero part: the odds of {event}"
+    return "Count part" if group == "count" else group.capitalize()
 
 
 def model_facts(fitted: Fitted) -> Facts:
     model = fitted.spec.model
     facts = [
         ("Formula", _shortened(model.formula)),
+        ("Zero part", _shortened(model.zero.formula) if model.zero else ""),
         ("Event", _event(fitted)),
+        ("Outcomes", _outcomes(fitted)),
         ("Weights", given(model.weights)),
         ("Frequencies", given(model.frequencies)),
         ("Offset", " + ".join(map(given, model.offsets))),
         ("Rows", _rows(fitted)),
+        *(("Absorbed", line) for line in (summary_lines(fitted.effects) if fitted.effects else ())),
         ("Reference", _references(fitted)),
     ]
     return [(label, text) for label, text in facts if text]
@@ -54,6 +73,15 @@ def _event(fitted: Fitted) -> str:
     return f"{response.text} is {'their proportion' if fitted.estimate.grouped else 1}"
 
 
+def _outcomes(fitted: Fitted) -> str:
+    if not fitted.family.has_labels:
+        return ""
+    outcomes = list(map(str, fitted.spec.outcomes or ()))
+    if fitted.family.name == "ordinal":
+        return f"{' < '.join(outcomes)}; a positive coefficient favours the higher ones"
+    return f"{', '.join(outcomes)}; the first is the reference"
+
+
 def _rows(fitted: Fitted) -> str:
     repeated = ", counting each as often as its frequency" if fitted.spec.model.frequencies else ""
     dropped = f"; dropped {' and '.join(fitted.dropped)}" if fitted.dropped else ""
@@ -61,6 +89,7 @@ def _rows(fitted: Fitted) -> str:
 
 
 def _references(fitted: Fitted) -> str:
-    pairs = [f"{name} = {level}" for name, level in reference_levels(fitted.spec).items()]
+    levels = dict(pair for spec in fitted.specs for pair in reference_levels(spec).items())
+    pairs = [f"{name} = {level}" for name, level in levels.items()]
     more = len(pairs) - _MOST_REFERENCES
     return ", ".join(pairs[:_MOST_REFERENCES]) + (f", and {more:,} more" if more > 0 else "")

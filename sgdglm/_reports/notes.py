@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import pandas as pd
 from scipy.special import chdtrc
 
+from sgdglm._absorbed import effects
 from sgdglm._design.levels import look_alikes
 from sgdglm._errors import counted
 from sgdglm._fitting.fitted import Fitted
@@ -22,6 +23,8 @@ _WIDER = 1.25
 def notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
     return [
         *_overdispersion(fitted),
+        *_too_few_zeros(fitted),
+        *(effects.notes(fitted.effects, fitted.estimate) if fitted.effects else ()),
         *_wide_intervals(fitted, compared),
         *_look_alike_levels(fitted),
         *_full_batch_steps(fitted),
@@ -41,6 +44,22 @@ def _overdispersion(fitted: Fitted) -> Iterator[str]:
             f"The counts are overdispersed: their variance is {ratio:.3g} times the model's, so "
             f'the standard errors are too small. Use family="quasi{name}"{other}.'
         )
+
+
+def _too_few_zeros(fitted: Fitted) -> Iterator[str]:
+    if fitted.zeros is None:
+        return
+    observed, expected = fitted.zeros
+    count = fitted.family.name.removeprefix("quasi")
+    remedies = f'"zero_inflated_{count}" or "hurdle_{count}"'
+    if count == "poisson":
+        remedies = f'"negative_binomial", {remedies}'
+    if fitted.effects is not None:
+        remedies += ", without absorbed factors for a two-part model"
+    yield (
+        f"The model predicts far fewer zeros than there are: {expected:,.0f} against "
+        f"{observed:,.0f}. Try family={remedies}."
+    )
 
 
 def _wide_intervals(fitted: Fitted, compared: pd.DataFrame | None) -> Iterator[str]:
@@ -71,7 +90,7 @@ def _full_batch_steps(fitted: Fitted) -> Iterator[str]:
         why = (
             "an absorbed level has too few rows to deal out among batches"
             if fitted.spec.model.absorbed
-            else "the data are small or random batches had stopped gaining"
+            else "random batches gain nothing with few rows, far-out rows or a maximum on an edge"
         )
         yield f"The fit took {counted(steps, 'full-batch step')}, on all the rows, because {why}."
 

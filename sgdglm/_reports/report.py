@@ -13,11 +13,11 @@ from sgdglm._inference import coefficients
 from sgdglm._inference.mle import Mle, comparison
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts, Report, Row, printable
-from sgdglm._reports.entries import Entry, chosen, entries_of
+from sgdglm._reports.entries import chosen, entries_of
 from sgdglm._reports.fit_facts import agreement, fit_facts, intervals, run_facts
-from sgdglm._reports.model_facts import model_facts, title
+from sgdglm._reports.model_facts import model_facts, section_title, title
 from sgdglm._reports.notes import notes
-from sgdglm._reports.ratios import ratio_name
+from sgdglm._reports.ratios import as_ratios, ratio_name
 
 
 def report(
@@ -43,8 +43,15 @@ def report(
         headings, groups = [*headings, name, "SE"], [*groups, ("MLE (statsmodels)", 2)]
     marks = marks_of(fitted, table)
     if exponentiate:
-        table = coefficients.exponentiated(table)
-    rows = _rows(table.loc[shown], list(compress(entries, shown)), list(compress(marks, shown)))
+        table = as_ratios(table, entries)
+    rows = [
+        row._replace(section=printable(section_title(fitted, entry.group)))
+        for row, entry in zip(
+            _rows(table.loc[shown], list(compress(marks, shown))),
+            compress(entries, shown),
+            strict=True,
+        )
+    ]
 
     below = []
     if len(rows) < len(entries):
@@ -75,7 +82,7 @@ def _printable(facts: Facts) -> Facts:
     return [(label, printable(text)) for label, text in facts]
 
 
-def _rows(table: pd.DataFrame, entries: list[Entry], marks: list[str]) -> list[Row]:
+def _rows(table: pd.DataFrame, marks: list[str]) -> list[Row]:
     table = table.mask(pd.Series(marks, table.index) != "", axis=0)
     errors = table.filter(["se", "mle_se"]).min(axis=1).to_numpy()
     powers = list(map(numbers.power_of, table["estimate"], errors))
@@ -93,6 +100,4 @@ def _rows(table: pd.DataFrame, entries: list[Entry], marks: list[str]) -> list[R
         for name, column in table.items()
     ]
     cells = map(list, zip(*columns, strict=True))
-    names = [printable(entry.name) for entry in entries]
-    sections = [printable(entry.section) for entry in entries]
-    return list(map(Row, names, cells, marks, powers, sections))
+    return list(map(Row, map(printable, table.index), cells, marks, powers))

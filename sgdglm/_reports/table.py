@@ -12,7 +12,8 @@ from sgdglm._reports import numbers
 from sgdglm._reports.documents import Line, Table, printable
 from sgdglm._reports.entries import Entry, chosen, entries_of, reference_levels
 from sgdglm._reports.labels import Labels
-from sgdglm._reports.ratios import ratio_name
+from sgdglm._reports.model_facts import section_title
+from sgdglm._reports.ratios import as_ratios, ratio_name
 from sgdglm._reports.report import marks_of
 from sgdglm._reports.summary import Summary
 from sgdglm._reports.table_foot import foot, footnotes
@@ -53,12 +54,13 @@ def table(
     entries = [entries_of(fitted) for fitted in fitteds]
     everything = [entry for model in entries for entry in model]
     levels = {str(k) for f in fitteds for v in f.spec.variables.values() for k in v.levels or ()}
+    levels |= {str(outcome) for fitted in fitteds for outcome in fitted.spec.outcomes or ()}
     names = Labels.checked(labels, [f.spec.model for f in fitteds], everything, levels)
     wanted = dict(zip(everything, chosen(everything, keep, drop), strict=True))
 
     columns, hidden = [], []
     for fitted, own, ratio in zip(fitteds, entries, ratios, strict=True):
-        cells = zip(own, _cells(fitted, ratio, alpha), strict=True)
+        cells = zip(own, _cells(fitted, own, ratio, alpha), strict=True)
         columns.append(_column(fitted, [pair for pair in cells if wanted[pair[0]]], names))
         hidden.append(sum(not wanted[entry] for entry in own))
     titles = [f"({k + 1})" for k in range(len(fitteds))] if titles is None else titles
@@ -69,8 +71,12 @@ def table(
         [ratio_name(f) if ratio else "Estimate" for f, ratio in zip(fitteds, ratios, strict=True)],
     ]
     marks = {cell.mark for column in columns for cell in column.values()}
-    sections = [*_sections(columns), ("", foot(fitteds, hidden, names))]
-    notes = _other_references(fitteds, columns, names) + footnotes(fitteds, header[0], marks, alpha)
+    first = "Count part" * any(fitted.family.has_zero_part for fitted in fitteds)
+    sections = [(title or first, lines) for title, lines in _sections(columns)]
+    sections += [("", foot(fitteds, hidden, names))]
+    notes = _other_references(fitteds, columns, names) + footnotes(
+        fitteds, header[0], ratios, marks, alpha
+    )
     return Summary(Table(header, sections, notes))
 
 
@@ -81,21 +87,29 @@ def _flags(exponentiate: Any, count: int) -> list[bool]:
     return [flag("exponentiate", each) for each in flags]
 
 
-def _cells(fitted: Fitted, ratio: bool, alpha: float) -> Iterator[_Cell]:
+def _cells(fitted: Fitted, entries: list[Entry], ratio: bool, alpha: float) -> Iterator[_Cell]:
     found = coefficients.table(fitted, alpha)
     marks = marks_of(fitted, found)
-    found = coefficients.exponentiated(found) if ratio else found
-    for mark, row in zip(marks, found[["estimate", "lower", "upper"]].to_numpy(), strict=True):
-        yield _Cell(None, f"({mark})") if mark else _Cell(numbers.Interval(*row, ratio))
+    found = as_ratios(found, entries) if ratio else found
+    rows = found[["estimate", "lower", "upper"]].to_numpy()
+    for entry, mark, (estimate, lower, upper) in zip(entries, marks, rows, strict=True):
+        figures = numbers.Interval(estimate, lower, upper, ratio and not entry.is_threshold)
+        yield _Cell(None, f"({mark})") if mark else _Cell(figures)
 
 
 def _column(fitted: Fitted, cells: list[tuple[Entry, _Cell]], names: Labels) -> dict[_Place, _Cell]:
     """One model's cells by their place. A factor's first row is its reference level."""
-    variables, references = names.variables(fitted.spec.model), reference_levels(fitted.spec)
+    variables, references = (
+        names.variables(fitted.spec.model),
+        list(map(reference_levels, fitted.specs)),
+    )
     column: dict[_Place, _Cell] = {}
     for entry, cell in cells:
-        place = _place(entry, variables, names)
-        if len(entry.pieces) == 1 and (level := references.get(entry.term)) is not None:
+        place = _Place(_section(fitted, entry, names), *_labels(entry, variables, names))
+        if (
+            len(entry.pieces) == 1
+            and (level := references[entry.design].get(entry.term)) is not None
+        ):
             column.setdefault(place._replace(label=(names.of(level),)), _Cell(None, _REFERENCE))
         if place in column:  # two were given one label, or their levels print alike
             place = place._replace(label=(printable(entry.name),))
@@ -103,7 +117,16 @@ def _column(fitted: Fitted, cells: list[tuple[Entry, _Cell]], names: Labels) -> 
     return column
 
 
-def _place(entry: Entry, variables: dict[str, str], names: Labels) -> _Place:
+def _section(fitted: Fitted, entry: Entry, names: Labels) -> str:
+    """The count part and an ordinal model's terms have no title, and so share rows with a GLM."""
+    if fitted.family.name != "multinomial" and entry.group in ("count", "coefficients"):
+        return ""
+    return section_title(fitted, entry.group, names.of)
+
+
+def _labels(
+    entry: Entry, variables: dict[str, str], names: Labels
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     heading = tuple(variables[piece.variable] for piece in entry.pieces)
     if not heading or (len(heading) > 1 and entry.term in names.given):
         heading = (names.of(entry.term),)
@@ -111,7 +134,7 @@ def _place(entry: Entry, variables: dict[str, str], names: Labels) -> _Place:
     if entry.name in names.given or entry.short in names.given:
         own = (names.of(entry.name, entry.short),)
         heading, label = (heading, own) if label else (own, ())
-    return _Place(names.of(entry.section), heading, label)
+    return heading, label
 
 
 def _sections(columns: list[dict[_Place, _Cell]]) -> Iterator[tuple[str, list[Line]]]:
@@ -119,7 +142,7 @@ def _sections(columns: list[dict[_Place, _Cell]]) -> Iterator[tuple[str, list[Li
     tree: dict[str, dict[tuple[str, ...], list[_Place]]] = {}
     for place in dict.fromkeys(place for column in columns for place in column):
         tree.setdefault(place.section, {}).setdefault(place.heading, []).append(place)
-    for section, terms in tree.items():
+    for section, terms in sorted(tree.items(), key=lambda item: bool(item[0])):
         lines = []
         for heading, places in terms.items():
             if all(place.label for place in places):
@@ -142,11 +165,11 @@ def _other_references(
     fitteds: Sequence[Fitted], columns: list[dict[_Place, _Cell]], names: Labels
 ) -> list[str]:
     """The note on factors that are shown only in interactions, and so have no row to say it."""
-    found = {}
+    found: dict[str, None] = {}
     for fitted, column in zip(fitteds, columns, strict=True):
         variables, headings = names.variables(fitted.spec.model), {p.heading for p in column}
         crossed = {variable for heading in headings for variable in heading}
-        for name, level in reference_levels(fitted.spec).items():
+        for name, level in (p for spec in fitted.specs for p in reference_levels(spec).items()):
             if variables[name] in crossed and (variables[name],) not in headings:
                 found[f"{variables[name]} = {names.of(level)}"] = None
     return [f"Reference levels: {', '.join(found)}."] if found else []

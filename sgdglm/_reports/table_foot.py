@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 from sgdglm._fitting.estimate import RANDOM_SCALING
 from sgdglm._fitting.fitted import Fitted
@@ -9,6 +10,7 @@ from sgdglm._reports import numbers
 from sgdglm._reports.documents import Line
 from sgdglm._reports.labels import Labels
 from sgdglm._reports.model_facts import given
+from sgdglm._reports.ratios import ratio_note
 
 _MARKS = {
     "(aliased)": "Aliased: the model's other terms determine this one.",
@@ -40,14 +42,15 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
     share = numbers.fixed(explained, 3)
     return {
         "N": f"{estimate.nobs:,}",
-        "Family": family.name.replace("_", " "),
+        "Family": family.name.replace("zero_", "zero-").replace("_", " "),
         "Link": family.link.replace("_", " "),
+        "Penalty": "Firth" * fitted.options.firth,
         "Weights": names.of(given(model.weights)),
         "Standard errors": _errors(fitted),
         "Clustered by": ", ".join(names.of(given(node)) for node in model.clusters),
         "R-squared": share if family.is_linear else "",
         "Deviance explained": "" if family.is_linear else share,
-        "Deviance": numbers.total(estimate.deviance),
+        "Deviance": numbers.total(estimate.deviance) if family.is_glm else "",
         "Log-likelihood": numbers.total(estimate.llf),
         "AIC": numbers.total(2 * (estimate.parameters - estimate.llf)),
     }
@@ -66,9 +69,10 @@ def _errors(fitted: Fitted) -> str:
 
 
 def footnotes(
-    fitteds: Sequence[Fitted], titles: list[str], marks: set[str], alpha: float
+    fitteds: Sequence[Fitted], titles: list[str], ratios: list[bool], marks: set[str], alpha: float
 ) -> list[str]:
     notes = [f"{100 * (1 - alpha):g}% confidence intervals are in brackets."]
+    notes += filter(None, dict.fromkeys(map(ratio_note, compress(fitteds, ratios))))
     notes += [note for mark, note in _MARKS.items() if mark in marks]
     for fitted, title in zip(fitteds, titles, strict=True):
         if not fitted.estimate.run.converged:

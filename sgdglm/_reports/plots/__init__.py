@@ -9,8 +9,11 @@ from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.mle import Mle
+from sgdglm._inference.scoring import observed_and_predicted
+from sgdglm._reports.plots.calibration import plot_calibration
 from sgdglm._reports.plots.coefficients import plot_coefficients
 from sgdglm._reports.plots.convergence import plot_convergence
+from sgdglm._reports.plots.effect import plot_effect
 from sgdglm._reports.plots.residuals import plot_residuals
 
 # The options that each kind of plot takes.
@@ -18,6 +21,8 @@ _OPTIONS = {
     "coefficients": ("keep", "drop", "exponentiate", "alpha"),
     "convergence": (),
     "residuals": (),
+    "effect": ("at", "over", "alpha"),
+    "calibration": ("alpha",),
 }
 
 
@@ -35,7 +40,10 @@ def plot(
     alpha: float = 0.05,
     held_out: Any = None,
 ) -> Any:
-    """A matplotlib Figure. `rows` and `mle` are called only by the kinds that need them."""
+    """A matplotlib Figure. `rows` and `mle` are called only by the kinds that need them.
+
+    `held_out` is the data on which to judge calibration, if that is not the fitted rows.
+    """
     kind, exponentiate = choose("kind", kind, _OPTIONS), flag("exponentiate", exponentiate)
     check_alpha(alpha)
     given = {"keep": keep, "drop": drop, "at": at, "over": over}
@@ -49,6 +57,10 @@ def plot(
         return plot_convergence(fitted)
     if kind == "residuals":
         return plot_residuals(fitted, rows())
+    if kind == "effect":
+        return plot_effect(fitted, rows(), at, over, alpha)
+    if kind == "calibration":
+        return plot_calibration(fitted, observed_and_predicted(fitted, rows, held_out), alpha)
     beside = mle()
     compared = beside if isinstance(beside, Mle) else None
     return plot_coefficients(fitted, compared, keep, drop, exponentiate, alpha)

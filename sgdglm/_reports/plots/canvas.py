@@ -1,17 +1,18 @@
 """What all the plots share: a figure, colours, and labels that stay text."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sgdglm._errors import require
+from sgdglm._fitting.fitted import Fitted
 from sgdglm._reports.documents import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, ORANGE, GUIDE = COLOURS[0], COLOURS[1], "0.6"
-_LONGEST_NAME = 45
+_LONGEST_NAME, _MOST_PANELS = 45, 12
 
 
 def blank(width: float, height: float) -> Any:
@@ -25,6 +26,29 @@ def add_axes(figure: Any, place: Any = 111) -> Any:
     axes = figure.add_subplot(place)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def panel_grid(sizes: Mapping[Any, float]) -> tuple[Any, dict[Any, Any]]:
+    """A figure with a titled panel for each outcome, or for the largest if there are too many."""
+    largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_PANELS]
+    names = [name for name in sizes if name in largest]
+    across = 2 if len(names) == 4 else min(len(names), 3 + (len(names) > 9))
+    down = -(-len(names) // across)
+    figure = blank(1.2 + 2.7 * across, 0.8 + 2.6 * down)
+    grid = figure.add_gridspec(down, across)
+    panels = {name: add_axes(figure, grid[k]) for k, name in enumerate(names)}
+    for name, axes in panels.items():
+        axes.set_title(literal(name, 30), size="medium")
+    if len(names) < len(sizes):
+        figure.suptitle(f"The {len(names)} likeliest of {len(sizes)} outcomes")
+    return figure, panels
+
+
+def mean_name(fitted: Fitted) -> str:
+    """What the model predicts, for an axis."""
+    if fitted.family.is_binomial or fitted.family.has_labels:
+        return "probability"
+    return literal(fitted.spec.model.response.text, 30)
 
 
 def shortened(name: Any, longest: int = _LONGEST_NAME) -> str:
@@ -51,7 +75,7 @@ def log_scale(axis: Any) -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def bins_of(values: pd.Series, count: int) -> np.ndarray:
+def bins_of(values: Any, count: int) -> np.ndarray:
     """Each value's bin, among about `count` bins that hold equally many."""
     # Edges, not ranks: equal values must share a bin, or a sorted file would show a pattern.
     return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)

@@ -42,7 +42,7 @@ def plot_coefficients(
     exponentiate: bool = False,
     alpha: float = 0.05,
 ) -> Any:
-    table = _shown(fitted, mle, keep, drop, alpha)
+    table = _shown(fitted, mle, keep, drop, exponentiate, alpha)
     level = f" and {100 * (1 - alpha):g}% interval" * fitted.estimate.uncertainty.has_intervals
     scale = ratio_name(fitted) if exponentiate else "Estimate"
     if exponentiate:
@@ -72,7 +72,9 @@ def plot_coefficients(
     return figure
 
 
-def _shown(fitted: Fitted, mle: Mle | None, keep: Any, drop: Any, alpha: float) -> pd.DataFrame:
+def _shown(
+    fitted: Fitted, mle: Mle | None, keep: Any, drop: Any, exponentiate: bool, alpha: float
+) -> pd.DataFrame:
     """Intercepts and thresholds would flatten the rest, so they are left out unless asked for."""
     entries, table = entries_of(fitted), coefficients.table(fitted, alpha)
     if mle is not None and not mle.failure:
@@ -82,9 +84,11 @@ def _shown(fitted: Fitted, mle: Mle | None, keep: Any, drop: Any, alpha: float) 
     slopes = shown & np.array([bool(entry.pieces) for entry in entries], dtype=bool)
     if keep is None and slopes.any():
         shown = slopes
+    if exponentiate:
+        shown &= np.array([not entry.is_threshold for entry in entries], dtype=bool)
     if not shown.any():
         raise SgdglmError("No coefficient has a finite estimate to plot.")
-    return table.assign(term=[entry.term for entry in entries])[shown]
+    return table.assign(term=[entry.own_term or entry.term for entry in entries])[shown]
 
 
 def _large_terms(terms: pd.Series) -> list[str]:

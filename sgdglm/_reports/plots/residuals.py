@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._errors import SgdglmError, counted
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.handle import Handle
-from sgdglm._inference.residuals import means_and_residuals
+from sgdglm._inference.residuals import means_and_residuals, separated_rows
 from sgdglm._reports.plots.canvas import BLUE, GUIDE, ORANGE, add_axes, bins_of, blank, log_scale
 
 # Past this many rows a scatter is slow and solid, and its density is drawn instead.
@@ -19,15 +20,29 @@ _VISIBLE_BIAS = 0.1
 
 
 def plot_residuals(fitted: Fitted, handle: Handle) -> Any:
+    if fitted.family.name == "multinomial":
+        raise SgdglmError(
+            'Unordered outcomes have no residual to plot. Use plot("calibration") to check the fit.'
+        )
     kind, rows = _residuals(fitted, handle)
+    # Their means are as near the edge of the range as the solver went, and would stretch the axis.
+    separated = separated_rows(fitted, handle).to_numpy() if fitted.estimate.separated else []
+    if left_out := int(np.sum(separated)):
+        rows = rows[~np.asarray(separated)]
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if rows.empty:
+        raise SgdglmError("The model fits every row exactly, so there are no residuals to plot.")
     figure = blank(7, 4.5)
     axes = add_axes(figure)
+    if left_out:
+        axes.set_title(f"Without {counted(left_out, 'separated row')}", size="medium", loc="left")
     axes.axhline(0, color=GUIDE, linewidth=0.8)
     if kind == "response":
         _binned_plot(axes, rows)
     else:
         _scatter(axes, rows, fitted.estimate.family.link == "log")
-        axes.set(xlabel="Fitted mean", ylabel=f"{kind.capitalize()} residual")
+        mean = "Expected rank" if fitted.family.has_labels else "Fitted mean"
+        axes.set(xlabel=mean, ylabel=f"{kind.capitalize()} residual")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
     return figure
 
@@ -41,7 +56,20 @@ def _residuals(fitted: Fitted, handle: Handle) -> tuple[str, pd.DataFrame]:
     family = fitted.estimate.family
     if family.is_binomial and not fitted.estimate.grouped:
         return of("response")
-    return of("deviance")
+    if not family.is_glm:
+        return of("quantile")
+    deviance = of("deviance")
+    if family.name == "gaussian":
+        return deviance
+    # Pearson's residuals have mean zero, so the gap between the two kinds measures the bias.
+    pearson = of("pearson")
+    bias = (pearson[1]["residual"] - deviance[1]["residual"]).mean()
+    if abs(bias) <= _VISIBLE_BIAS * deviance[1]["residual"].std() and family.name != "tweedie":
+        return deviance
+    try:
+        return of("quantile")
+    except SgdglmError:  # a quasi family, or counts that aren't whole, has no distribution
+        return pearson
 
 
 def _binned(rows: pd.DataFrame, most: int) -> pd.DataFrame:

@@ -1,0 +1,114 @@
+"""The plot of `margins`: how the average prediction moves with one column."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._errors import SgdglmError, listed
+from sgdglm._fitting.fitted import Fitted
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.margins import margins
+from sgdglm._reports.plots.canvas import (
+    COLOURS,
+    add_axes,
+    blank,
+    literal,
+    mean_name,
+    panel_grid,
+    shortened,
+)
+
+_STYLES = [(colour, dashes) for dashes in ("-", "--") for colour in COLOURS]
+# Past this many levels their names can't be read, and they are put in order of size instead.
+_MOST_NAMES = 45
+_FIGURES = 4  # the columns that end a table of margins: estimate, se, lower and upper
+_PLACE = "(place)"  # a column of positions along the axis
+
+
+def plot_effect(fitted: Fitted, handle: Handle, at: Any, over: Any, alpha: float) -> Any:
+    """The first column of `at`, or else of `over`, runs along the axis. The others get a curve."""
+    if at is None and over is None:
+        example = next(iter(fitted.spec.model.columns(predicting=True)), "x")
+        raise SgdglmError(f'Name the column to plot along, as in plot("effect", at={example!r}).')
+    found = margins(fitted, handle, at=at, over=over, alpha=alpha)
+    keys = list(found.columns[:-_FIGURES])
+    outcome = keys.pop() if fitted.family.has_labels else None
+    if not keys:
+        raise SgdglmError("at= and over= name no column to plot along.")
+    along, *others = keys
+    others = [name for name in others if found[name].nunique(dropna=False) > 1]
+    # Outcomes are curves too, unless there are other curves, or too many to tell apart.
+    in_panels = outcome is not None and (others or found[outcome].nunique() > len(COLOURS))
+    curves = others if in_panels or outcome is None else [outcome]
+    if curves and (count := len(found[curves].drop_duplicates())) > len(_STYLES):
+        raise SgdglmError(
+            f"{listed(curves)} would make {count:,} curves, and at most {len(_STYLES)} can be told "
+            f"apart. Choose some values, as in at={{{along!r}: [...], {curves[0]!r}: [...]}}."
+        )
+    smooth = _is_continuous(fitted, found[along])
+    if in_panels:
+        parts = dict(list(found.groupby(outcome, sort=False, observed=True)))
+        figure, panels = panel_grid({name: part["estimate"].mean() for name, part in parts.items()})
+    else:
+        parts, figure = {None: found}, blank(7, 4.5)
+        panels = {None: add_axes(figure)}
+    for name, axes in panels.items():
+        handles = (_curves if smooth else _points)(axes, parts[name], along, curves)
+    band = f", with {100 * (1 - alpha):g}% interval" * bool(found["lower"].notna().any())
+    figure.supxlabel(literal(along), size="medium")
+    figure.supylabel(f"Average {mean_name(fitted)}{band}", size="medium")
+    if curves:
+        title = literal(", ".join(map(str, curves)))
+        figure.legend(
+            handles.values(), handles, title=title, loc="outside right upper", frameon=False
+        )
+    return figure
+
+
+def _is_continuous(fitted: Fitted, values: pd.Series) -> bool:
+    is_factor = values.name in fitted.spec.model.factor_columns()
+    return values.dtype.kind in "fiu" and not is_factor and values.nunique() > 2
+
+
+def _groups(found: pd.DataFrame, curves: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    if not curves:
+        yield "", found
+        return
+    for values, rows in found.groupby(curves, sort=False, observed=True, dropna=False):
+        texts = (f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
+        yield literal(", ".join(texts)), rows
+
+
+def _curves(axes: Any, found: pd.DataFrame, along: str, curves: list[str]) -> dict[str, Any]:
+    """A line and a band for each group. The lines are returned by their labels."""
+    handles = {}
+    for (label, rows), (colour, dashes) in zip(_groups(found, curves), cycle(_STYLES)):
+        rows = rows.sort_values(along)
+        axes.fill_between(rows[along], rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
+        handles[label] = axes.plot(rows[along], rows["estimate"], dashes, color=colour)[0]
+    return handles
+
+
+def _points(axes: Any, found: pd.DataFrame, along: str, curves: list[str]) -> dict[str, Any]:
+    """The same for levels: a point and a bar at each, with the groups side by side."""
+    codes, levels = pd.factorize(found[along], use_na_sentinel=False)
+    named = len(levels) <= _MOST_NAMES
+    if named:
+        texts = [shortened(f"{k:g}" if isinstance(k, float) else k, 24) for k in levels]
+        crowded = sum(len(text) + 2 for text in texts) > 60
+        axes.set_xticks(range(len(levels)), texts, rotation=90 * crowded, parse_math=False)
+    else:
+        codes = found["estimate"].groupby(codes).mean().rank(method="first").to_numpy()[codes] - 1
+        axes.set_xlabel(f"{len(levels):,} levels, in order of size")
+    groups, handles = list(_groups(found.assign(**{_PLACE: codes}), curves)), {}
+    shifts = (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.15, 0.7 / len(groups))
+    for (label, rows), shift, (colour, dashes) in zip(groups, shifts, cycle(_STYLES)):
+        x, marker = rows[_PLACE] + shift, "o" if dashes == "-" else "s"
+        axes.vlines(x, rows["lower"], rows["upper"], color=colour, alpha=1 if named else 0.2)
+        size = 5 if named else 2
+        handles[label] = axes.plot(x, rows["estimate"], marker, color=colour, markersize=size)[0]
+    axes.set_xlim(-0.5, len(levels) - 0.5)
+    return handles
