@@ -11,6 +11,7 @@ nav:
   - formulas.md
   - methods.md
   - inference.md
+  - tables-and-plots.md
   - files.md
   - large-data.md
   - command-line.md
@@ -27,12 +28,3 @@ validation:
 
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            heading_level: 3
-            members_order: source
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false

@@ -78,8 +78,8 @@ def _method(fitted: Fitted) -> str:
     apart += [counted(run.sweeps, "sweep")] if run.sweeps else []
     if apart:
         reads = counted(run.passes + run.warm_ups + run.sweeps, "read")
-        rows = "the newest rows" if is_in_parts(fitted) else "the data"
-        how += f" (plus {' and '.join(apart)} for set-up and checks: {reads} of {rows})"
+        how += f" (plus {' and '.join(apart)} for set-up and checks: {reads} in all)"
+    how += ", of the newest rows" * is_in_parts(fitted)
     return f"{how}, seed {options.seed}"
 
 

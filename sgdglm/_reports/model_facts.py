@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from sgdglm._absorbed.effects import summary_lines
+from sgdglm._adding import account
 from sgdglm._design.model import CLUSTER, FREQUENCIES, OFFSET, SECOND_CLUSTER, WEIGHTS
 from sgdglm._design.syntax import Node
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._reports.documents import Facts
 from sgdglm._reports.entries import reference_levels
+from sgdglm._reports.fit_facts import is_in_parts
 
 _LONGEST_FORMULA, _MOST_REFERENCES = 600, 30
 
@@ -41,6 +43,7 @@ def model_facts(fitted: Fitted) -> Facts:
         ("Offset", " + ".join(map(given, model.offsets))),
         ("Rows", _rows(fitted)),
         *(("Absorbed", line) for line in (summary_lines(fitted.effects) if fitted.effects else ())),
+        *(account.lines(fitted.estimate) if is_in_parts(fitted) else ()),
         ("Reference", _references(fitted)),
     ]
     return [(label, text) for label, text in facts if text]

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from sgdglm._absorbed import effects
+from sgdglm._adding import account
 from sgdglm._design.levels import look_alikes
 from sgdglm._errors import counted
 from sgdglm._fitting.fitted import Fitted
+from sgdglm._reports.fit_facts import is_in_parts
 
 # Counts are overdispersed when Pearson's statistic is this many times its degrees of freedom, and
 # chance would do that less often than this.
@@ -25,6 +27,7 @@ def notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
         *_overdispersion(fitted),
         *_too_few_zeros(fitted),
         *(effects.notes(fitted.effects, fitted.estimate) if fitted.effects else ()),
+        *(account.notes(fitted.estimate) if is_in_parts(fitted) else ()),
         *_wide_intervals(fitted, compared),
         *_look_alike_levels(fitted),
         *_full_batch_steps(fitted),

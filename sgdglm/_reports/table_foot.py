@@ -12,6 +12,14 @@ from sgdglm._reports.labels import Labels
 from sgdglm._reports.model_facts import given
 from sgdglm._reports.ratios import ratio_note
 
+_FAMILY_NAMES = {
+    "gaussian": "Gaussian",
+    "inverse_gaussian": "inverse Gaussian",
+    "poisson": "Poisson",
+    "quasibinomial": "quasi-binomial",
+    "quasipoisson": "quasi-Poisson",
+    "tweedie": "Tweedie",
+}
 _MARKS = {
     "(aliased)": "Aliased: the model's other terms determine this one.",
     "(separated)": "Separated: the data give this coefficient no finite estimate.",
@@ -40,16 +48,21 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         1 - estimate.deviance / estimate.null_deviance if estimate.null_deviance else math.nan
     )
     share = numbers.fixed(explained, 3)
+    # A two-part model's name takes two rows, since in one it would make a very wide column.
+    count = family.name.removeprefix("hurdle_").removeprefix("zero_inflated_")
+    zeros = family.name.removesuffix(count).strip("_").replace("_", "-")
     return {
         "N": f"{estimate.nobs:,}",
-        "Family": family.name.replace("zero_", "zero-").replace("_", " "),
+        "Family": _FAMILY_NAMES.get(count, count.replace("_", " ")),
+        "Zeros": zeros,
         "Link": family.link.replace("_", " "),
         "Penalty": "Firth" * fitted.options.firth,
         "Weights": names.of(given(model.weights)),
         "Standard errors": _errors(fitted),
         "Clustered by": ", ".join(names.of(given(node)) for node in model.clusters),
         "R-squared": share if family.is_linear else "",
-        "Deviance explained": "" if family.is_linear else share,
+        "Deviance explained": share if family.is_glm and not family.is_linear else "",
+        "McFadden's R-squared": "" if family.is_glm else share,
         "Deviance": numbers.total(estimate.deviance) if family.is_glm else "",
         "Log-likelihood": numbers.total(estimate.llf),
         "AIC": numbers.total(2 * (estimate.parameters - estimate.llf)),
