@@ -27,7 +27,7 @@ def write_history(history: History | None) -> dict[str, Any] | None:
         "meat": matrices.write_curvature(history.meat),
         "aliases": None if history.aliases is None else _write_sparse(history.aliases),
         "perfect": history.perfect and _write_perfect(history.perfect),
-        "drift": drift and {"lag": listed_array(drift.lag), "missed": listed_array(drift.missed)},
+        "drift": drift and _write_drift(drift),
         "change": change and {"statistic": change.statistic, "df": change.df, "p": change.pvalue},
     }
 
@@ -92,8 +92,14 @@ def _read_perfect(field: Field, estimate: Estimate) -> MeanRows:
     return MeanRows(design, y, weights, offset, spread, _read_curvature(field["others"], estimate))
 
 
+def _write_drift(drift: Drift) -> dict[str, Any]:
+    vectors = {"lag": listed_array(drift.lag), "missed": listed_array(drift.missed)}
+    return vectors | {"spread": drift.spread, "bend": drift.bend}
+
+
 def _read_drift(field: Field, rank: int) -> Drift:
-    return Drift(field["lag"].vector(rank), field["missed"].vector(rank, finite=False))
+    vectors = field["lag"].vector(rank), field["missed"].vector(rank, finite=False)
+    return Drift(*vectors, field["spread"].number(), field["bend"].number())
 
 
 def _read_change(field: Field) -> Change:
