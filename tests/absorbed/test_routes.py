@@ -1,0 +1,67 @@
+"""The same rows give the same absorbed fit from a frame, from files and from Dask."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from panels import panel
+
+from sgdglm import sgdglm
+from sgdglm._absorbed import meat, pieces, projection
+
+FORMULA = "count ~ x + kind + offset(log(hours)) | person + b^c"
+OPTIONS = {"family": "poisson", "weights": "w", "cluster": ["person", "region"], "cov_type": "HC1"}
+
+
+@pytest.fixture(scope="module")
+def data():
+    data = panel(n=1500, levels=(200, 5, 3))
+    data["x"] = data["x"].mask(data.index % 50 == 7)
+    return data.assign(person="P" + data["a"].astype(str))
+
+
+@pytest.fixture(scope="module")
+def expected(data):
+    return sgdglm(FORMULA, data, **OPTIONS)
+
+
+def assert_same(fit, expected):
+    assert fit.converged
+    assert (fit.nobs, fit.df_resid) == (expected.nobs, expected.df_resid)
+    assert ((fit.params - expected.params).abs() < 0.01 * expected.bse).all()
+    np.testing.assert_allclose(fit.bse, expected.bse, rtol=1e-3)
+    np.testing.assert_allclose(fit.null_deviance, expected.null_deviance)
+    np.testing.assert_allclose(fit.llf, expected.llf)
+    np.testing.assert_allclose(fit.residuals(), expected.residuals(), atol=1e-3)
+    for name, effects in expected.fixed_effects().items():
+        pd.testing.assert_series_equal(fit.fixed_effects()[name], effects, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_files(data, expected, kind, tmp_path):
+    for number, start in enumerate(range(0, len(data), 400)):
+        getattr(data[start : start + 400], f"to_{kind}")(tmp_path / f"{number}.{kind}", index=False)
+    assert_same(sgdglm(FORMULA, str(tmp_path / f"*.{kind}"), **OPTIONS), expected)
+
+
+def test_dask_with_a_partition_whose_rows_are_all_dropped(data, expected):
+    parts = [data[:3], data[3:700], data[700:]]
+    assert_same(sgdglm(FORMULA, dd.from_map(lambda part: part, parts), **OPTIONS), expected)
+
+
+def test_the_short_cuts_of_large_fits(data, expected, monkeypatch):
+    """Many pieces on disk and on threads, columns in groups, and clusters in several sweeps."""
+    monkeypatch.setattr(pieces, "_PIECE_ROWS", 200)
+    monkeypatch.setattr(pieces, "_RUN_VALUES", 2500)
+    monkeypatch.setattr(pieces, "_MEMORY_VALUES", 0)
+    monkeypatch.setattr(projection, "_GROUP_VALUES", 400)
+    monkeypatch.setattr(meat, "_MOST_VALUES", 600)
+    assert_same(sgdglm(FORMULA, data, **OPTIONS), expected)
+
+
+def test_more_columns_than_a_vector_register_holds():
+    data = panel()
+    fit = sgdglm("count ~ x + factor(region) | a", data, "poisson", cov_type="HC0")
+    expected = sgdglm("count ~ x | a + region", data, "poisson", cov_type="HC0")
+    assert fit.params["x"] == pytest.approx(expected.params["x"], rel=1e-4)
+    assert fit.bse["x"] == pytest.approx(expected.bse["x"], rel=1e-4)
