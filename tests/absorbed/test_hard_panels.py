@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from panels import by_elimination, chain, kept_rows, panel
 
-from sgdglm import SgdglmError, SgdglmWarning, sgdglm
+from sgdglm import SgdglmWarning, sgdglm
 
 
 def assert_certified(fit, slope, se):
@@ -55,9 +55,10 @@ def test_islands_are_counted_and_not_predicted_across():
     dummies = pd.get_dummies(kept[["a", "b"]].astype(str)).to_numpy(float)
     assert fit.df_resid == len(kept) - 1 - np.linalg.matrix_rank(dummies)
     assert (fit.fixed_effects()["b"].loc[[0, 100, 200]] == 0).all()
-    assert "3 islands" in str(fit.summary())
-    with pytest.raises(SgdglmError, match="no chain of fitted rows"):
-        fit.predict(pd.DataFrame({"x": [0.0], "a": [0], "b": [100]}))
+    assert "3 islands" in str(fit.summary(compare=False))
+    with pytest.warns(SgdglmWarning, match="no chain of fitted rows"):
+        predicted = fit.predict(pd.DataFrame({"x": 0.0, "a": [0, 100], "b": 100}))
+    assert predicted.isna().tolist() == [True, False]
 
 
 def test_a_nested_factor_adds_nothing():
@@ -90,7 +91,7 @@ def test_dropping_repeats_and_is_counted_by_factor_and_cause():
     tail = tail.assign(x=np.arange(6.0), count=[1, 1, 1, 1, 0, 0])
     core = kept_rows(panel(), "ab", "count", (0,))
     fit = sgdglm("count ~ x | a + b", pd.concat([core, tail]), "poisson")
-    summary = " ".join(str(fit.summary()).split())
+    summary = " ".join(str(fit.summary(compare=False)).split())
     assert fit.nobs == len(core)
     assert "2 alone in their level, 2 with an infinite effect" in summary
     assert "b: 12 levels; rows dropped: 2 alone in their level" in summary

@@ -1,6 +1,5 @@
 """What a user does with an absorbed fit, and what is refused."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,17 +48,20 @@ def test_predictions_and_residuals(fit, dummies):
         pd.testing.assert_series_equal(fit.residuals(kind), dummies.residuals(kind), atol=1e-3)
 
 
-@pytest.mark.parametrize(("level", "cause"), [(999, "'a'"), (40, "dropped")])
-def test_a_level_without_an_effect_is_never_predicted(fit, level, cause):
-    new = KEPT[:2].assign(a=[level, 0])
-    with pytest.raises(SgdglmError, match=cause):
-        fit.predict(new)
+def test_a_level_without_an_effect_is_never_predicted(fit):
+    unseen, dropped = KEPT[:2].assign(a=[999, 0]), KEPT[:2].assign(a=[40, 0])
+    with pytest.raises(SgdglmError, match="'a'"):
+        fit.predict(unseen)
     with pytest.warns(SgdglmWarning):
-        assert fit.predict(new, unseen="nan").isna().tolist() == [True, False]
+        assert fit.predict(unseen, unseen="nan").isna().tolist() == [True, False]
+    with pytest.warns(SgdglmWarning, match="dropped"):
+        assert fit.predict(dropped).isna().tolist() == [True, False]
 
 
 def test_tests_and_profiles_are_those_of_the_dummies(fit, dummies):
-    assert fit.wald_test("kind").statistic == pytest.approx(dummies.wald_test("kind").statistic, 1e-3)
+    assert fit.wald_test("kind").statistic == pytest.approx(
+        dummies.wald_test("kind").statistic, 1e-3
+    )
     terms = ["x", "kind"]
     pd.testing.assert_frame_equal(fit.drop1().loc[terms], dummies.drop1().loc[terms], rtol=1e-3)
     smaller, expected = fit.update(". ~ . - kind"), dummies.update(". ~ . - kind")
