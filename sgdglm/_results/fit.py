@@ -395,7 +395,7 @@ class Fit:
         """The comparison, or why it was not run."""
         if self._compared is None and not mle.is_quick(self._fitted):
             large = "not run on a design this large; summary(compare=True) runs it"
-            return mle.too_large(self._fitted) or large
+            return mle.unavailable(self._fitted) or large
         if self._compared is None and self._handle is None and data is None:
             return f"not run, since {self._without_rows} has no rows; summary(data=...) runs it"
         try:

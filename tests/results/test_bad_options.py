@@ -58,7 +58,7 @@ def test_a_bad_argument_gives_our_error(name, fit, tmp_path, monkeypatch):
     known = GOOD | {"self": fit, "fits": [fit]}
     good = {key: known[key] for key, p in named.items() if p.default is p.empty}
     found = list(leaks(CALLS[name], good | BESIDE.get(name, {}), named.keys() - {"self"}))
-    assert not found, "\n".join(found)
+    assert found[:5] == []
 
 
 def test_the_arguments_that_are_passed_on(fit):
@@ -66,4 +66,4 @@ def test_the_arguments_that_are_passed_on(fit):
     found = list(leaks(fit.update, {}, options & {"data", "zero", "family", "subset", "start"}))
     found += leaks(fit.conf_region().contains, {}, ["point"])
     found += leaks(lambda other: sgdglm.anova(fit, other), {}, ["other"])
-    assert not found, "\n".join(found)
+    assert found[:5] == []

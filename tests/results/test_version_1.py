@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from saved_kinds import OLD_KINDS, rows
 
-from sgdglm import datasets, load
+from sgdglm import SgdglmError, datasets, load, sgdglm
 from sgdglm._inference.handle import Handle
 from sgdglm._objectives.objective import Detail
 
@@ -84,3 +85,20 @@ def test_the_information_is_recovered(name, opened):
 @pytest.mark.parametrize("name", ["implicit", "explicit", "robust svrg"])
 def test_no_information_is_made_up(name, opened):
     assert opened(name)._fitted.estimate.information is None
+
+
+@pytest.mark.parametrize("name", ["linear", "rotated", "poisson", "HC1", "svrg"])
+def test_rows_are_added_if_the_file_holds_the_information(name, opened):
+    formula, options = OLD_KINDS[name]
+    added = opened(name).add_rows(rows(1))
+    with warnings.catch_warnings(action="ignore"):
+        whole = sgdglm(formula, pd.concat([rows(), rows(1)]), **options)
+        never_saved = sgdglm(formula, rows(), **options).add_rows(rows(1))
+    assert ((added.params - whole.params).abs() < 0.1 * whole.bse).all()
+    np.testing.assert_allclose(added.bse, never_saved.bse, rtol=0.002)
+    assert added.deviance == pytest.approx(whole.deviance, rel=1e-3)
+
+
+def test_rows_are_refused_if_it_does_not(opened):
+    with pytest.raises(SgdglmError, match="does not hold the information"):
+        opened("robust svrg").add_rows(rows(1))
