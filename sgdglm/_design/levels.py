@@ -17,8 +17,6 @@ from sgdglm._design.values import WHOLE_DAYS, Factor, series
 from sgdglm._errors import SgdglmError, unknown
 
 _PLAIN = (bool, int, float, str)
-# Rows that are looked at, to see whether a column's objects are shared.
-_TRIAL_ROWS = 2000
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?")
 _MIDNIGHT = " 00:00:00"
 
@@ -147,18 +145,6 @@ def _spellings(level: Any) -> tuple[Any, ...]:
     return level, text, text.upper() if isinstance(level, bool) else text.removesuffix(".0")
 
 
-def _factorize(values: pd.Series) -> tuple[np.ndarray, Any]:
-    """Python strings read from a file are mostly shared, and an address is quicker to hash."""
-    objects = values.to_numpy() if values.dtype == object else np.empty(0)
-    if len(objects) < _TRIAL_ROWS or len(set(map(id, objects[:_TRIAL_ROWS]))) > _TRIAL_ROWS // 2:
-        return pd.factorize(values)
-    places, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp))
-    rows = np.empty(len(addresses), dtype=np.intp)
-    rows[places] = np.arange(len(places))
-    codes, found = pd.factorize(values.iloc[rows])
-    return codes.astype(np.int32)[places], found
-
-
 def encode(value: Any) -> tuple[np.ndarray, Levels]:
     """Integer codes, −1 where missing, and what they stand for."""
     factor = value if isinstance(value, Factor) else Factor(series(value))
@@ -166,7 +152,7 @@ def encode(value: Any) -> tuple[np.ndarray, Levels]:
     if declared:
         codes, found = factor.values.array.codes, factor.values.array.categories
     else:
-        codes, found = _factorize(factor.values)
+        codes, found = pd.factorize(factor.values)
     items = found.tolist()
     kinds = set(map(type, items))
     if not kinds <= {int, float} and not (len(kinds) == 1 and kinds <= set(_PLAIN)):

@@ -129,7 +129,7 @@ def unlabelled(value: Any, rows: int, what: str) -> Any:
         return value
     if len(value) == rows and _has_labels(value, pd.RangeIndex(rows)):
         raise _two_orders(what, "the data have no labels")
-    return value.reset_index(drop=True)
+    return value.array if isinstance(value, pd.Series) else value.to_numpy()
 
 
 def _has_labels(value: Any, index: pd.Index) -> bool:
