@@ -88,11 +88,6 @@ class Estimate:
     shape_se: float | None = None  # of `family.shape`, where that was estimated
     designs: tuple[Design, ...] = ()  # of a model that is not a GLM; see `Fitted.designs`
     history: History | None = None  # what add_rows needs of the rows so far
-    theta_se: float | None = None  # the old name of shape_se
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "shape_se", self.shape_se or self.theta_se)
-        object.__setattr__(self, "theta_se", self.shape_se)
 
     @property
     def rank(self) -> int:

@@ -78,9 +78,6 @@ def unavailable(fitted: Fitted) -> str | None:
     )
 
 
-too_large = unavailable
-
-
 def _check_distance(at: Sums, dispersion: float) -> None:
     if not at.is_finite():
         raise _Failed("outside the link's domain")
