@@ -18,7 +18,7 @@ from sgdglm._fitting.fit import with_reads
 from sgdglm._fitting.joint_setup import Setup, Solved
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.start import user_start
-from sgdglm._fitting.tally import Tally, check_counts
+from sgdglm._fitting.tally import Tally, check_counts, check_range
 from sgdglm._objectives.joint import JointLoss
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.objective import Detail
@@ -30,7 +30,7 @@ from sgdglm._sources.source import Source
 _START_PASSES, _START_TOL = 3, 3.0
 # The negative binomial starts from the first of these thetas that the next doesn't improve on.
 _THETAS = 4.0 ** np.arange(-1, 8)
-_NULL_TOL = 1e-4
+_NULL_TOL = 1e-3  # which leaves the null deviance right to 1e-6
 _REASON = (
     "Plus or minus the learning rate, here the inverse of the observed information, so they are "
     "the MLE's Wald intervals."
@@ -69,7 +69,6 @@ def fit_joint(
             shape_se = shape * float(np.sqrt(uncertainty.covariance.diagonal()[0]))
         elif likelihood.has_shape:
             shape, shape_se = LARGEST_THETA, np.inf
-    null_loss = null_optimum(setup, likelihood, options.seed)
     estimate = Estimate(
         family=replace(family, shape=shape),
         positions=positions,
@@ -82,7 +81,7 @@ def fit_joint(
         grouped=False,
         nobs=problem.nobs,
         deviance=float(2 * solution.at.loss),
-        null_deviance=2 * null_loss,
+        null_deviance=null_deviance(source, spec, family, tally),
         pearson=float(pearson),
         dispersion=1.0,
         llf=-float(solution.at.loss),
@@ -148,9 +147,23 @@ def _given(setup: Setup, likelihood: Any, options: Options) -> np.ndarray:
     return theta
 
 
-def null_optimum(setup: Setup, likelihood: Any, seed: int = 0) -> float:
-    """The least loss of the model with only its intercepts, or its thresholds, and the offsets."""
-    null = setup.of_constants()
-    batch_size = None if setup.tally.has_offsets else null.source.count
-    options = Options(tol=_NULL_TOL, seed=seed, batch_size=batch_size)
-    return float(optimum(null, likelihood, options).solution.at.loss)
+def null_deviance(source: Source, spec: Spec, family: Family, tally: Tally | None = None) -> float:
+    """Of the model with only its intercepts, or thresholds, and its offsets, on any rows.
+
+    It is NaN for rows that such a model can't be fitted to, as when an outcome is absent.
+    """
+    tally, likelihood = tally or Tally.of(source), likelihood_of(family, spec)
+    values, totals = tally.values, tally.totals
+    if family.has_zero_part:
+        check_range(tally, spec.model.response.text, family)
+        if values[0] > 0 or values[-1] <= 1:
+            return np.nan
+    elif not spec.model.intercept:
+        return float(2 * totals.sum() * np.log(len(spec.outcomes or ())))
+    elif not tally.has_offsets:
+        return float(-2 * totals @ np.log(totals / totals.sum()))
+    elif len(values) < len(spec.outcomes or ()):
+        return np.nan
+    null = Setup.of_constants(source, spec, likelihood, tally)
+    options = Options(tol=_NULL_TOL, batch_size=None if tally.has_offsets else len(values))
+    return float(2 * optimum(null, likelihood, options).solution.at.loss)

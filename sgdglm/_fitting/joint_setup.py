@@ -62,10 +62,11 @@ class Columns(NamedTuple):
         scaling = Scaling.of(source.laid_out(design.layout))
         return cls(design, _sizes(scaling, design), {}, False, scaling.observations)
 
-    def intercept_alone(self) -> "Columns":
-        layout = self.design.layout.select([0] * self.design.layout.intercept)
+    @classmethod
+    def intercept_of(cls, layout: Layout, observations: int) -> "Columns":
+        layout = layout.select([0] * layout.intercept)
         design = Design(layout, Basis.identity(layout.size, layout.size))
-        return Columns(design, np.ones((2, layout.size)), {}, False, self.observations)
+        return cls(design, np.ones((2, layout.size)), {}, False, observations)
 
 
 def _sizes(scaling: Scaling, design: Design) -> np.ndarray:
@@ -129,16 +130,17 @@ class Setup:
         columns = tuple(Columns.known(source, design) for design in designs)
         return cls(source, spec, columns, tally, Progress())
 
+    @classmethod
+    def of_constants(cls, source: Source, spec: Spec, likelihood: Any, tally: Tally) -> "Setup":
+        """For the null model."""
+        parts = likelihood.specs(spec)
+        columns = tuple(Columns.intercept_of(part.layout, source.count) for part in parts)
+        source = source if tally.has_offsets else tally.in_place_of(source)
+        return cls(source, spec, columns, tally, Progress())
+
     @cached_property
     def designs(self) -> tuple[Design, ...]:
         return tuple(columns.design for columns in self.columns)
-
-    def of_constants(self) -> "Setup":
-        """The same for the null model."""
-        source = self.source if self.tally.has_offsets else self.tally.in_place_of(self.source)
-        return replace(
-            self, source=source, columns=tuple(c.intercept_alone() for c in self.columns)
-        )
 
     def objective(self, likelihood: Any) -> Joint:
         arrangement = likelihood.arranged(self.spec, self.designs)

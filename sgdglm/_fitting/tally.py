@@ -85,7 +85,7 @@ def check_outcomes(spec: Spec, survey: Survey, family: Family) -> list[str]:
     ] * bool(absent)
 
 
-def check_counts(tally: Tally, name: str, family: Family) -> None:
+def check_range(tally: Tally, name: str, family: Family) -> None:
     values = tally.values
     if (bad := (values < 0) | (values != np.rint(values)) | (values > _LARGEST_COUNT)).any():
         raise SgdglmError(
@@ -93,6 +93,12 @@ def check_counts(tally: Tally, name: str, family: Family) -> None:
             f"{counted(int(tally.rows[bad].sum()), 'row')}, such as {values[bad][0]:g}. It must be "
             "a count: a whole number of 0 or more."
         )
+
+
+def check_counts(tally: Tally, name: str, family: Family) -> None:
+    """A two-part model needs counts, with some zeros and some above one."""
+    check_range(tally, name, family)
+    values = tally.values
     if values[0] > 0:
         raise SgdglmError(
             f"The response {name!r} has no zeros, so there is no zero part to model. Use "
