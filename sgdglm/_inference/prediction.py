@@ -68,7 +68,8 @@ def _check_interval(fitted: Fitted, scale: str, interval: str) -> None:
                 "A new response is one of the outcomes, with the predicted probabilities, so it "
                 'has no prediction interval. Use interval="confidence".'
             )
-        predictive.distribution_of(fitted.estimate.family)
+        if fitted.family.is_glm:
+            predictive.distribution_of(fitted.estimate.family)
         if scale != "response":
             raise SgdglmError(
                 f'A prediction interval is for a response, so type="{scale}" has none.'

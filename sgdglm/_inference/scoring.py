@@ -1,7 +1,7 @@
 """How well a fit predicts rows whose response is known."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,14 +11,20 @@ from scipy.special import logit
 
 from sgdglm._design.block import Block
 from sgdglm._design.layout import DesignColumn, Layout
-from sgdglm._errors import choose
+from sgdglm._design.spec import Spec
+from sgdglm._errors import SgdglmError, choose, counted, warn
 from sgdglm._fitting.fitted import Fitted
-from sgdglm._fitting.response import describe_response
+from sgdglm._fitting.joint import null_optimum
+from sgdglm._fitting.joint_setup import Setup
+from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.start import fit_null
+from sgdglm._fitting.tally import Tally
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.held_out import scored_rows
 from sgdglm._inference.means import Means
+from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.predictors import Linear
+from sgdglm._solvers.problem import Progress
 from sgdglm._sources.source import Source, add_fields
 
 # Past this many rows, probabilities whose log odds agree to `_TIE` count as tied in the AUC. Log
@@ -57,13 +63,11 @@ class _Sums(NamedTuple):
     nobs: float
     weight: float
     deviance: float
-    llf: float
     squared: float | None  # errors of the predicted probability, by trial
     ranking: _Ranking | None
 
 
-def _block_sums(means: Means, binary: bool, repeats: bool, block: Block) -> _Sums:
-    """With `repeats`, the likelihood counts a prior weight as that many rows."""
+def _block_sums(means: Means, binary: bool, block: Block) -> _Sums:
     eta = means.eta(Linear.beside(means.predictors, block))
     y, weights, likelihood = block.y, block.weights, means.likelihood
     squared = ranking = None
@@ -71,17 +75,8 @@ def _block_sums(means: Means, binary: bool, repeats: bool, block: Block) -> _Sum
         mu = np.clip(likelihood.means(eta).value[0], 0, 1)
         squared = float(weights @ (y * (1 - mu) ** 2 + (1 - y) * mu**2))
         ranking = _Ranking([np.array([logit(mu), weights * y, weights * (1 - y)])], len(y))
-    counted = block
-    if repeats:
-        counted = replace(block, coded=replace(block.coded, frequencies=block.coded.weights))
-    deviance, llf = likelihood.deviances(eta, block), likelihood.log_densities(eta, counted)
-    return _Sums(
-        block.frequencies.sum(), weights.sum(), deviance.sum(), llf.sum(), squared, ranking
-    )
-
-
-def _block_sizes(block: Block) -> np.ndarray:
-    return np.array([block.weights.sum(), block.frequencies.sum()])
+    deviance = likelihood.deviances(eta, block).sum()
+    return _Sums(block.frequencies.sum(), weights.sum(), deviance, squared, ranking)
 
 
 def score(
@@ -94,31 +89,65 @@ def score(
     unseen: str = "error",
     read_options: Mapping[str, Any] | None = None,
 ) -> pd.Series:
-    """On the fitted rows, the figures are the fit's own."""
+    """The figures of the same names that a fit has, for its predictions of these rows."""
     unseen = choose("unseen", unseen, ["error", "nan"])
     estimate, family, means = fitted.estimate, fitted.estimate.family, Means.of(fitted)
     binary = family.name == "binomial" or (family.is_binomial and not estimate.grouped)
-    repeats = family.name in ("gamma", "inverse_gaussian")  # as R's logLik has it
     with scored_rows(fitted, rows, data, offset, weights, unseen, read_options) as source:
-        null, working = _null_deviance(fitted, source), fitted.working(source)
-        if repeats or family.name == "gaussian":  # logLik's dispersion is the mean deviance
-            weight = np.divide(*working.reduce(_block_sizes)) if repeats else 1
-            dispersion = estimate.deviance / (estimate.nobs * weight)
-            means = replace(means, likelihood=replace(means.likelihood, dispersion=dispersion))
-        sums = working.reduce(partial(_block_sums, means, binary, repeats), combine=add_fields)
-    figures = {"nobs": sums.nobs, "deviance": sums.deviance, "null_deviance": null, "llf": sums.llf}
+        response = _checked_response(fitted, source)
+        sums = fitted.working(source).reduce(
+            partial(_block_sums, means, binary), combine=add_fields
+        )
+        if not np.isfinite(deviance := max(sums.deviance, 0.0)):
+            warn(
+                "The deviance is not finite: for some of these rows, the fit predicts a mean that "
+                f"can't give their response, or that the {family.name} family can't have."
+            )
+        with np.errstate(all="ignore"):
+            if isinstance(response, Tally):
+                null, llf = _joint_null(fitted, source, response), -deviance / 2
+            else:
+                null = fit_null(source.laid_out(_constant(fitted.spec)), family, response).deviance
+                llf = -deviance
+                if np.isfinite(deviance):
+                    llf = log_likelihood(source, family, response, deviance)
+    figures = {"nobs": sums.nobs, "deviance": deviance, "null_deviance": max(null, 0), "llf": llf}
     if binary:
         figures |= {"auc": sums.ranking.auc(), "brier": sums.squared / sums.weight}
     return pd.Series(figures, dtype=float)
 
 
-def _null_deviance(fitted: Fitted, source: Source) -> float:
-    """With only an intercept, fitted to these rows, and their offset."""
-    family, model = fitted.estimate.family, fitted.spec.model
-    response = describe_response(source, family, model.response.text)
-    columns = [DesignColumn(0, "Intercept", -1, (), ())] * model.spans_constant
-    null = fit_null(source.laid_out(Layout.of(columns, ())), family, response)
-    return max(float(null.deviance), 0.0)
+def _checked_response(fitted: Fitted, source: Source) -> Response | Tally:
+    family, name = fitted.estimate.family, fitted.spec.model.response.text
+    if family.is_glm:
+        return describe_response(source, family, name)
+    tally = Tally.of(source)
+    if (bad := (tally.values < 0) | (tally.values % 1 != 0)).any():
+        raise SgdglmError(
+            f"The response {name!r} must be a count, but is not in "
+            f"{counted(int(tally.rows[bad].sum()), 'row')}, such as {tally.values[bad][0]:g}."
+        )
+    return tally
+
+
+def _constant(spec: Spec) -> Layout:
+    """The null model's columns: an intercept, if the model has one or absorbs one."""
+    return Layout.of([DesignColumn(0, "Intercept", -1, (), ())] * spec.model.spans_constant, ())
+
+
+def _joint_null(fitted: Fitted, source: Source, tally: Tally) -> float:
+    """The null deviance of a model that is not a GLM; NaN if these rows can't determine it."""
+    likelihood, (values, totals, *_) = likelihood_of(fitted.family, fitted.spec), tally
+    if likelihood.outcomes is not None:
+        if fitted.spec.model.intercept and not tally.has_offsets:
+            return float(-2 * totals @ np.log(totals / totals.sum()))
+        if len(values) < len(likelihood.outcomes):
+            return np.nan
+    elif values[0] > 0 or values[-1] < 2:
+        return np.nan
+    layouts = [d.layout.select([0] * d.layout.intercept) for d in fitted.designs]
+    setup = Setup.of(source, fitted.spec, likelihood, layouts, tally, Progress())
+    return 2 * null_optimum(setup, likelihood, fitted.options.seed)
 
 
 class Compared(NamedTuple):
@@ -143,8 +172,7 @@ def observed_and_predicted(
     """On any rows, or on the fitted ones. Those at a new level are left out, with a warning."""
     means = Means.of(fitted)
     with scored_rows(fitted, rows, data, unseen="nan") as source:
-        if fitted.family.is_glm:
-            describe_response(source, fitted.estimate.family, fitted.spec.model.response.text)
+        _checked_response(fitted, source)
         found = np.hstack(fitted.working(source).reduce(partial(_block_compared, means)))
     observed, predicted = np.split(found[:-1], 2)
     return Compared(observed, predicted, found[-1], means.likelihood.outcomes)

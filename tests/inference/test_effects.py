@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -65,3 +66,50 @@ def test_effects_that_are_not_defined(data):
     for term, cause in causes.items():
         with pytest.raises(SgdglmError, match=cause):
             effects(f"y ~ {term}", data)
+
+
+@pytest.mark.parametrize(
+    ("term", "slope", "v"),
+    [
+        ("log(v)", lambda v: 1 / v, np.logspace(-30, 30, 200)),
+        ("log(1 + v)", lambda v: 1 / (1 + v), np.append(0, np.logspace(-14, 9, 199))),
+        ("log(v - 1000)", lambda v: 1 / (v - 1000), 1000 + np.logspace(-4, 6, 200)),
+        ("qlogis(v)", lambda v: 1 / v / (1 - v), 1 - np.logspace(-7, -0.1, 200)),
+        ("I(v^2)", lambda v: 2 * v, 1.7e9 + np.linspace(-100, 100, 200)),
+        ("sin(v)", np.cos, np.linspace(0, 1e6, 200)),
+        ("I(v^1.5)", lambda v: 1.5 * v**0.5, np.arange(200.0)),
+        ("pmax(v - 5, 0)", lambda v: np.heaviside(v - 5, 0.5), np.arange(200) % 10),
+        ("I(v + floor(v / 10))", np.ones_like, np.arange(200)),
+    ],
+)
+def test_slopes_on_any_scale(data, term, slope, v):
+    fit, table = effects(f"y ~ {term}", data[:200].assign(v=v))
+    found = table.loc["v", "estimate"] / fit.params.iloc[1]
+    assert found == pytest.approx(slope(v).mean(), abs=1e-5 * np.abs(slope(v)).mean())
+    assert abs(table.loc["v", "statistic"]) == pytest.approx(abs(fit.tvalues.iloc[1]))
+
+
+def test_raw_powers_of_a_year(data):
+    data["year"] = 1960 + data.id
+    raw = effects("k ~ year + I(year^2) + I(year^3) + g", data, "poisson")[1]
+    assert_allclose(raw, effects("k ~ poly(year, 3) + g", data, "poisson")[1], rtol=1e-3)
+
+
+def test_labels_that_enter_only_through_code(data):
+    data["o"] = pd.Categorical.from_codes(data.id % 3, ["low", "mid", "high"], ordered=True)
+    fit, table = effects("k ~ I(x1 * (g == 'a')) + o + I(o >= 'mid'):x2", data, "poisson")
+
+    def mean(**values):
+        typed = {k: pd.Series(v, data.index, data[k].dtype) for k, v in values.items()}
+        return fit.predict(data.assign(**typed)).mean()
+
+    known = [mean(g="b c") - mean(g="a"), mean(o="high") - mean(o="low")]
+    assert_allclose(table.estimate[["g[T.b c]", "o[T.high]"]], known)
+
+
+def test_a_date_has_a_slope_in_each_number_made_from_it(data):
+    data["t"] = pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(data.x2, "D")
+    data["hour"] = data.t.dt.hour
+    dated = effects("k ~ poly(as.numeric(t), 2) + t.dt.hour + I(t.dt.hour^2)", data, "poisson")[1]
+    assert list(dated.index) == ["t", "t.dt.hour"]
+    assert_allclose(dated, effects("k ~ poly(x2, 2) + poly(hour, 2)", data, "poisson")[1], 1e-3)

@@ -127,3 +127,12 @@ def test_the_ways_to_give_trials(data):
 def test_bad_requests(data, family, options, message):
     with pytest.raises(SgdglmError, match=message):
         sgdglm("k ~ x1", data, family).predict(data, **options)
+
+
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "zero_inflated_poisson"])
+def test_no_exposure_gives_no_events(data, family, interval):
+    data = data.assign(t=1 + data.id % 2, k=data.k * (data.id > 10))
+    fit = sgdglm("k ~ x1 + offset(log(t))", data, family)
+    found = fit.predict(data[:2].assign(t=[0, 1]), interval=interval)
+    assert (found.iloc[0] == 0).all() and found.iloc[1, 0] > 0

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
 from scipy import stats
 
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
@@ -110,3 +111,38 @@ def test_fits_that_have_no_joint_test(data):
                 ask(name)
     assert fit.wald_test("x1").pvalue == pytest.approx(fit.pvalues["x1"])
     assert list(fit.conf_int(method="profile")["lower"].isna()) == [False, False, True, True]
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}])
+def test_whole_terms(data, options):
+    data["t"], data["many"] = 1.7e9 + 100 * data.x1, np.arange(len(data)) % 150
+    fit = sgdglm("k ~ g * x2 + factor(many) + t", data, "poisson", **options)
+    for text, start in {"g": "g[", "x2 : g": "g[", "many": "factor", "g, g:x2": "g["}.items():
+        names = [name for name in fit.params.index if name.startswith(start)]
+        names = [name for name in names if "," in text or (":" in name) == (":" in text)]
+        found, known = fit.wald_test(text), fit.wald_test(names)
+        assert (found.statistic, found.df) == (pytest.approx(known.statistic), len(names))
+    squared = fit.wald_test((np.eye(len(fit.params)), 1.01 * fit.params)).statistic
+    edge = 0.01 * fit.params * np.sqrt(stats.chi2.isf(0.05, len(fit.params)) / squared)
+    assert [fit.conf_region().contains(fit.params + s * edge) for s in (0.999, 1.001)] == [1, 0]
+
+
+def test_a_whole_term_leaves_out_its_aliased_columns(data):
+    with pytest.warns(SgdglmWarning, match="Aliased"):
+        fit = sgdglm("y ~ I(g == 'a') + g", data)
+    assert fit.wald_test("g").df == 1
+
+
+def test_contrasts_are_the_coefficients_of_another_coding(data):
+    fit, nested = (
+        sgdglm(f"k ~ {terms}", data, "poisson", tol=1e-6) for terms in ("g * x1", "g / x1")
+    )
+    found = fit.contrast({"a": "x1", "b": "x1 + g[T.b c]:x1"}, exponentiate=True)
+    assert list(found) == list(fit.tidy()) and found.term.tolist() == ["a", "b"]
+    assert_allclose(found.iloc[:, 1:], nested.tidy(exponentiate=True).iloc[3:5, 1:], rtol=1e-3)
+
+
+@pytest.mark.parametrize("names", [[{}], {}, [1, [2, 3]], np.eye(2), 3])
+def test_bad_names_for_a_region(data, names):
+    with pytest.raises(SgdglmError):
+        sgdglm("y ~ x1", data).conf_region(names)
