@@ -14,17 +14,14 @@ from sgdglm._design.layout import DesignColumn, Layout
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, choose, counted, warn
 from sgdglm._fitting.fitted import Fitted
-from sgdglm._fitting.joint import null_optimum
-from sgdglm._fitting.joint_setup import Setup
+from sgdglm._fitting.joint import null_deviance
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.start import fit_null
 from sgdglm._fitting.tally import Tally
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.held_out import scored_rows
 from sgdglm._inference.means import Means
-from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.predictors import Linear
-from sgdglm._solvers.problem import Progress
 from sgdglm._sources.source import Source, add_fields
 
 # Past this many rows, probabilities whose log odds agree to `_TIE` count as tied in the AUC. Log
@@ -137,17 +134,9 @@ def _constant(spec: Spec) -> Layout:
 
 def _joint_null(fitted: Fitted, source: Source, tally: Tally) -> float:
     """The null deviance of a model that is not a GLM; NaN if these rows can't determine it."""
-    likelihood, (values, totals, *_) = likelihood_of(fitted.family, fitted.spec), tally
-    if likelihood.outcomes is not None:
-        if fitted.spec.model.intercept and not tally.has_offsets:
-            return float(-2 * totals @ np.log(totals / totals.sum()))
-        if len(values) < len(likelihood.outcomes):
-            return np.nan
-    elif values[0] > 0 or values[-1] < 2:
-        return np.nan
-    layouts = [d.layout.select([0] * d.layout.intercept) for d in fitted.designs]
-    setup = Setup.of(source, fitted.spec, likelihood, layouts, tally, Progress())
-    return 2 * null_optimum(setup, likelihood, fitted.options.seed)
+    if fitted.family.has_labels and fitted.spec.model.intercept and not tally.has_offsets:
+        return float(-2 * tally.totals @ np.log(tally.totals / tally.totals.sum()))
+    return null_deviance(source, fitted.spec, fitted.family)
 
 
 class Compared(NamedTuple):
