@@ -128,6 +128,8 @@ class Cholesky:
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         q = len(self.upper)
+        if q == len(b) > 0:
+            return lapack.dpotrs(self.upper, b)[0]
         top = lapack.dpotrs(self.upper, b[:q] - b[q:] @ self.eliminated)[0] if q else b[:0]
         return np.concatenate([top, b[q:] / self.diagonal[q:] - self.eliminated @ top])
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.basis import Basis
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.layout import Layout
-from sgdglm._kernels import slots
+from sgdglm._kernels import products, slots
 from sgdglm._kernels.gather import gather
+from sgdglm._kernels.segments import LONGEST, Recipe, space_for
 
 # A block holds about this many values, so that it is still in the cache when it is used again.
 _BLOCK_VALUES = 250_000
@@ -22,10 +24,14 @@ _FEWEST_ROWS = 1024
 _ROW_EXTRAS = 8
 # A block of very wide rows gives up speed to stay within this many values.
 _MOST_VALUES = 4_000_000
+# A block that is read in place needs no room, so it is this many times as long, to save calls.
+_IN_PLACE = 3
+# From this many dense columns on, BLAS forms their products faster than our own kernel.
+_BLAS_COLUMNS = 200
 
 # float32 products are summed over at most this many rows before they are added up in float64. A
 # sum of k of them, each of two rounded numbers, errs by at most k + 2 roundings of its terms.
-_ROUGH_ROWS = 1024
+_ROUGH_ROWS = 2 * LONGEST
 ROUGH_ERROR = (_ROUGH_ROWS + 2) * 2.0**-24
 
 _SPARE = np.zeros(1)  # see _kernels/slots.py
@@ -43,55 +49,33 @@ def block_rows(width: int) -> int:
 
 
 def blocks(
-    coded: CodedRows, layout: Layout, basis: Basis, rows: np.ndarray, expanded: bool = False
-) -> Iterator["Block"]:
-    """Blocks of bounded size, shorter if `expanded`. Each reuses the last's memory."""
-    wide = expanded or basis.expands
-    step = block_rows(layout.size if wide else layout.dense + 2 * layout.slots)
-    count = -(-len(rows) // step)
-    step = -(-len(rows) // max(count, 1))  # evened out
-    space = _Spare.take(step * layout.dense)
-    try:
-        for start in range(0, len(rows), max(step, 1)):
-            yield gathered(coded, layout, basis, rows[start : start + step], space)
-    finally:
-        _Spare.give(space)
-
-
-def gathered(
     coded: CodedRows,
     layout: Layout,
     basis: Basis,
     rows: np.ndarray,
-    space: np.ndarray | None = None,
-) -> "Block":
-    m, d, k = len(rows), layout.dense, layout.slots
-    dense = (np.empty(d * m) if space is None else space[: d * m]).reshape(d, m)
-    gather(coded.table, layout.products, rows, basis.center, basis.scale, dense)
-    columns, values = np.empty((k, m), dtype=np.int32), _ones(k * m).reshape(k, m)
-    if k and layout.slot_products.max() >= 0:
-        values = np.empty((k, m))
-        gather(coded.table, layout.slot_products, rows, np.zeros(k), np.ones(k), values)
-    if k:
-        cells = (
-            layout.slot_factors,
-            layout.slot_strides,
-            layout.slot_tables,
-            layout.slot_starts,
-        )
-        slots.look_up(coded.codes, *cells, rows, columns)
-    offset = None if coded.offset is None else coded.offset.take(rows)
-    if layout.pinned is not None:
-        pinned, coefficients = layout.pinned
-        known = gathered(coded, pinned, Basis.identity(pinned.size, pinned.dense), rows)
-        offset = known.eta(coefficients)
-    block = Block(coded, rows, layout.size, layout.diagonal, dense, columns, values, offset)
-    if basis.rotation is None:
-        return block
-    if not basis.expands:
-        return replace(block, dense=basis.rotation.T @ dense)
-    rotated = basis.rotation.T @ block.matrix()
-    return Block(coded, rows, layout.size, 0, rotated, columns[:0], values[:0], offset)
+    expanded: bool = False,
+    in_place: bool = False,
+) -> Iterator["Block"]:
+    """Blocks of bounded size. Each reuses the last's memory."""
+    step = block_rows(layout.size if expanded or basis.expands else layout.dense + 2 * layout.slots)
+    if in_place and basis.rotation is None:
+        # Each block's share of XᵀWX is a matrix of its own, which its rows should outweigh.
+        entries = (layout.size - layout.diagonal) * layout.size // (layout.dense + 8)
+        step = max(_IN_PLACE * step, min(entries, _MOST_VALUES // (layout.dense + 8)))
+    count = -(-len(rows) // step)
+    step = -(-len(rows) // max(count, 1))  # evened out
+    step += -step % LONGEST if step > LONGEST else 0  # so that runs of neighbours stay whole
+    space = _Spare.take((max(step, _ROUGH_ROWS) + 48) * layout.dense)
+    try:
+        for start in range(0, len(rows), max(step, 1)):
+            yield Block(coded, layout, basis, rows[start : start + step], space)
+    finally:
+        _Spare.give(space)
+
+
+def gathered(coded: CodedRows, layout: Layout, basis: Basis, rows: np.ndarray) -> "Block":
+    """One block of those rows, in any order."""
+    return Block(coded, layout, basis, rows)
 
 
 class _Spare:
@@ -102,7 +86,12 @@ class _Spare:
     @classmethod
     def take(cls, size: int) -> np.ndarray:
         space = cls.local.__dict__.pop("space", None)
-        return np.empty(size) if space is None or len(space) < size else space
+        if space is not None and len(space) >= size:
+            return space
+        space = np.empty(size + 8)
+        return space[
+            -space.ctypes.data % 64 // 8 :
+        ]  # vectors load fastest from the start of a line
 
     @classmethod
     def give(cls, space: np.ndarray) -> None:
@@ -111,16 +100,86 @@ class _Spare:
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """Some rows of the design X, by column: dense columns standardized, and factors as slots."""
+    """Some rows of the design X, by column: dense columns standardized, and factors as slots.
+
+    Nothing is gathered until it is asked for, since the commonest sums read the rows in place.
+    """
 
     coded: CodedRows
+    layout: Layout
+    basis: Basis
     rows: np.ndarray
-    size: int
-    diagonal: int
-    dense: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-    offset: np.ndarray | None
+    space: np.ndarray | None = None  # room for the dense columns
+    _dense: np.ndarray | None = None
+    _slots: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def recipe(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+        """What a kernel needs to read these rows in place: a `Recipe` and a `Space`."""
+        layout, basis, coded = self.layout, self.basis, self.coded
+        dense = (coded.table, layout.products, basis.center, basis.scale)
+        recipe = Recipe(*dense, coded.codes, layout.slot_products, *self._cells)
+        return tuple(recipe), space_for(layout.dense, layout.slots)
+
+    @property
+    def _cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        layout = self.layout
+        return layout.slot_factors, layout.slot_strides, layout.slot_tables, layout.slot_starts
+
+    def _room(self, lines: int, length: int, kind: Any = np.float64) -> np.ndarray:
+        spare = self.space is not None and self._dense is None and lines * length <= len(self.space)
+        space: Any = self.space if spare else np.empty(lines * length, kind)
+        return space.view(kind)[: lines * length].reshape(lines, length)
+
+    @property
+    def dense(self) -> np.ndarray:
+        """The dense columns, a line each."""
+        if self._dense is None:
+            layout, basis = self.layout, self.basis
+            dense = self._room(layout.dense, len(self.rows))
+            gather(self.coded.table, layout.products, self.rows, basis.center, basis.scale, dense)
+            if basis.expands:
+                dense = _expanded(dense, *self._gather_slots(), layout.size)
+            self._dense = dense if basis.rotation is None else basis.rotation.T @ dense
+        return self._dense
+
+    def _gather_slots(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._slots is None:
+            coded, made, k, m = (
+                self.coded,
+                self.layout.slot_products,
+                self.layout.slots,
+                len(self.rows),
+            )
+            columns, values = np.empty((k, m), dtype=np.int32), _ones(k * m).reshape(k, m)
+            if k and made.max() >= 0:
+                values = np.empty((k, m))
+                gather(coded.table, made, self.rows, np.zeros(k), np.ones(k), values)
+            if k:
+                slots.look_up(coded.codes, *self._cells, self.rows, columns)
+            self._slots = columns, values
+        return self._slots
+
+    @property
+    def columns(self) -> np.ndarray:
+        """Each row's column in each slot; see _kernels/slots.py."""
+        return self._gather_slots()[0][: 0 if self.basis.expands else None]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._gather_slots()[1][: 0 if self.basis.expands else None]
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        if self.layout.pinned is None:
+            return None if self.coded.offset is None else self.coded.offset.take(self.rows)
+        pinned, coefficients = self.layout.pinned
+        known = Block(self.coded, pinned, Basis.identity(pinned.size, pinned.dense), self.rows)
+        return known.eta(coefficients)
 
     def _taken(self, vector: np.ndarray | None) -> np.ndarray:
         return _ones(len(self.rows)) if vector is None else vector.take(self.rows)
@@ -145,14 +204,13 @@ class Block:
             return self._taken(self.coded.trials)
         return self.weights if self.coded.frequencies is None else self.weights / self.frequencies
 
+    def having(self, dense: np.ndarray, columns: np.ndarray, values: np.ndarray) -> "Block":
+        """These rows with other entries, for `times`, `transposed` and `variances` alone."""
+        return replace(self, _dense=dense, _slots=(columns, values))
+
     def take(self, places: np.ndarray) -> "Block":
         """A block of only some of these rows."""
-        dense, columns, values = (
-            a.take(places, 1) for a in (self.dense, self.columns, self.values)
-        )
-        offset = None if self.offset is None else self.offset[places]
-        rows = self.rows[places]
-        return Block(self.coded, rows, self.size, self.diagonal, dense, columns, values, offset)
+        return Block(self.coded, self.layout, self.basis, self.rows[places])
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ."""
@@ -162,7 +220,8 @@ class Block:
         return product
 
     def eta(self, theta: np.ndarray) -> np.ndarray:
-        return self.times(theta) if self.offset is None else self.times(theta) + self.offset
+        offset = self.offset
+        return self.times(theta) if offset is None else self.times(theta) + offset
 
     def transposed(self, r: np.ndarray) -> np.ndarray:
         """Xᵀr."""
@@ -175,21 +234,29 @@ class Block:
 
     def information(self, weight: np.ndarray, single: bool = False) -> Bordered:
         """XᵀWX. With `single`, the dense columns' products may be formed in float32."""
-        d, q = len(self.dense), self.size - self.diagonal
-        if weight.min(initial=0) < 0:
-            square = (self.dense * weight) @ self.dense.T
-        else:  # BLAS takes half the time over a matrix times its own transpose
-            root = self.dense * np.sqrt(weight)
-            root = root.astype(np.float32) if single else root
-            square = root @ root.T
-        if len(self.columns) == 0:
-            return Bordered(square.astype(float, copy=False), np.empty(0))
+        if self.basis.expands:
+            return Bordered.dense((self.dense * weight) @ self.dense.T)
+        d, q, m = self.layout.dense, self.size - self.layout.diagonal, len(self.rows)
+        signed = weight.min(initial=0) < 0  # such weights have no root
+        by_blas = d >= _BLAS_COLUMNS and not signed
+        most = 0 if by_blas else _ROUGH_ROWS if single else _ROUGH_ROWS * 3 // 4
+        length = (most or m) // 32 * 32 + 48  # whole cache lines, and no power of two
+        root = self._room(0 if signed else d, length, np.float32 if single else np.float64)
         panel, diagonal = np.zeros((self.size + 1, q + 1)), np.zeros(self.size + 1)
-        slots.add_crossed(self.dense, self.columns, self.values, weight, panel, diagonal)
-        panel, diagonal = panel[1:, 1:], diagonal[1:]
-        np.fill_diagonal(panel[:q], diagonal[:q])
-        panel[:d, :d] = square
-        return Bordered(panel, diagonal[q:])
+        products.cross(*self.recipe, self.rows, weight, root, most, panel, diagonal)
+        panel = panel[1:, 1:]
+        if q > d:
+            np.fill_diagonal(panel[d:q, d:], diagonal[d + 1 : q + 1])
+        if by_blas:
+            for first in range(0, m, step := _ROUGH_ROWS if single else m):
+                piece = root[:, first : min(first + step, m)]
+                panel[:d, :d] += piece @ piece.T
+        rotated = self.basis.rotation is not None  # the kernel has read the columns before that
+        for j in range(d if rotated and len(self.columns) else 0):
+            panel[d:, j] = self.transposed(weight * self.dense[j])[d:]
+        if signed or rotated:
+            panel[:d, :d] = (self.dense * weight) @ self.dense.T
+        return Bordered(panel, diagonal[q + 1 :])
 
     def variances(self, covariance: Covariance) -> np.ndarray:
         """xᵀΣx for each row x."""
@@ -207,9 +274,13 @@ class Block:
 
     def matrix(self) -> np.ndarray:
         """Xᵀ in full, dummies and all. Ask for `expanded` blocks, which are short enough for it."""
-        if len(self.columns) == 0:
-            return self.dense
-        full = np.zeros((self.size + 1, len(self.rows)))
-        full[: len(self.dense)] = self.dense
-        full[self.columns, np.arange(len(self.rows))] = self.values
-        return full[:-1]
+        return _expanded(self.dense, self.columns, self.values, self.size)
+
+
+def _expanded(dense: np.ndarray, columns: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    if len(columns) == 0:
+        return dense
+    full = np.zeros((size + 1, dense.shape[1]))
+    full[: len(dense)] = dense
+    full[columns, np.arange(dense.shape[1])] = values
+    return full[:-1]

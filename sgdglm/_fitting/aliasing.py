@@ -85,7 +85,7 @@ def screen(source: Source, scaling: Scaling) -> Screened:
     sample = source.sample(max(_SAMPLE_ROWS * layout.size, 256)) if layout.slots == 0 else None
     if sample is not None and _pivot(source.reduce(_block_gram, sample)) > _WELL_CONDITIONED:
         return screened._replace(well_conditioned=True)
-    gram = source.reduce(_block_gram)
+    gram = source.reduce(_block_gram, in_place=True)
     if (pivot := _pivot(gram)) > SUSPECT:
         return screened._replace(well_conditioned=pivot > _WELL_CONDITIONED)
     if exact := _without_exact_aliases(screened, scaling, gram):
@@ -93,7 +93,7 @@ def screen(source: Source, scaling: Scaling) -> Screened:
     # Some columns are nearly collinear. Factors seldom are, and they are costly to orthogonalize.
     if layout.slots and layout.dense:
         screened = _with_dense_orthogonal(screened, scaling)
-        if _pivot(gram := screened.source.reduce(_block_gram)) > SUSPECT:
+        if _pivot(gram := screened.source.reduce(_block_gram, in_place=True)) > SUSPECT:
             return screened
         if exact := _without_exact_aliases(screened, scaling, gram):
             return _with_dense_orthogonal(exact, scaling)

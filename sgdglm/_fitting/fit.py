@@ -21,7 +21,7 @@ from sgdglm._fitting.methods.task import Outcome, Singular, Task
 from sgdglm._fitting.options import DEFAULT_TOL, Options
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
-from sgdglm._fitting.shape import Shape, estimate_shape
+from sgdglm._fitting.shape import Shape, first_shape, next_shape
 from sgdglm._fitting.start import (
     Null,
     default_start,
@@ -41,7 +41,7 @@ from sgdglm._sources.source import Source
 # method looks for aliasing and separation with one. Wider designs do so only if F is singular.
 NARROW = 300
 
-# An estimated theta has settled when a round moves it by this share of `tol` standard errors.
+# An estimated shape has settled when a round moves it by this share of `tol` standard errors.
 _SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
 # Along a separation, Newton's step always moves η by more than this.
 _MAY_BE_SEPARATED = 0.05
@@ -155,8 +155,8 @@ def _estimate(
     prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
 ) -> Estimate:
     shape_se = None
-    if family.name == "negative_binomial" and family.shape is None:
-        solved, shape_se = _solve_with_shape(prepared, full, family, options, warm)
+    if (shape := first_shape(family)) is not None:
+        solved, shape_se = _solve_with_shape(prepared, full, family, shape, options, warm)
     else:
         solved = _solve(prepared, full, family, options, warm)
     problem, null, outcome, runaway = solved
@@ -211,22 +211,29 @@ def separated_positions(
 
 
 def _solve_with_shape(
-    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
+    prepared: Prepared,
+    full: Layout,
+    family: Family,
+    shape: Shape,
+    options: Options,
+    warm: np.ndarray | None,
 ) -> tuple[Solved, float]:
-    """Alternate between the coefficients and theta, which are orthogonal, as MASS::glm.nb does."""
-    shape = Shape(1.0, np.inf)
+    """Alternate between the coefficients and the shape, as MASS::glm.nb does."""
     for _ in range(_MOST_ROUNDS):
-        solved = _solve(prepared, full, replace(family, shape=shape.theta), options, warm)
+        solved = _solve(prepared, full, replace(family, shape=shape.value), options, warm)
         source, theta = solved.problem.source, solved.outcome.solution.theta
-        before, shape = shape.theta, estimate_shape(solved.problem, theta)
-        if abs(shape.theta - before) <= _SETTLED_SHAPE * options.tol * min(shape.se, shape.theta):
+        before, shape = shape.value, next_shape(solved.problem.objective, theta, prepared.progress)
+        if abs(shape.value - before) <= _SETTLED_SHAPE * options.tol * min(shape.se, shape.value):
             break
         if METHODS[options.method].certifies and options.passes is None:
             warm = np.zeros(len(prepared.scaling.mean))
             warm[source.layout.positions] = source.basis.to_user(theta)
             options = replace(options, start=None)
     else:
-        raise SgdglmError("theta did not settle. Give it, as in families.negative_binomial(1.5).")
+        raise SgdglmError(
+            "The family's theta or power did not settle. Give it, as in "
+            "families.negative_binomial(1.5) or families.tweedie(1.5)."
+        )
     return solved, shape.se
 
 

@@ -10,7 +10,7 @@ from sgdglm._design.basis import Basis
 from sgdglm._design.block import Block
 from sgdglm._design.layout import Layout
 from sgdglm._errors import SgdglmError
-from sgdglm._kernels import gather, slots
+from sgdglm._kernels import products
 from sgdglm._sources.source import Source
 
 # R's glm drops a column when the columns before it leave less than this share of its length.
@@ -46,15 +46,10 @@ class _Moments(NamedTuple):
 
 
 def _block_moments(block: Block) -> _Moments:
-    d, m = block.dense.shape
     out = np.zeros((5, block.size + 1))
-    gather.moments(block.dense, out)
-    out[4, :d] = m
-    if len(block.columns):
-        slots.moments(block.columns, block.values, out)
-        out[0, d:] /= m
-        out[1, d:] -= m * out[0, d:] ** 2
-    return _Moments(m, block.frequencies.sum(), *out[:, :-1])
+    products.moments(*block.recipe, block.rows, out)
+    repeats = len(block.rows) if block.coded.frequencies is None else block.frequencies.sum()
+    return _Moments(len(block.rows), repeats, *out[:, 1:])
 
 
 def _block_medians(columns: np.ndarray, block: Block) -> np.ndarray:
@@ -80,7 +75,7 @@ class Scaling:
     @classmethod
     def of(cls, source: Source) -> "Scaling":
         layout, n = source.layout, source.count
-        found = source.reduce(_block_moments, combine=_Moments.merge)
+        found = source.reduce(_block_moments, combine=_Moments.merge, in_place=True)
         with np.errstate(all="ignore"):
             width, variance = found.high - found.low, np.maximum(found.squares, 0) / n
             if not np.isfinite(width + variance).all():

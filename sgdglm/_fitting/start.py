@@ -1,5 +1,6 @@
 """Where a fit starts, and the null model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -138,6 +139,11 @@ def near_the_mean(source: Source, family: Family, eta: float) -> np.ndarray:
     )
 
 
+def _flat(values: Any) -> Any:
+    """The values if they are all scalars, and otherwise None. NumPy raises at ragged ones."""
+    return values if all(map(np.isscalar, values)) else None
+
+
 def user_start(start: Any, names: list[str]) -> np.ndarray:
     """The user's start in the formula's order. NaN, as for an aliased column, counts as zero."""
     if isinstance(start, pd.Series | dict):
@@ -147,7 +153,7 @@ def user_start(start: Any, names: list[str]) -> np.ndarray:
         if absent := [name for name in names if name not in start.index]:
             raise SgdglmError(f"start has no value for {listed(absent)}.")
         start = start[names]
-    values = np.asarray(start)
+    values = np.asarray(_flat(start) if isinstance(start, Sequence) else start)
     if values.shape != (len(names),) or values.dtype.kind not in "fiu" or np.isinf(values).any():
         raise SgdglmError(f"start must be {len(names)} finite numbers, for {listed(names)}.")
     return np.nan_to_num(values.astype(float))

@@ -14,16 +14,24 @@ _LN2_HIGH = float(np.float32(math.log(2)))
 _LN2_LOW = -1.904654299957768e-09
 _LOG2_E = 1 / math.log(2)
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
+# Highest power first, in multiples of four terms.
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(15, -1, -1))
+_ATANH_SERIES = tuple(1 / k for k in range(31, 0, -2))  # enough up to 1/3
 
 
 @inlined
-def _horner(c: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for k in range(len(c)):
-        total = total * x + c[k]
-    return total
+def _polynomial(c: tuple[float, ...], x: float) -> float:
+    """Horner's rule in x⁴, on four sums that don't wait for one another."""
+    square = x * x
+    fourth, (p, q, r, s) = square * square, c[:4]
+    for k in range(4, len(c), 4):
+        p, q, r, s = (
+            p * fourth + c[k],
+            q * fourth + c[k + 1],
+            r * fourth + c[k + 2],
+            s * fourth + c[k + 3],
+        )
+    return (p * x + q) * square + (r * x + s)
 
 
 @inlined
@@ -38,7 +46,15 @@ def exp(x: float) -> float:
     k = np.floor(x * _LOG2_E + 0.5)
     r = x - k * _LN2_HIGH - k * _LN2_LOW
     half = int(np.int32(k)) >> 1
-    return _horner(_EXP_SERIES, r) * _power_of_two(half) * _power_of_two(int(np.int32(k)) - half)
+    return (
+        _polynomial(_EXP_SERIES, r) * _power_of_two(half) * _power_of_two(int(np.int32(k)) - half)
+    )
+
+
+@inlined
+def atanh(s: float) -> float:
+    """For |s| ≤ 1/3."""
+    return s * _polynomial(_ATANH_SERIES, s * s)
 
 
 @inlined
@@ -48,11 +64,4 @@ def log(x: float) -> float:
     k = (bits - _SQRT_HALF_BITS) >> 52
     m = np.int64(bits - (k << 52)).view(np.float64)
     s = (m - 1) / (m + 1)
-    return np.int32(k) * (_LN2_HIGH + _LN2_LOW) + 2 * s * _horner(_ATANH_SERIES, s * s)
-
-
-@inlined
-def log1p(x: float) -> float:
-    """log(1 + x) for x ≥ 0. The second term puts back what rounding took from 1 + x."""
-    total = 1 + x
-    return log(total) + (x - (total - 1)) / total
+    return np.int32(k) * (_LN2_HIGH + _LN2_LOW) + 2 * atanh(s)

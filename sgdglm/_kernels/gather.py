@@ -11,12 +11,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from sgdglm._kernels.jit import inlined, kernel, summing
+from sgdglm._kernels.jit import inlined, kernel, piece, wide_vectors
 
 # The types that are read in place. Any other is converted first.
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
-_FLOAT64, _FLOAT32, _INT64 = range(3)
-_LINE = 8  # doubles in a cache line
+FLOAT64, _FLOAT32, _INT64 = range(3)
+LINE = 8  # doubles in a cache line
 
 
 def address_table(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -26,7 +26,7 @@ def address_table(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @intrinsic
-def _load(_: Any, address: Any, index: Any, dtype: Any) -> Any:
+def load(_: Any, address: Any, index: Any, dtype: Any) -> Any:
     """((dtype *) address)[index]"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -38,7 +38,7 @@ def _load(_: Any, address: Any, index: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
+def prefetch(_: Any, address: Any) -> Any:
     """Ask for a cache line without waiting for it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -53,13 +53,13 @@ def _prefetch(_: Any, address: Any) -> Any:
 
 @inlined
 def _value(address: int, kind: int) -> float:
-    if kind == _FLOAT64:
-        return _load(address, 0, np.float64)
+    if kind == FLOAT64:
+        return load(address, 0, np.float64)
     if kind == _FLOAT32:
-        return _load(address, 0, np.float32)
+        return load(address, 0, np.float32)
     if kind == _INT64:
-        return _load(address, 0, np.int64)
-    return _load(address, 0, np.int8)
+        return load(address, 0, np.int64)
+    return load(address, 0, np.int8)
 
 
 @kernel
@@ -80,24 +80,24 @@ def gather(
     in_runs = _in_runs(rows)
     for j in range(d):
         first, shift, factor, column = products[j, 0], center[j], 1 / scale[j], out[j]
-        if first < 0 or products[j, 1] >= 0 or table[first, 2] != _FLOAT64 or table[first, 1] != 8:
-            _multiply(table, products[j], rows, shift, factor, column)
+        if first < 0 or products[j, 1] >= 0 or table[first, 2] != FLOAT64 or table[first, 1] != 8:
+            multiply(table, products[j], rows, shift, factor, column)
             continue
         start, following = table[first, 0], table[max(products[min(j + 1, d - 1), 0], 0), 0]
         if not in_runs:
             for i in range(m):
-                _prefetch(following + 8 * rows[i])
-                column[i] = (_load(start, rows[i], np.float64) - shift) * factor
+                prefetch(following + 8 * rows[i])
+                column[i] = (load(start, rows[i], np.float64) - shift) * factor
             continue
-        for i in range(0, m, _LINE):
+        for i in range(0, m, LINE):
             row = rows[np.uintp(i)]
-            _prefetch(following + 8 * row)
-            _prefetch(following + 8 * (row + _LINE - 1))
-            if i + _LINE <= m and rows[np.uintp(i + _LINE - 1)] - row == _LINE - 1:
+            prefetch(following + 8 * row)
+            prefetch(following + 8 * (row + LINE - 1))
+            if i + LINE <= m and rows[np.uintp(i + LINE - 1)] - row == LINE - 1:
                 _copy_line(start + 8 * row, shift, factor, np.int64(column.ctypes.data) + 8 * i)
             else:
-                for k in range(i, min(i + _LINE, m)):
-                    column[k] = (_load(start, rows[k], np.float64) - shift) * factor
+                for k in range(i, min(i + LINE, m)):
+                    column[k] = (load(start, rows[k], np.float64) - shift) * factor
 
 
 @intrinsic
@@ -105,10 +105,10 @@ def _copy_line(_: Any, source: Any, shift: Any, factor: Any, target: Any) -> Any
     """(source − shift)·factor on a cache line's worth of doubles, as one vector."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        line = ir.VectorType(ir.DoubleType(), _LINE)
+        line = ir.VectorType(ir.DoubleType(), LINE)
         source, target = (builder.inttoptr(arguments[k], line.as_pointer()) for k in (0, 3))
         shift = factor = line(ir.Undefined)
-        for lane in map(ir.IntType(32), range(_LINE)):
+        for lane in map(ir.IntType(32), range(LINE)):
             shift = builder.insert_element(shift, arguments[1], lane)
             factor = builder.insert_element(factor, arguments[2], lane)
         value = builder.fmul(builder.fsub(builder.load(source, align=1), shift), factor)
@@ -124,11 +124,11 @@ def _in_runs(rows: np.ndarray) -> bool:
     for i in range(1, len(rows)):
         following += rows[i] == rows[i - 1] + 1
         repeated += rows[i] <= rows[i - 1]
-    return repeated == 0 and following * _LINE >= len(rows) * (_LINE - 1)
+    return repeated == 0 and following * LINE >= len(rows) * (LINE - 1)
 
 
-@inlined
-def _multiply(
+@piece
+def multiply(
     table: np.ndarray,
     factors: np.ndarray,
     rows: np.ndarray,
@@ -144,7 +144,7 @@ def _multiply(
         start, stride, kind = table[c, 0], table[c, 1], table[c, 2]
         if kind == _INT64:  # the commonest after float64, so it gets a loop without a branch
             for i in range(len(rows)):
-                out[i] *= _load(start + stride * rows[i], 0, np.int64)
+                out[i] *= load(start + stride * rows[i], 0, np.int64)
         else:
             for i in range(len(rows)):
                 out[i] *= _value(start + stride * rows[i], kind)
@@ -155,13 +155,14 @@ def _multiply(
 @kernel
 def scan(table: np.ndarray, n: int, finite: np.ndarray, checksum: np.ndarray) -> None:
     """Whether each column is finite throughout, and a checksum of its values in their order."""
+    wide_vectors()
     exponent = 0x7FF << 52
     for j in range(len(table)):
         start, stride, kind = table[j, 0], table[j, 1], table[j, 2]
         bad, total = 0, 0
-        if kind == _FLOAT64 and stride == 8:
+        if kind == FLOAT64 and stride == 8:
             for i in range(n):
-                bits = _load(start, i, np.int64)
+                bits = load(start, i, np.int64)
                 bad += (bits & exponent) == exponent
                 total += (bits ^ (bits >> 32)) * (2 * i + 1)
         else:
@@ -172,22 +173,6 @@ def scan(table: np.ndarray, n: int, finite: np.ndarray, checksum: np.ndarray) ->
         finite[j], checksum[j] = bad == 0, total
 
 
-@summing
-def moments(x: np.ndarray, out: np.ndarray) -> None:
-    """The mean, sum of squared deviations, minimum and maximum of each row of x."""
-    m = x.shape[1]
-    for j in range(len(x)):
-        total, low, high = 0.0, x[j, 0], x[j, 0]
-        for i in range(m):
-            total += x[j, i]
-            low = x[j, i] if x[j, i] < low else low
-            high = x[j, i] if x[j, i] > high else high
-        mean, squares = total / m, 0.0
-        for i in range(m):
-            squares += (x[j, i] - mean) * (x[j, i] - mean)
-        out[0, j], out[1, j], out[2, j], out[3, j] = mean, squares, low, high
-
-
 @kernel
 def deal_rows(block: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """out[places] = blockᵀ, eight columns at a time so that each write fills a cache line."""
@@ -196,3 +181,6 @@ def deal_rows(block: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
         for i in range(len(places)):
             for j in range(first, min(first + 8, d)):
                 out[np.uintp(places[i]), np.uintp(j)] = block[np.uintp(j), i]
+
+
+_load, _multiply, _FLOAT64, _prefetch, _LINE = load, multiply, FLOAT64, prefetch, LINE

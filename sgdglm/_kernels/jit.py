@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import intrinsic
 
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FUSED = {"contract"}
@@ -21,13 +22,13 @@ def _fingerprint(module: str) -> int:
     return zlib.crc32(source + str([_fingerprint(name.decode()) for name in imported]).encode())
 
 
-def _cached(function: Callable[..., Any], fastmath: set[str]) -> Any:
+def _cached(function: Callable[..., Any], fastmath: set[str], _nrt: bool = True) -> Any:
     # numba names a cache after the function, and would miss a change in a file that it calls into.
     function.__qualname__ += f"_{_fingerprint(function.__module__.rpartition('.')[2]):08x}"
     try:
-        return numba.njit(cache=True, fastmath=fastmath, **_COMMON)(function)
+        return numba.njit(cache=True, fastmath=fastmath, _nrt=_nrt, **_COMMON)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return numba.njit(fastmath=fastmath, **_COMMON)(function)
+        return numba.njit(fastmath=fastmath, _nrt=_nrt, **_COMMON)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -38,6 +39,32 @@ def kernel(function: Callable[..., Any]) -> Any:
 def summing(function: Callable[..., Any]) -> Any:
     """A kernel free of NaN, whose sums and extremes may be reordered to run as vectors."""
     return _cached(function, _FUSED | {"reassoc", "nnan", "nsz"})
+
+
+@intrinsic
+def wide_vectors(_: Any) -> Any:
+    """Let the calling kernel use 512-bit vectors where there are any. LLVM stops at 256 unasked."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+    return numba.types.void(), generate
+
+
+def reading(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no arrays. It skips reference counts, which slow short loops."""
+    return _cached(function, _FUSED, _nrt=False)
+
+
+def piece(function: Callable[..., Any]) -> Any:
+    """A part of a `reading` kernel."""
+    return numba.njit(no_cpython_wrapper=True, fastmath=_FUSED, _nrt=False, **_COMMON)(function)
+
+
+def reordering(function: Callable[..., Any]) -> Any:
+    """A `piece` whose sums may be reordered to run as vectors."""
+    fastmath = _FUSED | {"reassoc", "nsz"}
+    return numba.njit(no_cpython_wrapper=True, fastmath=fastmath, _nrt=False, **_COMMON)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

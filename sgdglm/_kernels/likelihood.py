@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from sgdglm._kernels.elementary import exp, log, log1p
-from sgdglm._kernels.jit import inlined, kernel
+from sgdglm._kernels.elementary import atanh, exp, log
+from sgdglm._kernels.jit import inlined, kernel, reading, wide_vectors
 from sgdglm._kernels.links import (
     CLOGLOG,
     IDENTITY,
@@ -23,12 +23,13 @@ from sgdglm._kernels.links import (
     bend,
     inverse_link,
     log_mean,
+    log_normals,
     log_rest,
 )
 
 __all__ = ["CLOGLOG", "IDENTITY", "INVERSE", "INVERSE_SQUARED", "LOG", "LOGIT", "PROBIT", "SQRT"]
 
-CONSTANT, BINOMIAL, POISSON, GAMMA, INVERSE_GAUSSIAN, NEGATIVE_BINOMIAL, TWEEDIE = range(7)
+CONSTANT, BINOMIAL, POISSON, GAMMA, INVERSE_GAUSSIAN, NEGATIVE_BINOMIAL, TWEEDIE = np.arange(7)
 
 # A ratio past this, or below its inverse, may have overflowed, so its logarithm is found otherwise.
 _HUGE = 1e300
@@ -54,14 +55,20 @@ def _binomial_pearson(y: float, mu: float, rest: float) -> float:
 @inlined
 def _logistic(eta: float, y: float) -> Row:
     """The commonest case, in a form that runs as vectors."""
-    mu, weight, rest = inverse_link(LOGIT, eta)
-    loss = log1p(exp(-abs(eta))) + ((1 - y) * eta if eta > 0 else -y * eta)
+    odds = exp(-abs(eta))
+    shared = 1 / ((1 + odds) * (2 + odds))  # one division for two
+    large = (2 + odds) * shared
+    mu, rest = (large, odds * large) if eta > 0 else (odds * large, large)
+    log1p_odds, weight = 2 * atanh(odds * (1 + odds) * shared), mu * rest
+    loss = log1p_odds + ((1 - y) * eta if eta > 0 else -y * eta)
     return loss, (1 - y) * mu - y * rest, weight, _binomial_pearson(y, mu, rest), weight
 
 
 @inlined
 def _binomial(link: int, eta: float, y: float) -> Row:
-    event, other = log_mean(link, eta), log_rest(link, eta)
+    event, other = (
+        log_normals(eta) if link == PROBIT else (log_mean(link, eta), log_rest(link, eta))
+    )
     mu, rest = math.exp(event[0]), math.exp(other[0])
     return (
         -_times(y, event[0]) - _times(1 - y, other[0]) + 0 * (mu + rest),
@@ -146,7 +153,7 @@ def _store(found: Row, eta: float, prior: float, out: np.ndarray, i: int) -> Non
     out[4, i] = prior * found[4]
 
 
-@kernel
+@reading
 def row_terms(
     link: int,
     kind: int,
@@ -157,6 +164,7 @@ def row_terms(
     out: np.ndarray,
 ) -> None:
     """Fill the five rows of `out` with each `Row`, times its prior weight."""
+    wide_vectors()
     # With the codes as constants a loop has no branch, and is vectorized.
     if link == LOGIT and kind == BINOMIAL:
         for i in range(len(eta)):

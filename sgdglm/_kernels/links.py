@@ -7,10 +7,11 @@ import math
 
 import numpy as np
 
-from sgdglm._kernels.elementary import exp
+from sgdglm._kernels.elementary import atanh, exp, log
 from sgdglm._kernels.jit import inlined
 
-IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARED, SQRT = range(8)
+# As NumPy integers, since numba compiles a callee once more for each plain constant it is given.
+IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARED, SQRT = np.arange(8)
 
 # From here on the normal tail comes from its continued fraction, of so many terms.
 _FAR_TAIL, _FRACTION_TERMS = 8.0, 24
@@ -74,17 +75,21 @@ def bend(link: int, eta: float, mu: float, rest: float) -> float:
 
 
 @inlined
-def _log_normal(eta: float) -> Logged:
-    """Of Φ(η)."""
-    if eta > -_FAR_TAIL:
-        mu, density, rest = inverse_link(PROBIT, eta)
-        ratio = density / mu
-        return math.log(mu) if eta < 0 else math.log1p(-rest), ratio, ratio * (ratio + eta)
-    excess = 0.0
-    for k in range(_FRACTION_TERMS, 0, -1):
-        excess = k / (excess - eta)
-    ratio = excess - eta
-    return -eta * eta / 2 - _LOG_ROOT_TWO_PI - math.log(ratio), ratio, ratio * excess
+def log_normals(eta: float) -> tuple[Logged, Logged]:
+    """Of Φ(η) and of 1 − Φ(η)."""
+    z = abs(eta)
+    density, tail = exp(-z * z / 2 - _LOG_ROOT_TWO_PI), math.erfc(z / math.sqrt(2)) / 2
+    if z < _FAR_TAIL:
+        excess, log_tail = density / tail - z, log(tail)
+    else:
+        excess = 0.0
+        for k in range(_FRACTION_TERMS, 0, -1):
+            excess = k / (z + excess)
+        log_tail = -z * z / 2 - _LOG_ROOT_TWO_PI - math.log(z + excess)
+    ratio, hazard, log_body = density / (1 - tail), z + excess, -2 * atanh(tail / (2 - tail))
+    if eta >= 0:
+        return (log_body, ratio, ratio * (ratio + z)), (log_tail, -hazard, hazard * excess)
+    return (log_tail, hazard, hazard * excess), (log_body, -ratio, ratio * (ratio + z))
 
 
 @inlined
@@ -107,7 +112,7 @@ def log_mean(link: int, eta: float) -> Logged:
     if link == LOG:
         return eta, 1.0, 0.0
     if link == PROBIT:
-        return _log_normal(eta)
+        return log_normals(eta)[0]
     if link == CLOGLOG:
         return _log_extreme_value(eta)
     if link == LOGIT:

@@ -57,38 +57,3 @@ def add_transposed(columns: np.ndarray, values: np.ndarray, r: np.ndarray, out: 
     for i in range(len(r)):
         for s in range(len(columns)):
             out[_entry(columns[s, i])] += values[s, i] * r[i]
-
-
-@kernel
-def add_crossed(
-    dense: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    weight: np.ndarray,
-    panel: np.ndarray,
-    diagonal: np.ndarray,
-) -> None:
-    """Cross-tabulate the slots' share of XᵀWX: `panel` takes what lies below the diagonal."""
-    for s in range(len(columns)):
-        for i in range(len(weight)):
-            c, weighted = _entry(columns[s, i]), weight[i] * values[s, i]
-            diagonal[c] += weighted * values[s, i]
-            for j in range(len(dense)):
-                panel[c, _entry(j)] += weighted * dense[j, i]
-        for t in range(s):
-            for i in range(len(weight)):
-                product = weight[i] * values[s, i] * values[t, i]
-                panel[_entry(columns[s, i]), _entry(columns[t, i])] += product
-
-
-@kernel
-def moments(columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Add to each column's sum, sum of squares, extremes and count. Here the spare is last."""
-    for i in range(columns.shape[1]):
-        for s in range(len(columns)):
-            c, value = columns[s, i], values[s, i]
-            out[0, c] += value
-            out[1, c] += value * value
-            out[2, c] = min(out[2, c], value)
-            out[3, c] = max(out[3, c], value)
-            out[4, c] += 1

@@ -55,6 +55,9 @@ def serial_blas() -> Iterator[None]:
     with _state.lock:
         if _state.blas_users == 0:
             _state.blas_limit = _blas().limit(limits=1)
+            # threadpoolctl obeys only this thread until it leaves a `with`. Another may end last.
+            with _blas().limit():
+                pass
         _state.blas_users += 1
     try:
         yield
@@ -62,7 +65,8 @@ def serial_blas() -> Iterator[None]:
         with _state.lock:
             _state.blas_users -= 1
             if _state.blas_users == 0:
-                _state.blas_limit.restore_original_limits()
+                with _state.blas_limit:  # leaving it restores the threads
+                    pass
 
 
 def shares(count: int, smallest: int = 1) -> list[slice]:

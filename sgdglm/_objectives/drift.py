@@ -9,22 +9,31 @@ most its leverage times the excess.
 import numpy as np
 
 from sgdglm._design.block import Block
+from sgdglm._family import Family
 from sgdglm._objectives.objective import SMALL_DRIFT, Step
 from sgdglm._objectives.row_loss import RowLoss
 from sgdglm._objectives.separation import moves
 
 
-def block_excess(loss: RowLoss, step: Step, block: Block) -> float:
-    """The drift beyond SMALL_DRIFT that a block's rows can cause."""
+def _sensitivity(family: Family) -> float:
+    """A bound on how fast the log of a row's weight changes with η; inf if none is known."""
+    if family.is_canonical and family.link_function.unitless:
+        return 1.0
+    if family.link == "log" and not family.has_edge:  # the weight is about μ^(2 − power)
+        return max(2.0, family.codes[2] if family.name == "tweedie" else 0)
+    return np.inf
+
+
+def block_excess(loss: RowLoss, step: Step, change: np.ndarray, block: Block) -> float:
+    """The drift beyond SMALL_DRIFT that a block's rows can cause. `change` is X·gap."""
     family, link = loss.family, loss.family.link_function
-    change = block.times(step.gap)
-    if step.separation is not None:
-        change[moves(step.separation.direction, block) != 0] = 0
-    if family.is_canonical and link.unitless:  # a log weight then moves no faster than η
-        suspects = np.flatnonzero(np.abs(change) > SMALL_DRIFT)
+    if (sensitivity := _sensitivity(family)) < np.inf:  # then most rows can be passed over
+        suspects = np.flatnonzero(np.abs(change) > SMALL_DRIFT / sensitivity)
         if len(suspects) == 0:
             return 0.0
         block, change = block.take(suspects), change[suspects]
+    if step.separation is not None:
+        change[moves(step.separation.direction, block) != 0] = 0
     eta = block.eta(step.theta)
     before, after = (family.terms(at, block.y, block.weights).weight for at in (eta, eta - change))
     # A move of η counts by itself too, since the dispersion and robust errors depend on it.

@@ -18,8 +18,10 @@ from sgdglm._sources.source import Batch, Source, add_fields
 
 
 def _block_after(loss: RowLoss, step: Step, block: Block) -> tuple[Any, ...]:
-    excess = 0.0 if loss.family.is_linear else block_excess(loss, step, block)
-    return *loss.sums(Detail.GRADIENT, block), excess
+    if loss.family.is_linear:
+        return *loss.sums(Detail.GRADIENT, block), 0.0
+    sums, change = loss.sums_and_product(step.gap, block)
+    return *sums, block_excess(loss, step, change, block)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,7 @@ class Glm:
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         function = partial(self.at(theta).sums, detail)
-        total: Any = self.source.reduce(function, batch, combine=add_fields)
+        total: Any = self.source.reduce(function, batch, combine=add_fields, in_place=True)
         if total is None:  # a small batch of many small parts
             diagonal = 0 if self.source.basis.expands else self.source.layout.diagonal
             empty = Bordered.zeros(self.size, diagonal) if detail > Detail.GRADIENT else None

@@ -1,13 +1,19 @@
 """A GLM's loss on one block of rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.basis import Basis
 from sgdglm._design.block import Block
+from sgdglm._design.layout import Layout
 from sgdglm._family import Family, Terms
+from sgdglm._kernels.sweep import sweep
 from sgdglm._objectives.objective import Detail, Scores, Sums
+
+_NONE = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,23 +47,53 @@ class RowLoss:
             terms.weight[rows] += self.barrier / slack**2
             terms.curvature[rows] += self.barrier / slack**2
 
-    def sums(self, detail: Detail, block: Block) -> Sums:
-        terms = self.terms(block)
-        gradient = block.transposed(terms.slope) if detail >= Detail.GRADIENT else None
-        information = None
-        if detail >= Detail.ROUGH_INFORMATION:
-            weight = terms.curvature if detail == Detail.HESSIAN else terms.weight
-            information = block.information(weight, detail == Detail.ROUGH_INFORMATION)
-        return Sums(
-            terms.loss.sum(), terms.pearson.sum(), terms.weight.sum(), gradient, information
+    def _read(self, block: Block, with_gradient: bool, wanted: Any) -> tuple[Sums, np.ndarray]:
+        """The sums, and by row what is `wanted`: a field of `Terms`, X times a vector, or None."""
+        is_vector = isinstance(wanted, np.ndarray)
+        if not self.reads_in_place(block.layout, block.basis):
+            terms = self.terms(block)
+            totals = terms.loss.sum(), terms.pearson.sum(), terms.weight.sum()
+            gradient = block.transposed(terms.slope) if with_gradient else None
+            found = block.times(wanted) if is_vector else getattr(terms, wanted or "loss")
+            return Sums(*totals, gradient, None), found
+        vectors = np.zeros((1 + is_vector, block.size + 1))
+        vectors[0, 1:], vectors[1:, 1:] = self.coefficients, wanted if is_vector else 0.0
+        total = np.zeros(block.size + 1 if with_gradient else 0)
+        found = np.empty(0 if wanted is None else len(block.rows))
+        coded, kept = block.coded, Terms._fields.index(wanted) if isinstance(wanted, str) else 0
+        by_row = tuple(_NONE if v is None else v for v in (coded.y, coded.weights, coded.offset))
+        totals = sweep(
+            *block.recipe, block.rows, self.family.codes, by_row, vectors, total, kept, found
         )
+        return Sums(*totals, total[1:] if with_gradient else None, None), found
+
+    def reads_in_place(self, layout: Layout, basis: Basis) -> bool:
+        plain = basis.rotation is None and layout.pinned is None
+        return plain and not self.one_sided and not self.barrier
+
+    def term(self, name: str, block: Block) -> np.ndarray:
+        """One field of `terms`, which is quicker to get."""
+        return self._read(block, False, name)[1]
+
+    def sums(self, detail: Detail, block: Block) -> Sums:
+        if detail <= Detail.GRADIENT:
+            return self._read(block, detail == Detail.GRADIENT, None)[0]
+        sums, weight = self._read(
+            block, True, "curvature" if detail == Detail.HESSIAN else "weight"
+        )
+        information = block.information(weight, detail == Detail.ROUGH_INFORMATION)
+        return sums._replace(information=information)
+
+    def sums_and_product(self, v: np.ndarray, block: Block) -> tuple[Sums, np.ndarray]:
+        """The sums up to the gradient, and Xv, in one read."""
+        return self._read(block, True, v)
 
     def information_times(self, v: np.ndarray, block: Block) -> np.ndarray:
         weight = block.weights if self.family.is_linear else self.terms(block).weight
         return block.transposed(weight * block.times(v))
 
     def outer(self, block: Block) -> Bordered:
-        return block.information(self.terms(block).slope ** 2 / block.frequencies)
+        return block.information(self.term("slope", block) ** 2 / block.frequencies)
 
     def scores(self, block: Block) -> Scores:
         slope, places = self.terms(block).slope, np.arange(len(block.dense))

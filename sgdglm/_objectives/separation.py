@@ -27,12 +27,17 @@ _ROUNDING = 1e-8
 def moves(direction: np.ndarray, block: Block) -> np.ndarray:
     """How far each row's η moves along a direction, with rounding made zero."""
     move = block.times(direction)
-    size = np.abs(block.dense).sum(axis=0) + np.abs(block.values).sum(axis=0)
-    return np.where(np.abs(move) > _ROUNDING * size * np.abs(direction).max(), move, 0.0)
+    if len(rows := np.flatnonzero(move)):
+        own = block if len(rows) == len(move) else block.take(rows)
+        size = np.abs(own.dense).sum(axis=0) + np.abs(own.values).sum(axis=0)
+        move[rows] *= np.abs(move[rows]) > _ROUNDING * size * np.abs(direction).max()
+    return move
 
 
 def _perfect(loss: RowLoss, bound: float, block: Block) -> np.ndarray:
-    return loss.family.needs_infinite_eta(block.y) & (loss.terms(block).loss <= bound)
+    perfect = loss.term("loss", block) <= bound
+    perfect[perfect] = loss.family.needs_infinite_eta(block.take(perfect).y)
+    return perfect
 
 
 def _block_others(left_out: Callable[[Block], np.ndarray], block: Block) -> Bordered:
@@ -42,10 +47,10 @@ def _block_others(left_out: Callable[[Block], np.ndarray], block: Block) -> Bord
 def _block_verdicts(loss: RowLoss, bound: float, direction: np.ndarray, block: Block) -> np.ndarray:
     """How many rows the direction improves for ever, how many it harms, and how many it misses."""
     family, move = loss.family, moves(direction, block)
-    towards = np.where(family.eta(block.y) > 0, move, -move) > 0
-    improved = towards & family.needs_infinite_eta(block.y)
     missed = _perfect(loss, bound, block) & (move == 0)
-    return np.array([improved.sum(), ((move != 0) & ~improved).sum(), missed.sum()])
+    y, move = block.take(move != 0).y, move[move != 0]
+    improved = family.needs_infinite_eta(y) & (np.where(family.eta(y) > 0, move, -move) > 0)
+    return np.array([improved.sum(), (~improved).sum(), missed.sum()])
 
 
 def separation(source: Source, loss: RowLoss, gap: np.ndarray, fall: float) -> Separation | None:

@@ -37,7 +37,8 @@ class Visit(NamedTuple):
         if traits.linear or not traits.smooth:
             return traits.linear
         weight = self.at.weight / (batch.stop - batch.start) * (1 if all_seen else batch.stop)
-        small = largest_move(self.problem, step) < _TAME_MOVE
+        present = self.at.information.main_diagonal() != 0  # a rare level is seldom in the batch
+        small = largest_move(self.problem, step * present) < _TAME_MOVE
         return bool(small and -self.gradient @ step < _TAME_SPREAD**2 * weight)
 
     def change(self, step: np.ndarray) -> float:

@@ -20,7 +20,7 @@ T = TypeVar("T")
 # Shuffled rows are gathered about this many values at a time, unless the store asks for more.
 _PIECE_VALUES = 2_000_000
 # Fewer values than this are summed before another thread would wake.
-_THREAD_VALUES = 100_000
+_THREAD_VALUES = 250_000
 
 
 class Batch(NamedTuple):
@@ -79,13 +79,14 @@ def _over_blocks(
     function: Callable[[Block], T],
     combine: Callable[[T, T], T],
     expanded: bool,
+    in_place: bool,
     coded: CodedRows,
     rows: np.ndarray,
 ) -> T | None:
     def share(part: slice) -> T | None:
         with np.errstate(all="ignore"):  # outside the link's domain, the loss says so
             return folded(
-                map(function, blocks(coded, layout, basis, rows[part], expanded)), combine
+                map(function, blocks(coded, layout, basis, rows[part], expanded, in_place)), combine
             )
 
     least = _THREAD_VALUES // (layout.dense + 2 * layout.slots + 8) + 1
@@ -120,15 +121,17 @@ class Source:
         *,
         combine: Callable[[Any, Any], Any] = operator.add,
         expanded: bool = False,
+        in_place: bool = False,
     ) -> Any:
         """Combine function(block) over a batch, or over all rows in their order.
 
         The function may run on another thread or machine, and must not keep the block's arrays.
-        It may call `block.matrix()` only if `expanded`.
+        It may call `block.matrix()` only if `expanded`. One that is `in_place` gathers nothing,
+        and gets longer blocks.
         """
         if self.layout.size > self.layout.intercept:
             self.reads.total += 1 if batch is None else batch.stop - batch.start
-        task = partial(_over_blocks, self.layout, self.basis, function, combine, expanded)
+        task = partial(_over_blocks, self.layout, self.basis, function, combine, expanded, in_place)
         return self.store.fold(task, combine, batch)
 
     def sample(self, rows: int) -> Batch | None:

@@ -1,0 +1,149 @@
+"""XᵀWX and the columns' moments, read in place a segment at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from sgdglm._kernels.gather import load
+from sgdglm._kernels.jit import inlined, piece, reading, reordering, wide_vectors
+from sgdglm._kernels.segments import LONGEST, START, locate
+
+
+@inlined
+def _less(value: float, shift: float) -> float:
+    """A difference that the caller's freedom to reorder sums does not reach."""
+    return value - shift
+
+
+@reordering
+def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
+    """Add root·rootᵀ over m rows, in tiles of 4 × 3 sums that stay in registers.
+
+    Below a few hundred columns BLAS spends longer on packing its input than this takes.
+    """
+    wide_vectors()
+    d, zero = len(root), root.dtype.type(0)
+    for j in range(0, d, 4):
+        w, x, y, z = (
+            root[j],
+            root[min(j + 1, d - 1)],
+            root[min(j + 2, d - 1)],
+            root[min(j + 3, d - 1)],
+        )
+        for k in range(0, min(j + 4, d), 3):
+            t, u, v = root[k], root[min(k + 1, d - 1)], root[min(k + 2, d - 1)]
+            a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = zero
+            for i in range(m):
+                a0, a1, a2 = a0 + w[i] * t[i], a1 + w[i] * u[i], a2 + w[i] * v[i]
+                b0, b1, b2 = b0 + x[i] * t[i], b1 + x[i] * u[i], b2 + x[i] * v[i]
+                c0, c1, c2 = c0 + y[i] * t[i], c1 + y[i] * u[i], c2 + y[i] * v[i]
+                d0, d1, d2 = d0 + z[i] * t[i], d1 + z[i] * u[i], d2 + z[i] * v[i]
+            tile = (a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)
+            for r in range(min(4, d - j)):
+                for c in range(min(3, j + r + 1 - k)):
+                    panel[np.uintp(j + r + 1), np.uintp(k + c + 1)] += tile[3 * r + c]
+
+
+@piece
+def _add_slots(recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diagonal: Any) -> None:
+    (addresses, entries, values), m = space[:3], len(weight)
+    for s in range(len(entries)):
+        own, value = entries[s], values[s]
+        for i in range(m):
+            work[i] = weight[i] * value[i]
+            diagonal[own[i]] += work[i] * value[i]
+        for j in range(len(recipe[1])):
+            address, center, factor = addresses[j], recipe[2][j], 1 / recipe[3][j]
+            for i in range(m):
+                panel[own[i], j + 1] += work[i] * ((load(address, i, np.float64) - center) * factor)
+        for t in range(s):
+            other, its = entries[t], values[t]
+            for i in range(m):
+                panel[own[i], other[i]] += work[i] * its[i]
+
+
+@reading
+def cross(
+    recipe: Any,
+    space: Any,
+    rows: np.ndarray,
+    weight: np.ndarray,
+    root: np.ndarray,
+    most: int,
+    panel: np.ndarray,
+    diagonal: np.ndarray,
+) -> None:
+    """Add XᵀWX to `panel`, below its diagonal, and the slots' own sums of squares to `diagonal`.
+
+    Both have a spare entry in front. `root` is room for the dense columns times √w, and sets the
+    precision of their products. Those are formed `most` rows at a time, or fewer. If `most` is 0,
+    `root` has room for all the rows, and the products are left to the caller.
+    """
+    wide_vectors()
+    work, first, held = space[4][0], START, START
+    while first < len(rows):
+        own = weight[first : first + locate(recipe, rows, first, space)]
+        for i in range(len(own)):
+            work[i] = np.sqrt(own[i])
+        for j in range(len(root)):
+            address, center, factor = space[0][j], recipe[2][j], 1 / recipe[3][j]
+            target = root[j][held:]
+            for i in range(len(own)):
+                target[i] = (load(address, i, np.float64) - center) * factor * work[i]
+        _add_slots(recipe, space, own, work, panel, diagonal)
+        first, held = first + len(own), held + len(own)
+        if most and (held + LONGEST > most or first == len(rows)):
+            _add_square(root, held, panel)
+            held = 0
+
+
+@inlined
+def _ranked(bits: int) -> int:
+    """A double's bits as an integer in the same order, and back. Only those run as vectors."""
+    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
+
+
+@reordering
+def _add_moments(address: int, m: int, origin: float, out: np.ndarray, c: int) -> None:
+    wide_vectors()
+    low, high = (
+        _ranked(np.float64(out[2, c]).view(np.int64)),
+        _ranked(np.float64(out[3, c]).view(np.int64)),
+    )
+    total, squares = 0.0, 0.0
+    for i in range(m):
+        x, rank = _less(load(address, i, np.float64), origin), _ranked(load(address, i, np.int64))
+        total, squares, low, high = total + x, squares + x * x, min(low, rank), max(high, rank)
+    out[0, c], out[1, c], out[4, c] = out[0, c] + total, out[1, c] + squares, out[4, c] + m
+    out[2, c], out[3, c] = (
+        np.int64(_ranked(low)).view(np.float64),
+        np.int64(_ranked(high)).view(np.float64),
+    )
+
+
+@reading
+def moments(recipe: Any, space: Any, rows: np.ndarray, out: np.ndarray) -> None:
+    """Fill the lines of `out`, which are zero, with each raw column's mean, sum of squared
+    deviations, least and greatest value, and count of entries. They have a spare entry in front.
+    """
+    d, first, origin = len(recipe[1]), START, space[5][0]
+    while first < len(rows):
+        m = locate(recipe, rows, first, space)
+        for j in range(d):
+            address, c = space[0][j], j + 1
+            if first == 0:  # sums about a value of the column's own lose few digits
+                origin[j] = out[2, c] = out[3, c] = load(address, 0, np.float64)
+            _add_moments(address, m, origin[j], out, c)
+        for s in range(len(space[1])):
+            entries, values = space[1][s], space[2][s]
+            for i in range(m):
+                e, x = entries[i], values[i]
+                out[0, e], out[1, e], out[4, e] = out[0, e] + x, out[1, e] + x * x, out[4, e] + 1
+                out[2, e], out[3, e] = min(out[2, e], x), max(out[3, e], x)
+        first += m
+    for c in range(1, out.shape[1]):
+        mean = out[0, c] / len(rows)
+        out[0, c], out[1, c] = (
+            mean + (origin[c - 1] if c <= d else 0.0),
+            out[1, c] - mean * out[0, c],
+        )

@@ -1,0 +1,118 @@
+"""A GLM's loss and gradient in one read of the rows, a segment at a time.
+
+Four dense columns are read at once, which keeps the memory busy.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sgdglm._kernels.gather import load
+from sgdglm._kernels.jit import inlined, piece, reading, reordering, wide_vectors
+from sgdglm._kernels.likelihood import row_terms
+from sgdglm._kernels.segments import START, locate
+
+
+@inlined
+def _four(values: np.ndarray, j: int) -> Any:
+    return values[j], values[j + 1], values[j + 2], values[j + 3]
+
+
+@inlined
+def _centred(at: Any, center: Any, i: int) -> tuple[float, float, float, float]:
+    """Never reordered, since a column such as 1.7e9 ± 100 must lose its centre first."""
+    real = np.float64
+    first = load(at[0], i, real) - center[0], load(at[1], i, real) - center[1]
+    return first[0], first[1], load(at[2], i, real) - center[2], load(at[3], i, real) - center[3]
+
+
+@reordering
+def _add_product(space: Any, center: Any, dense: Any, theta: Any, out: np.ndarray) -> None:
+    """out += Xθ. `dense` is θ over the dense columns' scales, and θ has a spare entry in front."""
+    wide_vectors()
+    for j in range(0, len(space[0]), 4):
+        at, shifts, (e, f, g, h) = _four(space[0], j), _four(center, j), _four(dense, j)
+        for i in range(len(out)):
+            a, b, c, d = _centred(at, shifts, i)
+            out[i] += a * e + b * f + c * g + d * h
+    for s in range(len(space[1])):
+        entries, values = space[1][s], space[2][s]
+        for i in range(len(out)):
+            out[i] += values[i] * theta[entries[i]]
+
+
+@reordering
+def _add_transposed(space: Any, center: Any, r: np.ndarray, dense: Any, out: np.ndarray) -> None:
+    """Add Xᵀr: the dense columns' share to `dense`, before their scales, and the rest to `out`."""
+    wide_vectors()
+    for j in range(0, len(space[0]), 4):
+        at, shifts, (e, f, g, h) = _four(space[0], j), _four(center, j), _four(dense, j)
+        for i in range(len(r)):
+            a, b, c, d = _centred(at, shifts, i)
+            e, f, g, h = e + a * r[i], f + b * r[i], g + c * r[i], h + d * r[i]
+        dense[j], dense[j + 1], dense[j + 2], dense[j + 3] = e, f, g, h
+    for s in range(len(space[1])):
+        entries, values = space[1][s], space[2][s]
+        for i in range(len(r)):
+            out[entries[i]] += values[i] * r[i]
+
+
+@reordering
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@piece
+def _take(vector: np.ndarray, rows: np.ndarray, absent: float, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        out[i] = vector[np.uintp(rows[i])] if len(vector) else absent
+
+
+@reading
+def sweep(
+    recipe: Any,
+    space: Any,
+    rows: np.ndarray,
+    family: Any,
+    by_row: Any,
+    vectors: np.ndarray,
+    gradient: np.ndarray,
+    kept: int,
+    out: np.ndarray,
+) -> tuple[float, float, float]:
+    """The sums of the loss, the squared Pearson residuals and the weights, at θ = vectors[0].
+
+    `by_row` is the response, the prior weights and the offset, each empty if there is none. The
+    gradient is added to `gradient` unless that is empty. It and `vectors` have a spare entry in
+    front. `out` gets X·vectors[1] if there is one, or else line `kept` of `row_terms`, if any.
+    """
+    d, scale, padded = len(recipe[1]), recipe[3], space[5]
+    center, total, dense = padded[0], padded[1], padded[2:]
+    for j in range(len(center)):
+        center[j], total[j] = recipe[2][j] if j < d else 0.0, 0.0
+        for k in range(len(vectors)):
+            dense[k, j] = vectors[k, j + 1] / scale[j] if j < d else 0.0
+    terms, work = space[4][:5], space[4][5:]
+    loss, pearson, weight, first = 0.0, 0.0, 0.0, START
+    while first < len(rows):
+        m = locate(recipe, rows, first, space)
+        for k in range(3):
+            _take(by_row[k], rows[first : first + m], 1.0 if k == 1 else 0.0, work[k])
+        y, prior, eta, own = work[0][:m], work[1][:m], work[2][:m], out[first : first + m]
+        _add_product(space, center, dense[0], vectors[0], eta)
+        row_terms(family[0], family[1], family[2], eta, y, prior, terms)
+        loss, weight = loss + _total(terms[0][:m]), weight + _total(terms[2][:m])
+        pearson += _total(terms[3][:m])
+        if len(gradient):
+            _add_transposed(space, center, terms[1][:m], total, gradient)
+        for i in range(len(own)):
+            own[i] = terms[kept, i] if len(vectors) == 1 else 0.0
+        if len(vectors) > 1:
+            _add_product(space, center, dense[1], vectors[1], own)
+        first += m
+    for j in range(d if len(gradient) else 0):
+        gradient[j + 1] += total[j] / scale[j]
+    return loss, pearson, weight
