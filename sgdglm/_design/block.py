@@ -112,6 +112,7 @@ class Block:
     space: np.ndarray | None = None  # room for the dense columns
     _dense: np.ndarray | None = None
     _slots: tuple[np.ndarray, np.ndarray] | None = None
+    _offset: tuple[np.ndarray | None] | None = None  # in place of the rows' own
 
     @property
     def size(self) -> int:
@@ -175,6 +176,8 @@ class Block:
 
     @property
     def offset(self) -> np.ndarray | None:
+        if self._offset is not None:
+            return self._offset[0]
         if self.layout.pinned is None:
             return None if self.coded.offset is None else self.coded.offset.take(self.rows)
         pinned, coefficients = self.layout.pinned
@@ -204,13 +207,23 @@ class Block:
             return self._taken(self.coded.trials)
         return self.weights if self.coded.frequencies is None else self.weights / self.frequencies
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its `recipe` and its rows' own offset give η."""
+        return self.basis.rotation is None and self.layout.pinned is None and self._offset is None
+
+    def with_offset(self, offset: np.ndarray | None) -> "Block":
+        """The same columns, gathered once for both, with another offset."""
+        return replace(self, _dense=self.dense, _slots=self._gather_slots(), _offset=(offset,))
+
     def having(self, dense: np.ndarray, columns: np.ndarray, values: np.ndarray) -> "Block":
         """These rows with other entries, for `times`, `transposed` and `variances` alone."""
         return replace(self, _dense=dense, _slots=(columns, values))
 
     def take(self, places: np.ndarray) -> "Block":
         """A block of only some of these rows."""
-        return Block(self.coded, self.layout, self.basis, self.rows[places])
+        offset = self._offset and (None if self._offset[0] is None else self._offset[0][places],)
+        return Block(self.coded, self.layout, self.basis, self.rows[places], _offset=offset)
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ."""

@@ -160,7 +160,7 @@ def _estimate(
     else:
         solved = _solve(prepared, full, family, options, warm)
     problem, null, outcome, runaway = solved
-    basis, solution, uncertainty, run = outcome
+    basis, solution, uncertainty, run = outcome[:4]
     source, at = problem.source, solution.at
     exact = problem.is_exact(at)
     deviance = 0.0 if exact else max(2 * at.loss, 0.0)
@@ -286,18 +286,20 @@ def _solve(
 
 def _on_blocks(outcome: Outcome) -> Outcome:
     """The outcome in coordinates that apply to a block as they are."""
-    basis, solution, uncertainty, run = outcome
+    basis, solution, uncertainty, run = outcome[:4]
     if (factors := basis.factors) is None:
         return outcome
 
     def mapped(covariance: Covariance) -> Covariance:
         return covariance.explicit().mapped(factors.scale, factors.center)
 
-    return Outcome(
-        basis.on_blocks(),
-        replace(solution, theta=factors.to_user(solution.theta), gap=factors.to_user(solution.gap)),
-        replace(uncertainty, covariance=mapped(uncertainty.covariance)),
-        run if isinstance(run.rate, float) else replace(run, rate=mapped(run.rate)),
+    return outcome._replace(
+        basis=basis.on_blocks(),
+        solution=replace(
+            solution, theta=factors.to_user(solution.theta), gap=factors.to_user(solution.gap)
+        ),
+        uncertainty=replace(uncertainty, covariance=mapped(uncertainty.covariance)),
+        run=run if isinstance(run.rate, float) else replace(run, rate=mapped(run.rate)),
     )
 
 

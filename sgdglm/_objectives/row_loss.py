@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.basis import Basis
 from sgdglm._design.block import Block
-from sgdglm._design.layout import Layout
 from sgdglm._family import Family, Terms
 from sgdglm._kernels.sweep import sweep
 from sgdglm._objectives.objective import Detail, Scores, Sums
@@ -50,7 +48,7 @@ class RowLoss:
     def _read(self, block: Block, with_gradient: bool, wanted: Any) -> tuple[Sums, np.ndarray]:
         """The sums, and by row what is `wanted`: a field of `Terms`, X times a vector, or None."""
         is_vector = isinstance(wanted, np.ndarray)
-        if not self.reads_in_place(block.layout, block.basis):
+        if self.one_sided or self.barrier or not block.is_plain:
             terms = self.terms(block)
             totals = terms.loss.sum(), terms.pearson.sum(), terms.weight.sum()
             gradient = block.transposed(terms.slope) if with_gradient else None
@@ -66,10 +64,6 @@ class RowLoss:
             *block.recipe, block.rows, self.family.codes, by_row, vectors, total, kept, found
         )
         return Sums(*totals, total[1:] if with_gradient else None, None), found
-
-    def reads_in_place(self, layout: Layout, basis: Basis) -> bool:
-        plain = basis.rotation is None and layout.pinned is None
-        return plain and not self.one_sided and not self.barrier
 
     def term(self, name: str, block: Block) -> np.ndarray:
         """One field of `terms`, which is quicker to get."""

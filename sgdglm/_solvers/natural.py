@@ -67,16 +67,6 @@ def natural(
         return search.solution()
 
 
-def first_pass(problem: Problem, seed: int, rows: int) -> np.ndarray:
-    """θ after the first pass alone, over about that many of the rows. Nothing is certified."""
-    share = min(1.0, rows / problem.n)
-    batches = deal(round(share * problem.n), problem.p, seed, None)
-    batches = [b._replace(start=b.start * share, stop=b.stop * share) for b in batches]
-    caution = Caution(problem)
-    with np.errstate(all="ignore"):
-        return Surrogate(problem, batches).one_pass(problem.start, caution.prior, caution.detail)[0]
-
-
 def _run(search: Search, batches: list[Batch]) -> None:
     """Make passes until θ is certified, or until they are judged not to be working."""
     problem, caution, surrogate = search.problem, Caution(search.problem), None

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,11 @@ import pytest
 from scipy.special import expit
 
 from sgdglm import SgdglmWarning, sgdglm
+from sgdglm._kernels import jit
 from sgdglm._objectives.objective import Detail
 from sgdglm._solvers.problem import Problem
+from sgdglm._sources import source
+from sgdglm._sources.memory import MemoryStore
 
 
 def logistic(n, p):
@@ -22,28 +27,62 @@ def logistic(n, p):
     return pd.DataFrame(x).add_prefix("x").assign(y=rng.binomial(1, expit(x[:, 0])))
 
 
-@pytest.mark.parametrize(("n", "p"), [(1001, 2), (1001, 80), (20_000, 30), (200_000, 3)])
-def test_the_first_pass_steps_on_at_least_eight_disjoint_random_batches(n, p, monkeypatch):
-    data, sums, visits = logistic(n, p), Problem.sums, []
+def passes_of(data, monkeypatch, **options):
+    """The fit; each pass's batches, as θ and the rows seen there; and each sweep's θ."""
+    sums, visits, sweeps = Problem.sums, [], []
 
     def spy(problem, theta, detail, batch=None):
-        if detail > Detail.LOSS:
-            rows = problem.source.reduce(lambda block: block.rows.tolist(), batch)
-            visits.append((theta.tobytes(), rows))
+        if batch is None:
+            sweeps.append(theta.tobytes())
+        elif detail > Detail.LOSS:
+            rows = problem.source.reduce(lambda block: block.rows.tolist(), batch) or []
+            visits.append((batch.start, theta.tobytes(), rows))
         return sums(problem, theta, detail, batch)
 
-    monkeypatch.setattr(Problem, "sums", spy)
-    first_batches = []
+    with monkeypatch.context() as patch:
+        patch.setattr(Problem, "sums", spy)
+        fit = sgdglm("y ~ .", data, "binomial", **options)
+    passes = []
+    for start, theta, rows in visits:
+        passes += [{}] * (start == 0)
+        passes[-1].setdefault(theta, []).extend(rows)
+    return fit, passes, sweeps
+
+
+@pytest.mark.parametrize(("n", "p"), [(1001, 2), (1001, 80), (20_000, 30), (200_000, 3)])
+def test_every_pass_steps_on_at_least_eight_disjoint_random_batches(n, p, monkeypatch):
+    data, first_batches = logistic(n, p), []
     for seed in (0, 1):
-        visits.clear()
-        fit = sgdglm("y ~ .", data, "binomial", seed=seed)
-        first_pass = visits[: [len(rows) for _, rows in visits].index(n)]
-        assert len({theta for theta, _ in first_pass}) == len(first_pass) >= 8
-        assert sorted(row for _, rows in first_pass for row in rows) == list(range(n))
+        fit, passes, sweeps = passes_of(data, monkeypatch, seed=seed)
+        assert len(passes) == fit.passes >= len(set(sweeps))
+        for batches in passes:
+            assert len(batches) >= 8  # each at a θ of its own
+            assert sorted(row for rows in batches.values() for row in rows) == list(range(n))
         assert "full-batch" not in str(fit.summary(False))
-        first_batches.append(first_pass[0][1])
+        first_batches.append(list(passes[0].values())[2])
     assert first_batches[0] != first_batches[1]
     assert np.ptp(first_batches[0]) > n / 2
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}, {"method": "svrg"}])
+def test_the_count_of_reads_is_that_of_the_rows_handed_out(options, monkeypatch):
+    data, read = logistic(20_000, 30), [20_000]  # the formula's own look at the values
+
+    def counting(original):
+        def blocks(coded, layout, basis, rows, *rest):
+            read.append(len(rows) * (layout.size > 1))
+            return original(coded, layout, basis, rows, *rest)
+
+        return blocks
+
+    def shuffled(store, *arguments, original=MemoryStore.shuffled):
+        read.append(20_000)
+        return original(store, *arguments)
+
+    monkeypatch.setattr(source, "blocks", counting(source.blocks))
+    monkeypatch.setattr(MemoryStore, "shuffled", shuffled)
+    run = sgdglm("y ~ .", data, "binomial", **options)._fitted.estimate.run
+    assert run.passes + run.warm_ups + run.sweeps == round(sum(read) / 20_000)
 
 
 def test_full_batch_steps_on_tiny_data_are_reported():
@@ -101,3 +140,54 @@ def test_the_number_of_threads_changes_only_rounding(tmp_path):
         output = subprocess.check_output(command, env=os.environ | {"NUMBA_NUM_THREADS": threads})
         found = np.array(output.split(), dtype=float)
         np.testing.assert_allclose(found, sgdglm("y ~ .", data, "binomial").params, atol=1e-10)
+
+
+OVERLAPPING = """
+import threading, threadpoolctl
+from concurrent.futures import ThreadPoolExecutor
+from sgdglm._kernels.threads import serial_blas
+
+first_in, second_in, first_out = (threading.Event() for _ in range(3))
+def first():
+    with serial_blas():
+        first_in.set(); second_in.wait(30)
+    first_out.set()
+def second():
+    first_in.wait(30)
+    with serial_blas():
+        second_in.set(); first_out.wait(30)
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+
+before = threadpoolctl.threadpool_info()
+with ThreadPoolExecutor(2) as pool:
+    assert [job.result() for job in (pool.submit(first), pool.submit(second))][1] == {1}
+assert threadpoolctl.threadpool_info() == before
+"""
+
+
+def test_blas_gets_its_threads_back_when_the_first_of_two_fits_ends_first():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", OVERLAPPING], env=environment, check=True)
+
+
+def test_a_kernels_cache_follows_the_files_that_it_calls_into(tmp_path, monkeypatch):
+    kernels = tmp_path / "kernels"
+    shutil.copytree(
+        Path(jit.__file__).parent, kernels, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(jit, "__file__", str(kernels / "jit.py"))
+
+    def cache_names():
+        jit._fingerprint.cache_clear()
+        names = []
+        for module in ("sweep", "slots"):
+            function = lambda: None  # noqa: E731
+            function.__module__ = f"sgdglm._kernels.{module}"
+            names.append(jit.kernel(function).py_func.__qualname__)
+        jit._fingerprint.cache_clear()
+        return names
+
+    before = cache_names()
+    with (kernels / "elementary.py").open("a") as file:  # sweep calls it through two other files
+        file.write("# changed")
+    assert [old == new for old, new in zip(before, cache_names(), strict=True)] == [False, True]
