@@ -217,7 +217,7 @@ class Block:
         return replace(self, _dense=self.dense, _slots=self._gather_slots(), _offset=(offset,))
 
     def having(self, dense: np.ndarray, columns: np.ndarray, values: np.ndarray) -> "Block":
-        """These rows with other entries, for `times`, `transposed` and `variances` alone."""
+        """These rows with other entries, for anything but `information`."""
         return replace(self, _dense=dense, _slots=(columns, values))
 
     def take(self, places: np.ndarray) -> "Block":

@@ -1,7 +1,7 @@
 """Which rows have a mean that the data do not determine, through separation or aliasing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class Direction:
         """The size below which `block.times(vector)` is zero."""
         if self.floor is not None:
             return np.full(len(block.rows), self.floor)
-        sizes = replace(block, dense=np.abs(block.dense), values=np.abs(block.values))
+        sizes = block.having(np.abs(block.dense), block.columns, np.abs(block.values))
         return CANCELLED * sizes.times(np.abs(vector))
 
     def moves(self, coded: CodedRows) -> Moves:

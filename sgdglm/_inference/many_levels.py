@@ -81,7 +81,7 @@ class _Cell:
         """Blocks of the other terms, each with v."""
         own, (_, layout, basis, _, _) = self.own, self.predictor
         for block in blocks(self.coded, layout, basis, self.rows):
-            others = replace(block, columns=block.columns[~own], values=block.values[~own])
+            others = block.having(block.dense, block.columns[~own], block.values[~own])
             yield others, block.values[own]
 
     def columns(self, codes: np.ndarray) -> np.ndarray:

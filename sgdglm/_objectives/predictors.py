@@ -5,7 +5,7 @@ of a shape, is a predictor too, whose only column is a constant.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +76,7 @@ class Linear:
             if key not in found:
                 offset = None if role is None else getattr(coded, role)
                 offset = None if offset is None else offset.take(rows)
-                found[key] = replace(made[key[:2]], offset=offset)
+                found[key] = made[key[:2]].with_offset(offset)
         return cls(predictors, [found[key] for key in keys])
 
     @property
