@@ -13,8 +13,10 @@ from sgdglm._reports.plots.canvas import (
     add_axes,
     bins_of,
     blank,
+    is_probability,
     log_scale,
     mean_name,
+    name_axes,
     panel_grid,
 )
 
@@ -39,11 +41,10 @@ def plot_calibration(fitted: Fitted, scored: Any, alpha: float) -> Any:
     for outcome, axes in panels.items():
         k = outcomes.index(outcome)
         bins = _binned(scored.observed[k], scored.predicted[k], scored.weight, counts)
-        is_share = fitted.family.is_binomial or fitted.family.has_labels
-        _draw(axes, bins, *(_wilson if is_share else _normal)(bins, ndtri(1 - alpha / 2)))
-    what = mean_name(fitted)
-    figure.supxlabel(f"Predicted {what}, by bin", size="medium")
-    figure.supylabel(f"Observed, with {100 * (1 - alpha):g}% interval", size="medium")
+        interval = _wilson if is_probability(fitted) else _normal
+        _draw(axes, bins, *interval(bins, ndtri(1 - alpha / 2)))
+    observed = f"Observed, with {100 * (1 - alpha):g}% interval"
+    name_axes(figure, f"Predicted {mean_name(fitted)}, by bin", observed)
     return figure
 
 

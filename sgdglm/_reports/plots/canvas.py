@@ -44,9 +44,22 @@ def panel_grid(sizes: Mapping[Any, float]) -> tuple[Any, dict[Any, Any]]:
     return figure, panels
 
 
+def name_axes(figure: Any, x: str, y: str) -> None:
+    """Label the figure's one panel, or all of its panels together."""
+    if len(figure.axes) == 1:
+        figure.axes[0].set(xlabel=x, ylabel=y)
+    else:
+        figure.supxlabel(x, size="medium")
+        figure.supylabel(y, size="medium")
+
+
+def is_probability(fitted: Fitted) -> bool:
+    return fitted.family.is_binomial or fitted.family.has_labels
+
+
 def mean_name(fitted: Fitted) -> str:
     """What the model predicts, for an axis."""
-    if fitted.family.is_binomial or fitted.family.has_labels:
+    if is_probability(fitted):
         return "probability"
     return literal(fitted.spec.model.response.text, 30)
 

@@ -64,7 +64,7 @@ def plot_coefficients(
         if exponentiate:
             log_scale(axes.xaxis)
         if "mle_estimate" in named:
-            figure.legend(loc="outside upper right", ncols=2, frameon=False)
+            figure.legend(loc="outside upper left", ncols=2, frameon=False)
     for k, term in enumerate(large):
         axes = add_axes(figure, grid[k, -1])
         _panel(axes, term, table[table["term"] == term], exponentiate)
@@ -130,11 +130,10 @@ def _panel(axes: Any, term: str, table: pd.DataFrame, ratios: bool) -> None:
     ends = np.log(table[["estimate", "lower", "upper"]]) if ratios else table
     low = np.nanmin([0, ends["estimate"].min(), ends["lower"].quantile(0.05)])
     high = np.nanmax([0, ends["estimate"].max(), ends["upper"].quantile(0.95)])
-    limits = np.array([low, high]) + np.array([-0.14, 0.14]) * ((high - low) or 1)
+    limits = np.array([low, high]) + np.array([-0.05, 0.05]) * ((high - low) or 1)
     axes.set_ylim(np.exp(limits) if ratios else limits)
     if ratios:
         log_scale(axes.yaxis)
-    for at, (x, y, side) in ((0, (0.02, 0.02, "left")), (-1, (0.98, 0.93, "right"))):
-        name = f"{'highest' if at else 'lowest'}: {literal(table.index[at])}"
-        axes.text(x, y, name, transform=axes.transAxes, horizontalalignment=side, size="small")
+    lowest, highest = (literal(name, 30) for name in table.index[[0, -1]])
+    axes.set_title(f"From {lowest} to {highest}", size="small")
     axes.set_xlabel(f"{literal(term)}: {len(table):,} coefficients, in order of size")

@@ -15,8 +15,10 @@ from sgdglm._reports.plots.canvas import (
     COLOURS,
     add_axes,
     blank,
+    is_probability,
     literal,
     mean_name,
+    name_axes,
     panel_grid,
     shortened,
 )
@@ -57,9 +59,12 @@ def plot_effect(fitted: Fitted, handle: Handle, at: Any, over: Any, alpha: float
         panels = {None: add_axes(figure)}
     for name, axes in panels.items():
         handles = (_curves if smooth else _points)(axes, parts[name], along, curves)
+        if is_probability(fitted):  # a rare level's interval can run past 0 or 1
+            axes.set_ylim(np.clip(axes.get_ylim(), -0.02, 1.02))
     band = f", with {100 * (1 - alpha):g}% interval" * bool(found["lower"].notna().any())
-    figure.supxlabel(literal(along), size="medium")
-    figure.supylabel(f"Average {mean_name(fitted)}{band}", size="medium")
+    levels = found[along].nunique(dropna=False)
+    order = f": {levels:,} levels, in order of size" * (not smooth and levels > _MOST_NAMES)
+    name_axes(figure, literal(along) + order, f"Average {mean_name(fitted)}{band}")
     if curves:
         title = literal(", ".join(map(str, curves)))
         figure.legend(
@@ -98,11 +103,10 @@ def _points(axes: Any, found: pd.DataFrame, along: str, curves: list[str]) -> di
     named = len(levels) <= _MOST_NAMES
     if named:
         texts = [shortened(f"{k:g}" if isinstance(k, float) else k, 24) for k in levels]
-        crowded = sum(len(text) + 2 for text in texts) > 60
+        crowded = len(texts) * (1 + max(map(len, texts))) * len(axes.figure.axes) > 70
         axes.set_xticks(range(len(levels)), texts, rotation=90 * crowded, parse_math=False)
     else:
         codes = found["estimate"].groupby(codes).mean().rank(method="first").to_numpy()[codes] - 1
-        axes.set_xlabel(f"{len(levels):,} levels, in order of size")
     groups, handles = list(_groups(found.assign(**{_PLACE: codes}), curves)), {}
     shifts = (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.15, 0.7 / len(groups))
     for (label, rows), shift, (colour, dashes) in zip(groups, shifts, cycle(_STYLES)):
