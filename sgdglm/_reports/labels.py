@@ -18,9 +18,10 @@ _CODINGS = ("C", "factor", "as.factor", "ordered", "relevel")
 
 @dataclass(frozen=True)
 class Labels:
-    """The user's labels, by the name of a coefficient, term, variable, column or level."""
+    """The user's labels: `given` by any name, and `levels` by names that can only be a level's."""
 
     given: Mapping[str, str]
+    levels: Mapping[str, str]
 
     @classmethod
     def checked(
@@ -28,17 +29,21 @@ class Labels:
     ) -> "Labels":
         """A label for something that no model has is an error, since it is probably misspelt."""
         if given is None:
-            return cls({})
+            return cls({}, {})
         if not isinstance(given, Mapping) or not all(isinstance(v, str) for v in given.values()):
             raise SgdglmError('labels= takes a dict from names to text, such as {"age": "Age"}.')
-        known = {name for e in entries for name in (e.name, e.short, e.term, e.group)} | levels
+        known = {name for e in entries for name in (e.name, e.short, e.term)}
         for model in models:
             known |= {model.response.text, *model.variables, *model.columns()}
             known |= {factor.name for factor in model.absorbed}
         for name in map(str, given):
-            if name not in known:
-                raise unknown("labels= name", name, sorted(known - {""}))
-        return cls({str(name): text for name, text in given.items()})
+            if name not in known and name not in levels:
+                raise unknown("labels= name", name, sorted(known | levels))
+        texts = {str(name): text for name, text in given.items()}
+        return cls(texts, {name: text for name, text in texts.items() if name not in known})
+
+    def level(self, level: str) -> str:
+        return printable(self.levels.get(level, level))
 
     def of(self, *names: str) -> str:
         """The label of the first name that has one, or else the last name."""
@@ -67,6 +72,6 @@ class Labels:
     def within(self, piece: Piece) -> str:
         """What tells a piece from the others of its variable, or nothing if it has no others."""
         if piece.level is not None:
-            return self.of(piece.level)
+            return self.level(piece.level)
         component = printable(piece.component or "")
         return f"term {component}" if component.isdigit() else component

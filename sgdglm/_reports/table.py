@@ -110,7 +110,7 @@ def _column(fitted: Fitted, cells: list[tuple[Entry, _Cell]], names: Labels) -> 
             len(entry.pieces) == 1
             and (level := references[entry.design].get(entry.term)) is not None
         ):
-            column.setdefault(place._replace(label=(names.of(level),)), _Cell(None, _REFERENCE))
+            column.setdefault(place._replace(label=(names.level(level),)), _Cell(None, _REFERENCE))
         if place in column:  # two were given one label, or their levels print alike
             place = place._replace(label=(printable(entry.name),))
         column[place] = cell
@@ -121,7 +121,7 @@ def _section(fitted: Fitted, entry: Entry, names: Labels) -> str:
     """The count part and an ordinal model's terms have no title, and so share rows with a GLM."""
     if fitted.family.name != "multinomial" and entry.group in ("count", "coefficients"):
         return ""
-    return section_title(fitted, entry.group, names.of)
+    return section_title(fitted, entry.group, names.level)
 
 
 def _labels(
@@ -171,5 +171,5 @@ def _other_references(
         crossed = {variable for heading in headings for variable in heading}
         for name, level in (p for spec in fitted.specs for p in reference_levels(spec).items()):
             if variables[name] in crossed and (variables[name],) not in headings:
-                found[f"{variables[name]} = {names.of(level)}"] = None
+                found[f"{variables[name]} = {names.level(level)}"] = None
     return [f"Reference levels: {', '.join(found)}."] if found else []

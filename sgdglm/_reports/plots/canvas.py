@@ -8,6 +8,7 @@ import numpy as np
 from sgdglm._errors import require
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._reports.documents import printable
+from sgdglm._reports.labels import Labels
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -61,7 +62,8 @@ def mean_name(fitted: Fitted) -> str:
     """What the model predicts, for an axis."""
     if is_probability(fitted):
         return "probability"
-    return literal(fitted.spec.model.response.text, 30)
+    response = fitted.spec.model.response
+    return literal(Labels({}, {}).expression(response.text, response), 30)
 
 
 def shortened(name: Any, longest: int = _LONGEST_NAME) -> str:
