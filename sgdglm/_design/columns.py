@@ -74,6 +74,11 @@ def is_unordered_text(field: Any) -> bool:
     return any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
 
 
+def no_dates(rows: int) -> np.ndarray:
+    """Dates that are all missing. As Python's objects, nothing would show that they are dates."""
+    return np.full(rows, "NaT", "M8[s]")
+
+
 def _bare(column: pd.Series) -> Any:
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
@@ -151,6 +156,8 @@ def _arrow_values(name: str, values: Any) -> Any:
         return _arrow_categories(name, values)
     if kinds.is_null(held):
         return np.full(len(values), np.nan)
+    if kinds.is_date(held) and values.null_count == len(values):
+        return no_dates(len(values))
     if kinds.is_floating(held):
         return values.to_numpy()
     if kinds.is_integer(held) or kinds.is_boolean(held):
@@ -196,7 +203,7 @@ def _from_polars(name: str, values: Any) -> Any:
         filled = values.fill_null(False if held == pl.Boolean else 0)
         return _nullable(filled.to_numpy(), values.is_null().to_numpy())
     if held == pl.Date:
-        return values.to_numpy().astype(object)
+        return values.to_numpy().astype(object) if values.count() else no_dates(len(values))
     if held == pl.Datetime and held.time_zone:  # NumPy's values are in UTC
         return pd.array(values.to_numpy()).tz_localize("UTC").tz_convert(held.time_zone)
     if held in (pl.Categorical, pl.Binary):  # a Categorical's order is only that of first use

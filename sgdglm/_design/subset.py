@@ -23,6 +23,7 @@ _ROW_BY_ROW = {
 }
 # What stands for the @ before one of the caller's names, so that Python can parse a query.
 _CALLERS = "_callers_"
+_TEXT = r"""(?:'[^']*'|"[^"]*")"""
 
 
 def in_subset(scope: Scope) -> np.ndarray:
@@ -46,14 +47,35 @@ def _as_mask(answer: Any) -> np.ndarray:
 
 def _evaluated(model: Model, frame: pd.DataFrame) -> Any:
     names = {name: _with_timestamps(value) for name, value in model.context.items()}
+    query = str(model.subset)
     try:
+        for name in model.subset_columns:
+            if frame[name].dtype.kind == "M":
+                query = _dates_named(query, name, frame[name].dt.tz, names)
         with np.errstate(all="ignore"):
-            answer = frame.eval(
-                model.subset, engine="python", local_dict=names, global_dict={"np": np}
-            )
+            answer = frame.eval(query, engine="python", local_dict=names, global_dict={"np": np})
     except Exception as error:
         raise SgdglmError(f"Can't work out subset={model.subset!r}: {error}") from error
     return answer if np.ndim(answer) == 1 else _as_mask(answer)
+
+
+def _dates_named(query: str, column: str, zone: Any, names: dict[str, Any]) -> str:
+    """The query, with each text that it compares to a column of times put in `names` as a time.
+
+    Left as text, pandas would find it equal to no row, and wouldn't give it the column's time zone.
+    """
+
+    def named(text: re.Match[str]) -> str:
+        time, key = pd.Timestamp(text[0][1:-1]), f"_time_{len(names)}"
+        names[key] = time.tz_localize(zone) if time.tz is None else time
+        return f"@{key}"
+
+    own = rf"(?<![\w.@])`?{re.escape(column)}`?(?![\w])"
+    texts = rf"(?:{_TEXT}|[\[(]\s*(?:{_TEXT}\s*,?\s*)+[\])])"
+    compares = r"\s*(?:[=!<>]=|[<>]|(?:not\s+)?in\b|\.isin\()\s*"
+    for pattern in (own + compares + texts, _TEXT + compares + own + r"(?!\.)"):
+        query = re.sub(pattern, lambda found: re.sub(_TEXT, named, found[0]), query)
+    return query
 
 
 def _with_timestamps(value: Any) -> Any:

@@ -103,7 +103,7 @@ ROUTES = {
     "parquet": lambda rows: rows.written(lambda path: pq.write_table(rows.table, path, 5)),
     "parquet from polars": lambda rows: rows.written(as_polars(rows).write_parquet),
     "parquet files": lambda rows: [rows.written(piece.to_parquet) for piece in rows.pieces()],
-    "dask": lambda rows: dd.from_pandas(rows.frame, npartitions=1 + len(rows.cuts)),
+    "dask": lambda rows: dd.from_pandas(rows.frame, npartitions=2),
     "stream": lambda rows: iter(rows.pieces()),
     "arrow stream": lambda rows: iter(rows.table.to_batches(7)),
 }
@@ -210,6 +210,18 @@ def test_a_date_is_the_same_level_as_its_midnight(tmp_path):
     first = days[0]  # noqa: F841
     assert sgdglm("y ~ I(c > first)", dates).params.iloc[1] == pytest.approx(1.5, abs=0.01)
     assert sgdglm("y ~ 1", dates, subset="c > @first").nobs == 16
+
+
+@pytest.mark.parametrize("zone", ["dates", None, "Asia/Tokyo"])
+def test_a_query_may_give_a_date_as_text(zone):
+    times = pd.date_range("2024-01-01", periods=8, tz=None if zone == "dates" else zone)
+    data = pd.DataFrame({"y": np.arange(8.0), "a day": times.date if zone == "dates" else times})
+    for query, mean in {
+        "`a day` != '2024-01-08'": 3,
+        "'2024-01-02' <= `a day` < '2024-01-04'": 1.5,
+        "`a day` in ['2024-01-01', '2024-01-06'] or `a day`.isin(['2024-01-02'])": 2,
+    }.items():
+        assert sgdglm("y ~ 1", data, subset=query).params.iloc[0] == pytest.approx(mean, abs=0.03)
 
 
 def test_a_polars_categorical_is_sorted_wherever_it_goes(tmp_path):

@@ -1,5 +1,6 @@
 """Lists of paths, and iterables that can be read only once."""
 
+import datetime
 import gc
 import gzip
 import io
@@ -146,6 +147,14 @@ def test_frames_whose_types_differ(columns, levels, nobs):
 def test_what_cannot_be_one_table(data, message):
     with pytest.raises(SgdglmError, match=message):
         sgdglm("y ~ factor(c)", data)
+
+
+def test_a_chunk_of_only_gaps_keeps_its_type(monkeypatch):
+    monkeypatch.setattr(frames, "CHUNK_BYTES", 100)
+    days = [datetime.date(2020 + k, 1, 1) for k in range(4)]
+    assert sgdglm("y ~ c.dt.year", parts([None] * 4, days)).nobs == 4
+    words = pd.Series(["a", "bb", "ccc", "d"], dtype=object)
+    assert sgdglm("y ~ c.str.len()", parts([None] * 4, words)).nobs == 4
 
 
 def test_only_the_columns_in_use_must_be_sound():

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.columns import has_long, plain
+from sgdglm._design.columns import has_long, no_dates, plain
 from sgdglm._design.levels import merged_order
 from sgdglm._design.values import kind_of
 from sgdglm._errors import SgdglmError, unknown
@@ -70,6 +70,14 @@ class _ColumnHistory:
                 f"Read it with dtype={{{self.name!r}: 'Int64'}}, which can hold a missing value."
             )
         return joined.dtype
+
+    def restore_type(self, chunk: pd.DataFrame) -> None:
+        """Where a chunk has only gaps among Python objects, give them a type for their kind."""
+        if self.blank and chunk[self.name].dtype == object and not chunk[self.name].count():
+            if "date" in self.kinds:
+                chunk[self.name] = no_dates(len(chunk))
+            elif "text" in self.kinds:
+                chunk[self.name] = chunk[self.name].astype("string")
 
 
 class SpooledFrames:
@@ -167,6 +175,8 @@ class SpooledFrames:
         start = 0
         for names, placement in self._chunks:
             frame = _joined(dict(zip(names, self._shelf.view(placement), strict=True)), dtypes)
+            for name in dtypes:
+                self._history[name].restore_type(frame)
             if not self._labelled:
                 frame.index = pd.RangeIndex(start, start + len(frame))
             start += len(frame)
