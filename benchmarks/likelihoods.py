@@ -77,7 +77,7 @@ def timed(function, repeats=1):
 
 
 def theirs(family, x, y, method):
-    """statsmodels' slopes on the first linear predictor, from ready arrays, with its errors made."""
+    """statsmodels' slopes on the first predictor, from ready arrays, with its errors made."""
     ones, p = np.column_stack([np.ones(len(x)), x]), x.shape[1]
     tight = {"lbfgs": {"pgtol": 1e-6, "factr": 1e3}, "bfgs": {"gtol": 1e-6}, "newton": {}}[method]
     model, first = {

@@ -28,6 +28,7 @@ from sgdglm._sources.source import Source
 
 # A fit that only finds a start for another stops after these passes, or this near to its optimum.
 _START_PASSES, _START_TOL = 3, 3.0
+_START_ROWS = 150  # for each coefficient
 # The negative binomial starts from the first of these thetas that the next doesn't improve on.
 _THETAS = 4.0 ** np.arange(-1, 8)
 _NULL_TOL = 1e-3  # which leaves the null deviance right to 1e-6
@@ -112,10 +113,23 @@ def optimum(setup: Setup, likelihood: Any, options: Options) -> Solved:
         return setup.solve(likelihood, options)
     # A hurdle's count is the same, and its zero part takes every zero for an extra one. As in
     # pscl, that starts well clear of the flat region where the zero part has vanished.
-    hurdle = setup.solve(Hurdle(False), replace(options, passes=_START_PASSES, tol=_START_TOL))
+    hurdle = _rough_hurdle(setup, options.seed)
     start = hurdle.solution.theta.copy()
     start[setup.designs[0].layout.size :] *= -1
     return setup.solve(likelihood, options, start).after(hurdle)
+
+
+def _rough_hurdle(setup: Setup, seed: int) -> Solved:
+    """On a sample, if that determines every coefficient, and otherwise on all the rows."""
+    options = Options(passes=_START_PASSES, tol=_START_TOL, seed=seed)
+    rows = _START_ROWS * sum(design.layout.size for design in setup.designs)
+    if 0 < 4 * rows < setup.source.count:
+        sample = setup.sampled(max(rows, setup.source.count // 20))
+        found, source = sample.solve(Hurdle(False), options), setup.source
+        source.reads.total += sample.source.reads.total * sample.source.count / source.count
+        if found.solution.converged and found.solution.separation is None:
+            return found._replace(run=replace(found.run, passes=0))  # none was over all the rows
+    return setup.solve(Hurdle(False), options)
 
 
 def _with_shape(setup: Setup, likelihood: TwoPart, options: Options) -> Solved:

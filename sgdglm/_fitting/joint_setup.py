@@ -90,6 +90,17 @@ class _Positive(NamedTuple):
         return self.store.fold(partial(_on_positive_rows, task), combine, batch)
 
 
+class _Sample(NamedTuple):
+    """The first share of a store's rows in a random order, for sums only."""
+
+    store: Store
+    share: float
+
+    def fold(self, task: RowsFunction, combine: Callable, batch: Batch | None) -> Any:
+        start, stop = (0, 1) if batch is None else (batch.start, batch.stop)
+        return self.store.fold(task, combine, Batch(0, start * self.share, stop * self.share))
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     """What is the same for every likelihood and start that a fit tries."""
@@ -141,6 +152,13 @@ class Setup:
     @cached_property
     def designs(self) -> tuple[Design, ...]:
         return tuple(columns.design for columns in self.columns)
+
+    def sampled(self, rows: int) -> "Setup":
+        """On about that many of the rows."""
+        store: Any = _Sample(self.source.store, rows / self.source.count)
+        columns = tuple(c._replace(observations=rows) for c in self.columns)
+        source = Source(store, rows, self.source.layout, self.source.basis)
+        return replace(self, source=source, columns=columns)
 
     def objective(self, likelihood: Any) -> Joint:
         arrangement = likelihood.arranged(self.spec, self.designs)

@@ -25,10 +25,6 @@ class Shape(NamedTuple):
     value: float
     se: float
 
-    @property
-    def theta(self) -> float:
-        return self.value
-
 
 def first_shape(family: Family) -> Shape | None:
     """Where the search for the family's shape starts; None if there is none to estimate."""
@@ -40,10 +36,6 @@ def next_shape(objective: Glm, theta: np.ndarray, progress: Progress) -> Shape:
     """The best shape for the means that θ gives."""
     estimate = estimate_power if objective.family.name == "tweedie" else _estimate_theta
     return Shape(*estimate(objective, theta, progress))
-
-
-def estimate_shape(problem: Any, theta: np.ndarray) -> Shape:
-    return next_shape(problem.objective, theta, problem.progress)
 
 
 def power_warnings(family: Family) -> list[str]:

@@ -4,16 +4,18 @@ The last predictor's largest factor stays diagonal, as in a GLM. No dummies are 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
+from sgdglm._kernels.crossing import add_crossed
 from sgdglm._objectives.predictors import Linear, Predictor
 
 # Rows' gradients are formed about this many values at a time, but never for fewer rows than this.
 _PIECE_VALUES, _FEWEST_ROWS = 200_000, 1024
+
+Slots = tuple[np.ndarray, np.ndarray]  # as a block's `columns` and `values`
 
 
 def zeros(predictors: Sequence[Predictor]) -> Bordered:
@@ -54,55 +56,65 @@ def _crossed(left: Block, right: Block, weight: np.ndarray) -> np.ndarray:
         return left.transposed(right.dense[0] * weight)[:, None]
     if left.dense is right.dense:
         return left.information(weight).matrix()
-    both = _side_by_side([right, left], np.array([weight, np.ones(len(weight))]), slice(None))
-    order = _dense_first([right, left])
-    panel = _reordered(both.information(np.ones(len(weight))), order).panel
-    return panel[right.size :, : right.size]
+    found, weighted = np.zeros((left.size, right.size)), right.dense * weight
+    found[: len(left.dense), : len(right.dense)] = left.dense @ weighted.T
+    slots = right.columns, right.values * weight
+    with_dense = _add_slots((left.columns, left.values), weighted, slots, found)
+    found[:, : len(weighted)] += with_dense
+    none = right.columns[:0], right.values[:0]
+    found[: len(left.dense)] += _add_slots(slots, left.dense, none, np.empty((right.size, 0))).T
+    return found
+
+
+def _add_slots(slots: Slots, dense: np.ndarray, others: Slots, out: np.ndarray) -> np.ndarray:
+    """Add the slots' products with other slots to `out`, and give those with the dense columns."""
+    with_dense = np.zeros((len(out), len(dense)))
+    by_row = (np.array(lines.T, order="C") for lines in (*slots, dense, *others))
+    add_crossed(*by_row, with_dense, out)
+    return with_dense
 
 
 def outer(linear: Linear, slopes: np.ndarray, weights: np.ndarray, rough: bool = False) -> Bordered:
     """Σ weight·ggᵀ, where g is the gradient in θ of a row that has those slopes in η."""
-    width = sum(len(block.dense) + 2 * len(block.columns) for block in linear.blocks)
-    step, total = max(_PIECE_VALUES // max(width, 1), _FEWEST_ROWS), None
-    for start in range(0, len(weights), step):
-        rows = slice(start, start + step)
-        piece = _side_by_side(linear.blocks, slopes, rows).information(weights[rows], rough)
-        total = piece if total is None else total + piece
-    assert total is not None
-    return _reordered(total, _dense_first(linear.blocks))
+    total, roots, blocks = zeros(linear.predictors), slopes * np.sqrt(weights), linear.blocks
+    starts, kind = [p.places.start for p in linear.predictors], np.float32 if rough else float
+    places = np.concatenate([k + np.arange(len(b.dense)) for k, b in zip(starts, blocks, strict=True)])
+    step, q = max(_PIECE_VALUES // max(len(places), 1), _FEWEST_ROWS), total.panel.shape[1]
+    square, beside = np.zeros((len(places), len(places))), np.zeros((len(total.panel), len(places)))
+    for first in range(0, len(weights), step):
+        rows = slice(first, first + step)
+        dense = _dense_gradients(blocks, roots, rows, kind)
+        square += dense @ dense.T
+        if any(len(block.columns) for block in blocks):
+            slots = _slot_gradients(blocks, starts, roots, rows)
+            beside += _add_slots(slots, dense.astype(float, copy=False), slots, total.panel)
+            if len(total.diagonal):
+                squares = np.bincount(slots[0][-1] + 1, slots[1][-1] ** 2, len(total.panel) + 1)
+                total.diagonal[:] += squares[q + 1 :]
+    if len(places) == len(total.panel):
+        return Bordered.dense(square)
+    total.panel[places] += beside[:q].T
+    beside[places] = square
+    total.panel[:, places] += beside
+    return total
 
 
-def _side_by_side(blocks: Sequence[Block], slopes: np.ndarray, rows: slice) -> Block:
-    """One block of all their columns times their slopes: the dense ones first, then the slots."""
-    count = len(blocks[0].rows[rows])
-    dense = np.empty((sum(len(block.dense) for block in blocks), count))
-    columns, values, first_dense, size = [], [], 0, len(dense)
-    for block, slope in zip(blocks, slopes[:, rows], strict=True):
-        width, own = len(block.dense), block.columns[:, rows]
-        np.multiply(block.dense[:, rows], slope, out=dense[first_dense : first_dense + width])
-        columns.append(np.where(own < 0, own, own + (size - width)))
-        values.append(block.values[:, rows] * slope)
-        first_dense, size = first_dense + width, size + block.size - width
-    return replace(
-        blocks[-1],
-        rows=blocks[-1].rows[rows],
-        size=size,
-        dense=dense,
-        columns=np.concatenate(columns),
-        values=np.concatenate(values),
-    )
+def _dense_gradients(
+    blocks: Sequence[Block], slopes: np.ndarray, rows: slice, kind: type
+) -> np.ndarray:
+    slopes, first = slopes[:, None, rows].astype(kind), blocks[0].dense
+    if all(block.dense is first for block in blocks):
+        return (slopes * first[:, rows].astype(kind, copy=False)).reshape(-1, slopes.shape[2])
+    lines = [block.dense[:, rows] * slope for block, slope in zip(blocks, slopes, strict=True)]
+    return np.concatenate(lines, dtype=kind)
 
 
-def _dense_first(blocks: Sequence[Block]) -> np.ndarray:
-    """The place in θ of each column of `_side_by_side`."""
-    in_slot = np.concatenate([np.arange(block.size) >= len(block.dense) for block in blocks])
-    return np.argsort(in_slot, kind="stable")
-
-
-def _reordered(curvature: Bordered, order: np.ndarray) -> Bordered:
-    if (np.diff(order) > 0).all():
-        return curvature
-    back, panel = np.argsort(order), curvature.panel
-    q = panel.shape[1]
-    panel[:q] = np.tril(panel[:q]) + np.tril(panel[:q], -1).T
-    return Bordered(panel[np.ix_(back, back[:q])], curvature.diagonal)
+def _slot_gradients(
+    blocks: Sequence[Block], starts: Sequence[int], slopes: np.ndarray, rows: slice
+) -> Slots:
+    columns, values = [], []
+    for block, start, slope in zip(blocks, starts, slopes, strict=True):
+        own = block.columns[:, rows]
+        columns.append(np.where(own < 0, own, own + start))
+        values.append(block.values[:, rows] * slope[rows])
+    return np.concatenate(columns), np.concatenate(values)

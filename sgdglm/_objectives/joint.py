@@ -106,7 +106,16 @@ class JointLoss:
         return linear, linear.eta(self.theta)
 
     def sums(self, detail: Detail, block: Block) -> Sums:
-        (linear, eta), weights = self.rows(block), block.weights
+        return self._sums(detail, Linear.beside(self.predictors, block))
+
+    def sums_and_move(self, v: np.ndarray, block: Block) -> tuple[Sums, float]:
+        """The gradient's sums, and the most that any η moves along v."""
+        linear = Linear.beside(self.predictors, block)
+        return self._sums(Detail.GRADIENT, linear), float(np.abs(linear.times(v)).max())
+
+    def _sums(self, detail: Detail, linear: Linear) -> Sums:
+        eta, block = linear.eta(self.theta), linear.block
+        weights = block.weights
         weight = _ROW_INFORMATION * weights.sum()
         if detail == Detail.LOSS:
             return Sums(weights @ self.likelihood.losses(eta, block.y), 0.0, weight, None, None)
@@ -127,6 +136,10 @@ class JointLoss:
 
     def undecided(self, tiny: float, block: Block) -> Bordered:
         return self.likelihood.undecided(*self.rows(block), tiny)
+
+
+def _add_and_max(first: tuple[Sums, float], second: tuple[Sums, float]) -> tuple[Sums, float]:
+    return add_fields(first[0], second[0]), max(first[1], second[1])
 
 
 def _block_move(predictors: tuple[Predictor, ...], v: np.ndarray, block: Block) -> float:
@@ -183,9 +196,10 @@ class Joint:
 
     def after(self, step: Step) -> tuple[Sums, float]:
         """Where some η still has far to go, the drift is measured by forming the curvature."""
-        at = self.sums(step.theta - step.move, Detail.GRADIENT)
-        if (move := 2 * self.largest_move(step.gap)) <= SMALL_DRIFT:
-            return at, move
+        sweep = partial(self.at(step.theta - step.move).sums_and_move, step.gap)
+        at, move = self.source.reduce(sweep, combine=_add_and_max)
+        if 2 * move <= SMALL_DRIFT:  # a log probability moves by at most twice as much as η
+            return at, 2 * move
         ends = [self.sums(step.theta - k * step.gap, self.traits.errors_from) for k in (0, 1)]
         places = np.arange(self.size)
         if step.separation is not None:

@@ -21,9 +21,11 @@ from sgdglm._objectives.stacked import Stacked
 def _softmax(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every outcome's probability, and the log of the sum of exp(η)."""
     top = eta.max(axis=0, initial=0)
-    odds = np.exp(np.vstack([-top, eta - top]))
-    total = odds.sum(axis=0)
-    odds /= total
+    odds = np.empty((len(eta) + 1, len(top)))
+    odds[0] = -top
+    np.subtract(eta, top, out=odds[1:])
+    total = np.exp(odds, out=odds).sum(axis=0)
+    odds *= 1 / total
     return odds, top + np.log(total)
 
 
@@ -82,4 +84,4 @@ class Multinomial(JointLikelihood):
 
 def _observed(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The η of each row's own outcome."""
-    return np.where(y > 0, eta[y.astype(int) - 1, np.arange(len(y))], 0)
+    return (y > 0) * eta.take((y.astype(int) - 1) * len(y) + np.arange(len(y)))

@@ -87,18 +87,40 @@ class Linear:
     def _each(self) -> Iterator[tuple[slice, Block]]:
         return zip((predictor.places for predictor in self.predictors), self.blocks, strict=True)
 
+    def _sharing(self) -> Iterator[tuple[Block, slice, slice]]:
+        """Runs of predictors that have the same columns: a block, their lines and their places."""
+        stop = 0
+        for _, run in groupby(self.blocks, lambda block: id(block.dense)):
+            start, stop = stop, stop + len(list(run))
+            first, last = self.predictors[start].places, self.predictors[stop - 1].places
+            yield self.blocks[start], slice(start, stop), slice(first.start, last.stop)
+
     def eta(self, theta: np.ndarray) -> np.ndarray:
-        return np.array([block.eta(theta[places]) for places, block in self._each()])
+        eta = self.times(theta)
+        for line, block in zip(eta, self.blocks, strict=True):
+            if block.offset is not None:
+                line += block.offset
+        return eta
 
     def times(self, v: np.ndarray) -> np.ndarray:
         """How far each η moves when θ moves by v."""
-        return np.array([block.times(v[places]) for places, block in self._each()])
+        found = np.empty((len(self.blocks), len(self.block.rows)))
+        for block, lines, places in self._sharing():
+            parts = v[places].reshape(lines.stop - lines.start, block.size)
+            if len(block.columns) or len(parts) == 1:
+                found[lines] = [block.times(part) for part in parts]
+            else:  # in one read of the columns
+                np.dot(parts, block.dense, out=found[lines])
+        return found
 
     def transposed(self, slopes: np.ndarray, size: int) -> np.ndarray:
         """The gradient in θ of a sum over the rows, from each row's slopes in η."""
-        gradient = np.zeros(size)
-        for (places, block), slope in zip(self._each(), slopes, strict=True):
-            gradient[places] += block.transposed(np.ascontiguousarray(slope))
+        gradient, slopes = np.zeros(size), np.ascontiguousarray(slopes, dtype=float)
+        for block, lines, places in self._sharing():
+            if len(block.columns):
+                gradient[places] = np.ravel([block.transposed(slope) for slope in slopes[lines]])
+            else:
+                gradient[places] = (slopes[lines] @ block.dense.T).ravel()
         return gradient
 
     def variances(self, slopes: np.ndarray, covariance: Covariance) -> np.ndarray:
