@@ -3,7 +3,7 @@ MASS::theta.ml, or a Tweedie's power. Either is orthogonal to the coefficients, 
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma, polygamma

@@ -78,7 +78,9 @@ def outer(linear: Linear, slopes: np.ndarray, weights: np.ndarray, rough: bool =
     """Σ weight·ggᵀ, where g is the gradient in θ of a row that has those slopes in η."""
     total, roots, blocks = zeros(linear.predictors), slopes * np.sqrt(weights), linear.blocks
     starts, kind = [p.places.start for p in linear.predictors], np.float32 if rough else float
-    places = np.concatenate([k + np.arange(len(b.dense)) for k, b in zip(starts, blocks, strict=True)])
+    places = np.concatenate(
+        [k + np.arange(len(b.dense)) for k, b in zip(starts, blocks, strict=True)]
+    )
     step, q = max(_PIECE_VALUES // max(len(places), 1), _FEWEST_ROWS), total.panel.shape[1]
     square, beside = np.zeros((len(places), len(places))), np.zeros((len(total.panel), len(places)))
     for first in range(0, len(weights), step):

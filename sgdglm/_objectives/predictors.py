@@ -6,6 +6,7 @@ of a shape, is a predictor too, whose only column is a constant.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
