@@ -12,7 +12,7 @@ import numpy as np
 from sgdglm._algebra.curvature import Solver
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._solvers.certificate import Certificate, formed, is_near
-from sgdglm._solvers.line_search import SUFFICIENT_FALL
+from sgdglm._solvers.line_search import SUFFICIENT_FALL, first_length
 from sgdglm._solvers.problem import Problem
 from sgdglm._solvers.search import Search
 
@@ -30,6 +30,7 @@ def _along(
     problem: Problem, theta: np.ndarray, at: Sums, step: np.ndarray, shortest: float
 ) -> np.ndarray | None:
     """A point along the step where the loss has fallen; None if there is none."""
+    step = step * first_length(problem, -at.gradient @ step, at.weight)
     rounding, length = problem.rounding(at.loss), 1.0
 
     def loss(length: float) -> float:

@@ -18,6 +18,15 @@ _TAME_MOVE, _TAME_SPREAD = 0.5, 0.1
 # Under separation Newton's step is always about one unit. These further multiples of it are tried
 # where a batch has this share of the information, as it has for a level with a row or two.
 _STRETCHES, _OWN_SHARE = (2, 5, 10), 0.9
+# No step is tried that moves η by more than this in root mean square. A loss can level off far out,
+# as the inverse Gaussian's does, and a leap to there would count as a fall.
+_LONGEST = 4.0
+
+
+def first_length(problem: Problem, promised: float, weight: float) -> float:
+    """The share of a step to try first. `promised` is −gradient·step, for rows of that weight."""
+    too_long = problem.objective.traits.smooth and promised > _LONGEST**2 * weight > 0
+    return _LONGEST * (weight / promised) ** 0.5 if too_long else 1.0
 
 
 class Visit(NamedTuple):
@@ -30,16 +39,21 @@ class Visit(NamedTuple):
     gradient: np.ndarray  # of the whole
     curvature: Curvature  # of the whole, without the prior
     prior: np.ndarray
+    seen: float  # the share of the rows that the whole stands for
 
-    def is_tame(self, step: np.ndarray, all_seen: bool) -> bool:
+    @property
+    def weight(self) -> float:
+        """About that of the whole."""
+        return self.at.weight / (self.batch.stop - self.batch.start) * self.seen
+
+    def is_tame(self, step: np.ndarray) -> bool:
         """Whether the step is safe without a look at the rows."""
-        traits, batch = self.problem.objective.traits, self.batch
+        traits = self.problem.objective.traits
         if traits.linear or not traits.smooth:
             return traits.linear
-        weight = self.at.weight / (batch.stop - batch.start) * (1 if all_seen else batch.stop)
         present = self.at.information.main_diagonal() != 0  # a rare level is seldom in the batch
         small = largest_move(self.problem, step * present) < _TAME_MOVE
-        return bool(small and -self.gradient @ step < _TAME_SPREAD**2 * weight)
+        return bool(small and -self.gradient @ step < _TAME_SPREAD**2 * self.weight)
 
     def change(self, step: np.ndarray) -> float:
         at = self.at
@@ -50,6 +64,7 @@ class Visit(NamedTuple):
     def shortened(self, step: np.ndarray) -> tuple[np.ndarray, float]:
         """The step, halved until the loss falls, and that change in the loss."""
         rounding = self.problem.rounding(self.at.loss)
+        step = step * first_length(self.problem, -self.gradient @ step, self.weight)
         for _ in range(_HALVINGS):
             change = self.change(step)
             if change <= SUFFICIENT_FALL * (self.gradient @ step) + rounding:

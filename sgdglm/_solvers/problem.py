@@ -79,7 +79,9 @@ class Problem:
 
     def is_exact(self, at: Sums) -> bool:
         floor = max(_EXACT_LEVEL * self.level, _EXACT_SPREAD * self.baseline)
-        return self.objective.traits.estimates_dispersion and at.pearson <= floor
+        # Pearson's residuals also vanish where an inverse Gaussian's means are all far too large.
+        no_loss = at.loss <= _LOSS_ROUNDING * (self.baseline + self.level)
+        return self.objective.traits.estimates_dispersion and at.pearson <= floor and no_loss
 
     def dispersion(self, at: Sums) -> float:
         """Pearson's estimate. With no degrees of freedom it only sets the scale for stopping."""

@@ -59,8 +59,9 @@ class Surrogate:
             gradient = self.curvature @ theta + self.shift + prior * (theta - start)
             step = -rate.solve(gradient)
 
-            visit = Visit(problem, part.batch, theta, at, gradient, self.curvature, prior)
-            if detail > Detail.GRADIENT and not visit.is_tame(step, revisiting):
+            seen = 1.0 if revisiting else part.batch.stop
+            visit = Visit(problem, part.batch, theta, at, gradient, self.curvature, prior, seen)
+            if detail > Detail.GRADIENT and not visit.is_tame(step):
                 step, change = visit.shortened(step)
                 if revisiting and (further := visit.stretched(step, change)) is not None:
                     # The batch's quadratic would pull θ back, so it is formed again out there.

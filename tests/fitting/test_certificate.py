@@ -14,7 +14,7 @@ from sgdglm import SgdglmWarning, sgdglm
 
 
 def probit(eta, y):
-    sign = 2 * y - 1
+    sign, eta = 2 * y - 1, np.clip(eta, -30, 30)  # only a row that is fitted perfectly is past that
     ratio, other = (np.exp(norm.logpdf(eta) - log_ndtr(s * eta)) for s in (sign, -sign))
     return -sign * ratio, ratio * (ratio + sign * eta), ratio * other
 
@@ -130,7 +130,7 @@ def test_separation_is_reported_exactly_when_it_exists(link):
     cases = 0
     for seed in range(30):
         rng = np.random.default_rng(seed)
-        n = rng.integers(12, 40)
+        n = rng.integers(10, 30)
         x = np.column_stack([np.ones(n), rng.normal(size=n).round(1), rng.random((n, 2)) < 0.3])
         y = 1.0 * (rng.random(n) < expit(x @ [0, 2, 1.5, -1]))
         data = pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=y)
