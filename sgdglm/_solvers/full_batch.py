@@ -113,7 +113,7 @@ def _approach_edge(search: Search) -> None:
     dispersion = problem.dispersion(problem.sums(search.theta, Detail.LOSS))
     if problem.objective.traits.estimates_dispersion:  # Pearson's is vast near some edges
         dispersion = min(dispersion, 2 * search.loss / max(problem.nobs - problem.p, 1))
-    strength = _STRONGEST * dispersion
+    strength = _STRONGEST * max(dispersion, search.loss / problem.nobs)
     while strength > dispersion * min(_WEAKEST, search.tol**2 * 1e-5) / 2 > 0:
         objective = problem.objective.with_barrier(strength)
         assert objective is not None
