@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_kinds import OLD_KINDS, rows
+from saved_kinds import NEW_KINDS, OLD_KINDS, rows
 
 from sgdglm import SgdglmError, SgdglmWarning, load, sgdglm
 
@@ -28,10 +28,11 @@ ODD = [None, True, -1, 0, 2**70, 1e308, "", "x", [], [[]], {}, {"$float": "nan"}
 def text_of(name, version, folder):
     if version == 1:
         return OLD[name]["file"]
-    formula, options = OLD_KINDS[name]
+    formula, options = (OLD_KINDS | NEW_KINDS)[name]
     with warnings.catch_warnings(action="ignore"):
         fit = sgdglm(formula, rows(), **options)
-        fit.summary()
+        if name == "aliased":
+            fit.compare_mle()
     fit.save(folder / "fit.json")
     return (folder / "fit.json").read_text()
 
@@ -85,7 +86,8 @@ def wrong_values(path, value):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
     tried, accepted = set(), []
-    for name in ["implicit", "averaged", "aliased", "rotated", "HC1", "transforms", "splines"]:
+    names = ["implicit", "averaged", "aliased", "rotated", "HC1", "transforms", "splines"]
+    for name in names + ["islands", "zero-inflated", "ordinal", "separated"] * (version == 2):
         record = saved(name, version)
         for path, value in fields(record):
             place = (*(key for key in path if isinstance(key, str)), len(path), type(value))
