@@ -82,12 +82,19 @@ def _read_effects(field: Field, spec: Spec) -> Effects | None:
     field.require((field.value is None) == (not spec.absorbed), "given for absorbed factors alone")
     if field.value is None:
         return None
+    for part in (*field["factors"].each(), *field["islands"].each()):
+        part.entries()
     try:
         effects = saved_effects.from_saved(field.value, [len(ids) for ids in spec.absorbed])
     except SgdglmError as error:
         raise Damaged(str(error.__cause__ or error)) from error
     names = tuple(factor.name for factor in spec.model.absorbed)
     field.require(effects.names == names, "those of the formula's factors")
+    pairs = {islands.factors: islands.count for islands in effects.islands}
+    field["islands"].require(len(pairs) == len(effects.islands), "without repeats")
+    if len(names) == 2:  # each island then leaves one effect unidentified
+        wanted = sum(effects.levels) - pairs.get((0, 1), 1)
+        field["identified"].require(effects.identified == wanted, "the levels less the islands")
     return effects
 
 

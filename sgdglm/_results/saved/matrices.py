@@ -87,9 +87,10 @@ def read_covariance(field: Field, size: int, information: Bordered | None) -> Co
     if kind == "dense":
         return Dense(field["values"].matrix(size, size, finite=False), multiple)
     if kind == "factored":
-        width = len(field["core"].sequence())
+        width, diagonal = len(field["core"].sequence()), field["diagonal"].vector(size, False)
+        field["diagonal"].require(not (diagonal < 0).any(), "at least 0")
         return Factored(
-            field["diagonal"].vector(size, finite=False),
+            diagonal,
             field["loadings"].matrix(size, width, finite=False),
             field["core"].matrix(width, width, finite=False),
             multiple,
