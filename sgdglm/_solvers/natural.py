@@ -30,7 +30,7 @@ MOST_PASSES = 200
 
 # A pass has this many batches. With fewer rows than the second number, it has half as many.
 _BATCHES, _FEW_ROWS = 8, 1000
-# The first batch has this share of the rows, or two rows a column. It only has to find the way.
+# The first batch has this share of the rows, or four rows a column. It only has to find the way.
 _FIRST_SHARE = 0.02
 # A batch of fewer rows than this says too little to step by.
 _FEWEST_ROWS = 16
@@ -42,7 +42,7 @@ def deal(n: int, p: int, seed: int, batch_size: int | None) -> list[Batch]:
         ends = np.arange(batch_size, n, batch_size) / n
     else:
         count = _BATCHES if n > _FEW_ROWS else max(1, min(_BATCHES // 2, n // _FEWEST_ROWS))
-        first = min(max(_FIRST_SHARE, 2 * p / n, _FEWEST_ROWS / n), 1 / count)
+        first = min(max(_FIRST_SHARE, 4 * p / n, _FEWEST_ROWS / n), 1 / count)
         ends = np.linspace(first, 2 / count - first, count).cumsum()[:-1]
     return [Batch(seed, a, b, bool(batch_size)) for a, b in pairwise([0.0, *ends.tolist(), 1.0])]
 

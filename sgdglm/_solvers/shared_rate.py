@@ -24,6 +24,8 @@ from sgdglm._sources.source import Batch, add_fields
 _ROWS_A_COLUMN = 30
 # With many rows it has more: this many times N/p, whose products cost a fraction of one read.
 _SPARE_ROWS = 8
+# The batches that it comes from, and the part that each gives. Most come late, when θ is near.
+_SAMPLED = {0: 0.15, 2: 0.25, 5: 0.6}
 # A pass that cuts the distance by less than this has failed.
 _LEAST_CUT = 2.5
 
@@ -41,15 +43,17 @@ class _Passes:
         self.problem, self.batches, self.theta = problem, batches, problem.start
         self.points, self.gradients = np.zeros((2, len(batches), problem.p))
         self.losses, self.pearsons, self.weights = np.zeros((3, len(batches)))
-        self.share = max(_ROWS_A_COLUMN * problem.p / problem.n, _SPARE_ROWS / problem.p)
+        self.share = max(_ROWS_A_COLUMN * problem.p / problem.n, _SPARE_ROWS / problem.p)  # sampled
         self.sample: Any = None  # the sums that H comes from
 
-    def _learn(self, batch: Batch) -> Sums:
+    def _learn(self, batch: Batch, part: float) -> Sums:
         """The batch's sums, with the information of its first rows added to the sample."""
         problem = self.problem
-        cut = min(batch.start + self.share / len(self.batches), batch.stop)
+        cut = min(batch.start + self.share * part, batch.stop)
         detail = Detail.ROUGH_INFORMATION if problem.is_rough else Detail.INFORMATION
         at = problem.sums(self.theta, detail, batch._replace(stop=cut))
+        if not at.is_finite():
+            return at
         self.sample = at if self.sample is None else add_fields(self.sample, at)
         at = at._replace(information=None)
         if cut == batch.stop:
@@ -60,12 +64,11 @@ class _Passes:
         """False if it went astray."""
         for b, batch in enumerate(self.batches):
             self.problem.progress.report("fitting")
-            at = (
-                self._learn(batch)
-                if first
-                else self.problem.sums(self.theta, Detail.GRADIENT, batch)
-            )
-            if not (at.is_finite() and self.sample.is_finite()):
+            if first and b in _SAMPLED:
+                at = self._learn(batch, _SAMPLED[b])
+            else:
+                at = self.problem.sums(self.theta, Detail.GRADIENT, batch)
+            if not at.is_finite():
                 return False
             self.points[b], self.gradients[b] = self.theta, at.gradient
             self.losses[b], self.pearsons[b], self.weights[b] = at.loss, at.pearson, at.weight
@@ -84,7 +87,8 @@ class _Passes:
         spread = (self.points - self.theta) * np.sqrt(self.weights / self.weights.sum())[:, None]
         spread *= np.sqrt(self.problem.p / self.problem.n / self.share)
         squared = np.vdot(spread.T, self.sample.information @ spread.T) / self.sample.weight
-        return np.linalg.norm(spread, axis=0), float(squared * self.weights.sum())
+        # A column's range is about twice its reach from the centre, so half the gap is to scale.
+        return np.linalg.norm(spread, axis=0) / 2, float(squared * self.weights.sum())
 
 
 def run(search: Search, batches: list[Batch]) -> None:

@@ -15,8 +15,8 @@ from sgdglm._sources.source import Batch, RowsFunction, Store
 from sgdglm._sources.table import Coder
 
 # A frame is stored by column, so one row costs a cache line in each. Batches are therefore dealt
-# in runs of neighbouring rows, short enough that there are over a hundred of them.
-_RUNS = 256
+# in runs of neighbouring rows, short enough that there are over sixty of them.
+_RUNS = 128
 _LONGEST_RUN = 512
 
 # Shuffled rows are gathered in at most this many pieces, since each reads most of the frame.
