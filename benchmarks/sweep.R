@@ -14,8 +14,45 @@ family_of <- function(model) {
   )
 }
 
+# glm takes whole steps, and with an unusual link it can circle the maximum for ever.
+halving <- function(x, y, w, known, family, beta) {
+  deviance_at <- function(beta) {
+    eta <- drop(x %*% beta) + known
+    mu <- family$linkinv(eta)
+    if (family$valideta(eta) && family$validmu(mu)) sum(family$dev.resids(y, mu, w)) else Inf
+  }
+  for (k in 1:2000) {
+    eta <- drop(x %*% beta) + known
+    mu <- family$linkinv(eta)
+    slope <- family$mu.eta(eta)
+    step <- lm.wfit(x, (y - mu) / slope, w * slope^2 / family$variance(mu), tol = 1e-14)$coefficients
+    tried <- sapply(0:30, function(halvings) deviance_at(beta + step / 2^halvings))
+    if (!isTRUE(min(tried, na.rm = TRUE) < deviance_at(beta))) break
+    beta <- beta + step / 2^(which.min(tried) - 1)
+  }
+  beta
+}
+
+# The same model, with halved steps, no floor of 2e-16 under a log link's mean, and theta by search.
+helped <- function(x, y, w, known, family, level, negative_binomial) {
+  if (is.factor(y)) y <- as.numeric(y != levels(y)[1])
+  at <- function(family) {
+    if (family$link %in% c("log", "mu^0")) family$linkinv <- family$mu.eta <- exp
+    start <- halving(cbind(1, x), y, w, known, family, level)
+    glm(y ~ x + offset(known), family, weights = w, start = start, control = list(maxit = 1))
+  }
+  if (!negative_binomial) return(at(family))
+  given <- function(log_theta) at(MASS::negative.binomial(exp(log_theta)))
+  best <- optimize(function(log_theta) AIC(given(log_theta)), c(-6, 12), tol = 1e-5)$minimum
+  fit <- given(best)
+  fit$theta <- exp(best)
+  fit$aic <- fit$aic + 2
+  fit
+}
+
 answer <- function(model) {
   data <- read.csv(model$path, check.names = FALSE, na.strings = "")
+  names(data) <- unlist(model$columns)
   for (name in names(model$factors)) data[[name]] <- factor(data[[name]])
   frame <- model.frame(as.formula(model$formula), data, na.action = na.pass)
   w <- if (is.null(model$weights)) rep(1, nrow(data)) else data[[model$weights]]
@@ -34,22 +71,24 @@ answer <- function(model) {
   family <- family_of(model)
   from <- function(start) glm(y ~ x + offset(known), family, weights = w, start = start, control = tight)
   level <- c(family$linkfun(weighted.mean(if (is.factor(y)) y != levels(y)[1] else y, w)), 0 * kept[-1])
-  fit <- if (is.null(model$start)) {
-    tryCatch(from(NULL), error = function(e) from(level))
+  negative_binomial <- model$family == "negative_binomial"
+  if (isTRUE(model$helped)) {
+    fit <- helped(x, y, w, known, family, level, negative_binomial)
   } else {
-    from(unlist(model$start)[kept])
-  }
-  if (model$family == "negative_binomial") {
-    fit <- MASS::glm.nb(y ~ x + offset(known), weights = w, start = coef(fit),
-                        control = glm.control(epsilon = 1e-11, maxit = 100))
-  } else {
-    fit <- from(coef(fit))  # glm's standard errors are those of its last iterate but one
+    fit <- tryCatch(from(NULL), error = function(e) from(level))
+    fit <- if (negative_binomial) {
+      MASS::glm.nb(y ~ x + offset(known), weights = w, start = coef(fit),
+                   control = glm.control(epsilon = 1e-11, maxit = 100))
+    } else {
+      from(coef(fit))  # glm's standard errors are those of its last iterate but one
+    }
   }
   spread <- function(values) replace(rep(NA, ncol(design)), kept, values)
+  covariance <- vcov(fit, dispersion = if (negative_binomial) 1)
   list(
-    estimate = I(spread(coef(fit))), se = I(spread(sqrt(diag(vcov(fit))))), nobs = nobs(fit),
-    deviance = deviance(fit), aic = AIC(fit), theta = if (is.null(fit$theta)) NA else fit$theta,
-    converged = fit$converged && !fit$boundary && is.null(fit$th.warn)
+    estimate = I(spread(coef(fit))), se = I(spread(sqrt(diag(covariance)))), nobs = nobs(fit),
+    deviance = deviance(fit), aic = fit$aic, theta = if (negative_binomial) fit$theta else NA,
+    converged = fit$converged
   )
 }
 

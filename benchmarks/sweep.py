@@ -212,16 +212,13 @@ def verdict(model, fit, seen, r):
     if not found:
         return "agree, with a warning" if doubts else "agree", " ".join(doubts)
     if doubts:
-        return "differ, with a warning", f"{'; '.join(found)}. {doubts[0]}"
+        beaten = "error" not in r and model["family"] != "negative_binomial"
+        beaten = beaten and fit.deviance > 1.001 * float(r["deviance"]) + 0.02
+        return (
+            "differ, with a warning" + beaten * ", and R's deviance is lower",
+            f"{'; '.join(found)}. {doubts[0]}",
+        )
     return "R has no answer" if "error" in r else "DIFFER SILENTLY", "; ".join(found)
-
-
-def r_fell_short(first, second, family):
-    """Whether R's own first answer was no answer, or a worse one than it finds from our start."""
-    if "error" in first or not first["converged"]:
-        return True
-    measure = "aic" if family == "negative_binomial" else "deviance"
-    return second[measure] < first[measure]
 
 
 def sweep(count, seed, folder):
@@ -230,19 +227,16 @@ def sweep(count, seed, folder):
     fits = [fit_here(*case) for case in cases]
     verdicts = [verdict(m, *f, r) for (m, _), f, r in zip(cases, fits, answers, strict=True)]
 
-    # glm can stall or find no start. There it tries again from our estimates, and must stay.
-    again = [
-        k for k, (kind, _) in enumerate(verdicts) if kind in ("R has no answer", "DIFFER SILENTLY")
-    ]
-    starts = [
-        (cases[k][0] | {"start": fits[k][0].params.fillna(0).tolist()}, cases[k][1]) for k in again
-    ]
-    for k, r in zip(again, ask_r(starts, folder, f"second-{seed}"), strict=True):
-        model = cases[k][0]
-        kind, details = verdict(model, *fits[k], r)
-        if kind == "agree" and r_fell_short(answers[k], r, model["family"]):
-            verdicts[k] = "agree, once R starts from our estimates", ""
-        elif kind == "DIFFER SILENTLY" and "error" in answers[k]:
+    # Where glm itself may be at fault, R tries again with help. It still never sees our estimates.
+    doubted = ("R has no answer", "DIFFER SILENTLY")
+    again = [k for k, (kind, _) in enumerate(verdicts) if kind in doubted]
+    helped = [(cases[k][0] | {"helped": True}, cases[k][1]) for k in again]
+    for k, r in zip(again, ask_r(helped, folder, f"second-{seed}"), strict=True):
+        kind, details = verdict(cases[k][0], *fits[k], r)
+        if kind == "agree":
+            why = answers[k].get("error") or f"converged={answers[k]['converged']}"
+            verdicts[k] = "agree, once R has help", f"{verdicts[k][1]}; glm: {why}"
+        elif "error" not in r:
             verdicts[k] = kind, details
     return [model for model, _ in cases], verdicts
 
@@ -268,7 +262,7 @@ def main():
         folder.mkdir(exist_ok=True)
         models, verdicts = sweep(options.models, options.seed, folder)
     for model, (kind, details) in sorted(zip(models, verdicts, strict=True), key=lambda x: x[1][0]):
-        if options.warned if "warning" in kind else not kind.startswith("agree"):
+        if kind != "agree" and (options.warned or not kind.endswith("with a warning")):
             print(f"{kind}: {details[:300]}\n    {as_call(model)}")
     sets = len({(model["package"], model["item"]) for model in models})
     pairs = len({(model["family"], model["link"]) for model in models})
