@@ -21,14 +21,23 @@ halving <- function(x, y, w, known, family, beta) {
     mu <- family$linkinv(eta)
     if (family$valideta(eta) && family$validmu(mu)) sum(family$dev.resids(y, mu, w)) else Inf
   }
-  for (k in 1:2000) {
+  scoring <- function(beta) {
     eta <- drop(x %*% beta) + known
     mu <- family$linkinv(eta)
     slope <- family$mu.eta(eta)
-    step <- lm.wfit(x, (y - mu) / slope, w * slope^2 / family$variance(mu), tol = 1e-14)$coefficients
-    tried <- sapply(0:30, function(halvings) deviance_at(beta + step / 2^halvings))
-    if (!isTRUE(min(tried, na.rm = TRUE) < deviance_at(beta))) break
+    lm.wfit(x, (y - mu) / slope, w * slope^2 / family$variance(mu), tol = 1e-14)
+  }
+  # A huge deviance is too coarse to judge the last steps by, and the score's length isn't.
+  score_at <- function(beta) {
+    if (!is.finite(deviance_at(beta))) return(Inf)
+    with(scoring(beta), sum(weights * fitted.values^2))
+  }
+  for (measure in list(deviance_at, score_at)) for (k in 1:2000) {
+    step <- scoring(beta)$coefficients
+    tried <- sapply(0:20, function(halvings) measure(beta + step / 2^halvings))
+    if (!isTRUE(min(tried, na.rm = TRUE) < measure(beta))) break
     beta <- beta + step / 2^(which.min(tried) - 1)
+    if (score_at(beta) < 1e-14 * min(1, deviance_at(beta) / length(y))) break
   }
   beta
 }
