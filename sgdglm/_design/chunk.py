@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sgdglm._design import limits
 from sgdglm._design.evaluate import Scope
 from sgdglm._design.model import (
     FREQUENCIES,
@@ -84,7 +85,7 @@ def read_chunk(scope: Scope, factors: Collection[str] | None = None) -> tuple[Ch
     for name in found.arrays.keys() & (WEIGHTS, FREQUENCIES):
         kept = kept & has_weight(found.nodes[name], found.arrays[name], complete)
     if FREQUENCIES in found.arrays:
-        _refuse_fractions(found.nodes[FREQUENCIES], found.arrays[FREQUENCIES][0][kept])
+        _check_frequencies(found.nodes[FREQUENCIES], found.arrays[FREQUENCIES][0][kept])
     if len(found.arrays.get(RESPONSE, ())) == 2:
         kept = has_weight(found.nodes[RESPONSE], found.arrays[RESPONSE], kept)
 
@@ -128,7 +129,11 @@ def _judged(name: str, found: Variables, predicting: bool) -> tuple[np.ndarray, 
     return found.arrays[name]
 
 
-def _refuse_fractions(node: Node, frequencies: np.ndarray) -> None:
+def _check_frequencies(node: Node, frequencies: np.ndarray) -> None:
+    if (most := frequencies.max(initial=0)) > limits.FREQUENCY:
+        raise SgdglmError(
+            f"{node.text!r} repeats a row {most:g} times, past the limit of {limits.FREQUENCY:,}."
+        )
     if len(broken := frequencies[frequencies % 1 != 0]):
         raise SgdglmError(
             f"freq_weights count rows, so they must be whole numbers, but {node.text!r} is not in "

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._design import limits
 from sgdglm._design.contrasts import call_contrast
 from sgdglm._design.decimals import as_written, is_float32
 from sgdglm._design.functions import CONSTANTS, FUNCTIONS
 from sgdglm._design.model import Model, columns_of
 from sgdglm._design.operators import OPERATORS, is_long
+from sgdglm._design.sketch import Sketch
 from sgdglm._design.syntax import COMPARISONS, Node
-from sgdglm._design.transforms import TRANSFORMS, Sketch, Transform
+from sgdglm._design.transforms import TRANSFORMS, Transform
 from sgdglm._design.values import Factor, aligned, kind_of, logical, missing, numbers, series
 from sgdglm._errors import SgdglmError, unknown
 
@@ -175,13 +177,17 @@ class Scope:
         return x
 
     def sketch(self, node: Node, seed: int) -> Sketch:
+        """What a transform needs to know of these rows."""
+        counts = None
+        if (frequencies := self.model.frequencies) is not None:
+            with blaming(frequencies):
+                counts = numbers(self.variable(frequencies))
         with blaming(node):
             transform, x = self.transform(node), self._for(node).subject(node)
-            # An infinite value is reported later, if its row is one that the fit uses.
-            known, counts = np.isfinite(x), None
-            if self.model.frequencies is not None:
-                counts = numbers(self.variable(self.model.frequencies))
-                known &= np.isfinite(counts) & (counts >= 1)
+            # An infinite value or a bad count is reported later, if the fit uses its row.
+            known = np.isfinite(x)
+            if counts is not None:
+                known &= (counts >= 1) & (counts <= limits.FREQUENCY)
                 counts = counts[known]
             sample_seed = seed if transform.needs_sample else None
             return Sketch.of(x[known], transform.degree, sample_seed, counts)

@@ -58,6 +58,10 @@ def _widened(name: str, old: Variable, survey: Survey) -> Variable:
             f"{name!r} has a new level, {listed(new)}. Under its contrast that would change what "
             "every one of its coefficients means, so fit all the rows again."
         )
+    if type(old.levels[0]) is float:  # so that a level's name doesn't depend on the part it came in
+        new = [float(level) for level in new]
+    elif type(old.levels[0]) is int:
+        new = [int(level) if level % 1 == 0 else level for level in new]
     reference = old.levels[old.baseline]
     others = [level for level in old.levels if level != reference]
     # The order that a fit of all the rows would have, if the old levels are known to follow it.

@@ -5,6 +5,7 @@ NESTING = 100  # brackets and operators within one another; Python's stack allow
 COEFFICIENTS = 100_000
 LEVELS = 10_000  # past this, a factor is nearly always an ID column
 ABSORBED_LEVELS = 50_000_000  # of all the factors after the bar together
+FREQUENCY = 10**15  # of one row; a float can't count much further
 BASIS_COLUMNS = 1_000  # of one spline or polynomial, which is held as a dense matrix
 INTERACTION_ORDER = 8  # factors in one term: finding its full-rank coding takes 2ᵏ steps
 MATRIX_COEFFICIENTS = 10_000  # for methods that hold a p×p matrix, here 800 MB

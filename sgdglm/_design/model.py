@@ -1,34 +1,21 @@
 """A formula bound to the data's columns and to the caller's names."""
 
-import builtins
-import inspect
-import math
-import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from sgdglm._design import limits
-from sgdglm._design.contrasts import SHORT_NAMES
-from sgdglm._design.functions import CONSTANTS, FUNCTIONS, SECONDARY
+from sgdglm._design.names import Binder
+from sgdglm._design.names import look_up as look_up
 from sgdglm._design.syntax import Node, label, parse
 from sgdglm._design.terms import Expansion, Term, absorbed_factors, expand, split_at_bar
-from sgdglm._design.transforms import TRANSFORMS
-from sgdglm._errors import SgdglmError, listed, unknown
+from sgdglm._errors import SgdglmError, listed
 
 # Variables with a part to play, and the names of the columns that arrays given for them become.
 RESPONSE, WEIGHTS, OFFSET = "(response)", "(weights)", "(offset)"
 CLUSTER, SECOND_CLUSTER, SUBSET = "(cluster)", "(second cluster)", "(subset)"
 FREQUENCIES, ZERO_OFFSET = "(freq_weights)", "(zero offset)"
 _STAND_INS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
-
-MODULES = {"np": np, "numpy": np, "pd": pd, "math": math}
-_CONTRASTS = ("contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")
-_PYTHON_FUNCTIONS = ("int", "float", "str", "bool", "range", "list")
 
 
 class Grouping(NamedTuple):
@@ -154,7 +141,7 @@ def bind(
     if left is None:
         raise SgdglmError("The formula needs a response to the left of ~, as in 'y ~ x'.")
     right, after_bar = split_at_bar(right)
-    binder = _Binder(dict.fromkeys(columns), namespace)
+    binder = Binder(dict.fromkeys(columns), namespace)
     response = binder.bind(left)._replace(text=label(left))
     absorbed = tuple(
         Grouping(name, tuple(binder.bind(part)._replace(text=label(part)) for part in parts))
@@ -182,7 +169,7 @@ def bind(
         weights=None if weights is None else binder.column(weights),
         cluster=clusters[0] if clusters else None,
         subset=subset,
-        subset_columns=binder.query_columns(subset),
+        subset_columns=(SUBSET,) if subset == SUBSET else binder.query_columns(subset or ""),
         context=binder.context,
         absorbed=absorbed,
         second_cluster=clusters[1] if clusters[1:] else None,
@@ -192,7 +179,7 @@ def bind(
     )
 
 
-def _bound_terms(right: Node, dot: list[str], binder: "_Binder", response: Node) -> Expansion:
+def _bound_terms(right: Node, dot: list[str], binder: Binder, response: Node) -> Expansion:
     expansion = expand(right, dot)
     if len(expansion.terms) > limits.COEFFICIENTS:
         raise SgdglmError(
@@ -224,124 +211,3 @@ def _cluster_names(cluster: str | Sequence[str] | None) -> list[str]:
     if len(names) not in (1, 2) or len(set(names)) < len(names):
         raise SgdglmError(f"cluster takes one column, or two different ones; got {listed(names)}.")
     return names
-
-
-@dataclass
-class _Binder:
-    """Decides once what each name means, so that a prediction can't read it differently."""
-
-    columns: Mapping[str, None]
-    namespace: Mapping[str, Any]
-    context: dict[str, Any] = field(default_factory=dict)
-
-    def column(self, name: str) -> Node:
-        if name not in self.columns:
-            # A letter and its accent may be one character or two, which look the same.
-            forms = {unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD")}
-            if len(alike := forms & self.columns.keys()) != 1:
-                raise unknown("column", name, self.columns)
-            name = alike.pop()
-        return Node("column", name, (), name)
-
-    def query_columns(self, query: str | None) -> tuple[str, ...]:
-        if query is None or query == SUBSET:
-            return () if query is None else (SUBSET,)
-        for name in re.findall(r"@(\w+)", query):
-            if name in self.namespace:
-                self.context[name] = self.namespace[name]
-        words = (word.strip("`") for word in re.findall(r"`[^`]+`|[\w\x80-\U0010ffff]+", query))
-        return tuple(word for word in words if word in self.columns)
-
-    def bind(self, node: Node) -> Node:
-        if node.kind == "name":
-            name = node.value
-            return Node("column", name, (), name) if name in self.columns else self.value(name)
-        if node.kind == "call" and node.args[0].kind == "name":
-            name, arguments = node.args[0].value.rpartition("::")[2], node.args[1:]
-            if name == "Q" and len(arguments) == 1 and arguments[0].kind == "literal":
-                return self.column(arguments[0].value)
-            if name == "C" and not self.defined_by_caller(name):
-                arguments = (*arguments[:1], *map(self.contrast_by_short_name, arguments[1:]))
-            arguments = tuple(map(self.bind, arguments))
-            if self.is_ours(name, arguments):
-                kind = "function" if name in FUNCTIONS else "transform"
-                return Node(kind, name, arguments, node.text)
-            return node._replace(args=(self.function(name), *arguments))
-        return node._replace(args=tuple(map(self.bind, node.args)))
-
-    def contrast_by_short_name(self, node: Node) -> Node:
-        """In R's C(g, sum), `sum` is no column or function."""
-        if node.kind == "keyword" and node.value == "contr":
-            return node._replace(args=(self.contrast_by_short_name(node.args[0]),))
-        if node.kind == "name" and node.value in SHORT_NAMES:
-            own = self.namespace.get(node.value)
-            return node._replace(kind="literal") if own is None or inspect.isroutine(own) else node
-        return node
-
-    def is_ours(self, name: str, arguments: tuple[Node, ...]) -> bool:
-        if name in SECONDARY or name in ("range", "sum", "IQR"):
-            pythons = name == "range" and not any(map(columns_of, arguments[:1]))
-            return not pythons and not callable(self.namespace.get(name))
-        return (name in FUNCTIONS or name in TRANSFORMS) and not self.defined_by_caller(name)
-
-    def defined_by_caller(self, name: str) -> bool:
-        """The caller's own `scale` hides ours. One imported from math or sklearn does not."""
-        module = getattr(self.namespace.get(name), "__module__", None)
-        return callable(self.namespace.get(name)) and module == self.namespace.get("__name__", "")
-
-    def function(self, name: str) -> Node:
-        if callable(self.namespace.get(name)):
-            return self.outside(name, self.namespace[name])
-        if name in _PYTHON_FUNCTIONS:
-            return self.outside(name, getattr(builtins, name))
-        if found := self.dotted(name):
-            return found
-        raise unknown("function", name, [*FUNCTIONS, *TRANSFORMS])
-
-    def value(self, name: str) -> Node:
-        """What a name that isn't a column's means."""
-        if name in self.namespace and not callable(self.namespace[name]):
-            return self.outside(name, self.namespace[name])
-        if name in CONSTANTS:
-            return Node("constant", name, (), name)
-        if name in _PYTHON_FUNCTIONS or callable(self.namespace.get(name)):
-            return self.function(name)
-        return self.dotted(name) or self.column(name)
-
-    def outside(self, name: str, value: Any) -> Node:
-        self.context[name] = value
-        return Node("context", name, (), name)
-
-    def dotted(self, name: str) -> Node | None:
-        """x.fillna is a column's attribute, and np.log or contr.sum an object's."""
-        parts = name.split(".")
-        if len(parts) > limits.NESTING:
-            return None
-        for split in range(len(parts) - 1, 0, -1):
-            if (prefix := ".".join(parts[:split])) in self.columns:
-                node = self.column(prefix)
-                for attribute in parts[split:]:
-                    node = Node("attribute", attribute, (node,), name)
-                return node
-        try:
-            return self.outside(name, look_up(name, self.namespace))
-        except LookupError:
-            return None
-
-
-def look_up(name: str, namespace: Mapping[str, Any]) -> Any:
-    """The object that a name, dotted or not, means to the caller."""
-    root, *attributes = name.split(".")
-    if root in namespace:
-        value = namespace[root]
-    elif root in _CONTRASTS:
-        from formulaic.transforms import TRANSFORMS as formulaic_names
-
-        value = formulaic_names[root]
-    else:
-        value = getattr(builtins, root) if root in _PYTHON_FUNCTIONS else MODULES[root]
-    for attribute in attributes:
-        if not hasattr(value, attribute):
-            raise LookupError(name)
-        value = getattr(value, attribute)
-    return value

@@ -82,7 +82,8 @@ class Spec:
                 row = codes[names.index(name)]
                 numeric.extend(np.array(variable.coding).T[:, row])
 
-        y, weights, trials = self._response(chunk)
+        with np.errstate(all="ignore"):  # a row that isn't used may hold anything
+            y, weights, trials = self._response(chunk)
         keys = [key for key in self.model.groupings() if key in chunk.codes]
         return CodedRows(
             size=chunk.size,

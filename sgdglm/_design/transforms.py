@@ -5,116 +5,18 @@ transform as a frame, and what is learnt is a few plain numbers that predictions
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import eigh_tridiagonal
 
 from sgdglm._design import limits
 from sgdglm._design.factors import cut_at
+from sgdglm._design.sketch import Sketch, recurrence
 from sgdglm._design.values import numbers
 from sgdglm._errors import SgdglmError
 
-# Quantiles of data that come in chunks are taken from a seeded sample of this many rows.
-SAMPLE_ROWS = 500_000
-
-# A polynomial's norm relative to the one before, below which the data can't support its degree.
-_DEGENERATE = 1e-20
-
 _KNOT_SHIFT = 1 / 8  # R's
-
-
-def _recurrence(x: np.ndarray, weights: np.ndarray, degree: int) -> tuple[list, list]:
-    """Stieltjes' procedure: the centres and norms of the polynomials orthogonal on the points."""
-    centers: list[float] = []
-    norms = [float(np.sqrt(weights.sum()))]
-    before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
-    while True:
-        centers.append(float((weights * current * current) @ (x - x[0]) + x[0]))
-        following = (x - centers[-1]) * current - norms[-1] * before
-        square = float(weights @ following**2)
-        if len(centers) > degree or square <= _DEGENERATE * np.ptp(x) ** 2 or np.ptp(x) == 0:
-            return centers, norms
-        norms.append(square**0.5)
-        before, current = current, following / norms[-1]
-
-
-@dataclass(frozen=True)
-class Sketch:
-    """A column's range, weighted points that have its first moments, and a sample of it."""
-
-    low: float
-    high: float
-    points: np.ndarray
-    weights: np.ndarray
-    sample: np.ndarray
-    keys: np.ndarray  # random; a merged sample keeps the smallest
-    counts: np.ndarray  # how many rows each value of the sample stands for
-
-    @classmethod
-    def of(
-        cls, x: np.ndarray, degree: int, seed: int | None, counts: np.ndarray | None = None
-    ) -> "Sketch":
-        """Gauss quadrature with degree + 1 points, and all of x if a `seed` asks for a sample."""
-        if len(x) == 0:
-            return cls(np.inf, -np.inf, x, x, x, x, x)
-        counts = np.ones(len(x)) if counts is None else counts
-        centers, norms = _recurrence(x, counts, degree)
-        points, vectors = eigh_tridiagonal(np.subtract(centers, centers[0]), norms[1:])
-        weights, sampled = counts.sum() * vectors[0] ** 2, slice(0 if seed is None else None)
-        keys = np.random.default_rng(seed).random(len(x[sampled]))
-        return cls(
-            x.min(), x.max(), points + centers[0], weights, x[sampled], keys, counts[sampled]
-        )
-
-    def __add__(self, other: "Sketch") -> "Sketch":
-        points, weights, sample, keys, counts = (
-            np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in ("points", "weights", "sample", "keys", "counts")
-        )
-        if len(keys) > SAMPLE_ROWS:
-            kept = np.argpartition(keys, SAMPLE_ROWS)[:SAMPLE_ROWS]
-            sample, keys, counts = sample[kept], keys[kept], counts[kept]
-        low, high = min(self.low, other.low), max(self.high, other.high)
-        return Sketch(low, high, points, weights, sample, keys, counts)
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether the sample lacks some of the rows."""
-        return len(self.sample) == SAMPLE_ROWS and round(self.counts.sum()) < self.count
-
-    @property
-    def count(self) -> int:
-        return round(self.weights.sum())
-
-    @property
-    def mean(self) -> float:
-        return float(self.points[0] + self.weights @ (self.points - self.points[0]) / self.count)
-
-    def spread(self, about: float, ddof: float = 1) -> float:
-        return float(np.sqrt(self.weights @ (self.points - about) ** 2 / (self.count - ddof)))
-
-    def quantiles(self, at: np.ndarray, low: float = -np.inf, high: float = np.inf) -> np.ndarray:
-        """R's default quantiles of the sample's values from `low` to `high`."""
-        inside = (self.sample >= low) & (self.sample <= high)
-        values, counts = self.sample[inside], self.counts[inside]
-        if (counts == 1).all():
-            return np.quantile(values, at)
-        if not ((at >= 0) & (at <= 1)).all():
-            raise SgdglmError("its probabilities must be from 0 to 1")
-        order = np.argsort(values)
-        ends = np.cumsum(counts[order])
-        rank = at * (ends[-1] - 1)
-        below, above = (
-            values[order[np.searchsorted(ends, whole, side="right")]]
-            for whole in (np.floor(rank), np.ceil(rank))
-        )
-        return below + (above - below) * (rank - np.floor(rank))
-
-    def knots(self, count: int, low: float, high: float) -> list[float]:
-        return self.quantiles(np.linspace(0, 1, count + 2)[1:-1], low, high).tolist()
 
 
 class Transform(NamedTuple):
@@ -153,7 +55,7 @@ def _poly(degree: int = 1, raw: bool = False, *, simple: bool = False) -> Transf
     degree = _count("degree", degree, 1)
 
     def learn(sketch: Sketch) -> tuple[list, list]:
-        centers, norms = _recurrence(sketch.points, sketch.weights, degree)
+        centers, norms = recurrence(sketch.points, sketch.weights, degree)
         if len(norms) <= degree and not raw:
             raise SgdglmError(f"its degree must be less than the {len(norms)} distinct values")
         return centers, norms

@@ -20,6 +20,7 @@ REFUSED = {
     "COEFFICIENTS": "factor(a) * factor(b)",
     "LEVELS": "id",
     "ABSORBED_LEVELS": "x | a + b",
+    "FREQUENCY": "x",
     "BASIS_COLUMNS": "bs(x, df=10^6)",
     "INTERACTION_ORDER": FACTORS,
     "MATRIX_COEFFICIENTS": "factor(a) * factor(b %% 30)",
@@ -34,7 +35,9 @@ def test_a_limit_is_refused_and_documented(name, monkeypatch):
         stated = "798"
         monkeypatch.setattr(limits, name, 798)
     with pytest.raises(SgdglmError, match=f"limit of {stated}\\b|over {stated} levels"):
-        sgdglm(f"y ~ {REFUSED[name]}", DATA)
+        sgdglm(
+            f"y ~ {REFUSED[name]}", DATA, freq_weights=ROWS * 1e12 if name == "FREQUENCY" else None
+        )
 
 
 def test_the_refusal_of_an_id_names_it():

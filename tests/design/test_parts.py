@@ -141,5 +141,8 @@ def test_new_levels_leave_the_reference_and_the_old_names(data):
         "x:g[T.a]",
         "x:g[T.c]",
     ]
+    numbered, _, _ = read("y ~ C(f)", [data[data.f > 1]])
+    _, survey, _ = read("y ~ C(f)", [data.astype({"f": float})])
+    assert extended(numbered, survey).names[1:] == ["C(f)[T.0]", "C(f)[T.1]", "C(f)[T.3]"]
     with pytest.raises(SgdglmError, match="held levels"):
         extended(spec, read("y ~ x * g", [data.assign(g=1.0)])[1])
