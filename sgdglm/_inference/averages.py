@@ -14,13 +14,13 @@ from sgdglm._design.evaluate import Scope
 from sgdglm._errors import counted, warn
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import withheld
-from sgdglm._inference.axes import crossed
+from sgdglm._inference.axes import Axis, crossed, settings
 from sgdglm._inference.census import variable_named
 from sgdglm._inference.gradients import delta_variances
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.means import Means
 from sgdglm._inference.scenarios import Scenario, scenarios
-from sgdglm._inference.totals import ALIASED, OUTSIDE_SPAN, Totals
+from sgdglm._inference.totals import ALIASED, OUTSIDE_SPAN, Totals, stacked
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.source import folded
 
@@ -54,6 +54,28 @@ def sweeping(
     also = [name for name in over if name not in known and not variable_named(fitted.spec, name)]
     with handle.sweeping(fitted, also) as fold:
         yield lambda function: fold(partial(_on_chunk, means, function)).value
+
+
+def at_settings(
+    rows: Scenario,
+    axes: Sequence[Axis],
+    at_one: Callable[[Scenario], Totals],
+    at_levels: Callable[[Scenario, str, Sequence[Any]], Totals],
+) -> Totals:
+    """Totals at each combination of the axes' values, the first varying slowest.
+
+    The factor with the most levels is set last, when `at_levels` can take them all at once.
+    """
+    sizes = [len(axis.values) for axis in axes]
+    factors = [k for k, axis in enumerate(axes) if axis.variable in rows.means.spec.factors]
+    if not factors:
+        return stacked([at_one(rows.set(each)) for each in settings(axes)])
+    k = max(factors, key=sizes.__getitem__)
+    name, levels = str(axes[k].variable), axes[k].levels
+    others = settings([*axes[:k], *axes[k + 1 :]])
+    found = stacked([at_levels(rows.set(each), name, levels) for each in others])
+    lines = np.arange(len(found)).reshape(*sizes[:k], *sizes[k + 1 :], sizes[k], -1)
+    return found.take(np.moveaxis(lines, -2, k).ravel())
 
 
 def labels(

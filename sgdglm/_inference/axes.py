@@ -90,7 +90,8 @@ def axis(means: Means, name: str, given: Any, seen: Values) -> Axis:
     if (variable := variable_named(spec, name)) is not None:
         if variable not in spec.factors and seen.kind != "logical":
             made_from = listed(dict.fromkeys(columns_of(spec.model.variables[variable])))
-            raise SgdglmError(f"at= can't set {name!r}. Set the column behind it: {made_from}.")
+            remedy = f"Set the column behind it: {made_from}" if made_from else "Make it a column"
+            raise SgdglmError(f"at= can't set {name!r}. {remedy}.")
         return Axis(name, values, variable, values.tolist())
     factor, readers = factor_of(spec, name), reading(spec.model, [name])
     if factor is None or len(list(readers.expressions(predicting=True))) > 1:
@@ -122,7 +123,7 @@ def _typed(name: str, given: Any, seen: Values) -> pd.Series:
     items = list(given) if is_list_like(given) else [given]
     if isinstance(given, Mapping | set) or not items or any(map(is_list_like, items)):
         raise SgdglmError(f"at= needs a value, or a list of them, for {name!r}; got {given!r}.")
-    values, like = series(pd.Series(items, dtype=object)), seen.distinct
+    values, like = series(pd.Series(items, dtype=object, name=name)), seen.distinct
     if values.isna().any() or (kind_of(values) == "number" and np.isinf(numbers(values)).any()):
         raise SgdglmError(f"at= can't set {name!r} to a missing or infinite value.")
     if isinstance(like.dtype, pd.CategoricalDtype):
@@ -136,6 +137,10 @@ def _typed(name: str, given: Any, seen: Values) -> pd.Series:
         return values.astype(bool)
     if seen.kind == "number" and kind_of(values) == "logical":
         return values.astype(int)
+    if like.dtype == np.float32 and kind_of(values) == "number":  # so that 0.1 is the column's 0.1
+        with np.errstate(over="ignore"):
+            own = values.astype(np.float32)
+        return own if own.isin(like).all() else values
     if seen.kind not in (kind_of(values), "mixed"):
         raise SgdglmError(
             f"{name!r} holds values like {like.tolist()[0]!r}, so at= can't set it to "

@@ -109,7 +109,7 @@ class Census:
 
     values: dict[str, Values]
     combinations: pd.DataFrame
-    notes: Any = None  # what any one run of rows can tell
+    causes: Any = None  # of marginal effects, which any one run of rows can tell
 
     @classmethod
     def of(cls, rows: Scenario, names: Sequence[str], over: Sequence[str]) -> "Census":
@@ -120,7 +120,7 @@ class Census:
     def __add__(self, other: "Census") -> "Census":
         values = {name: mine + other.values[name] for name, mine in self.values.items()}
         both = {k: joined(v, other.combinations[k]) for k, v in self.combinations.items()}
-        return Census(values, pd.DataFrame(both).drop_duplicates(), self.notes)
+        return Census(values, pd.DataFrame(both).drop_duplicates(), self.causes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ held. A factor or a condition is set to each of its levels in every row.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,22 +14,21 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.model import columns_of
-from sgdglm._design.syntax import Node
 from sgdglm._design.values import kind_of
-from sgdglm._errors import SgdglmError
+from sgdglm._errors import SgdglmError, listed, warn
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import averages, axes
 from sgdglm._inference.axes import Axis
+from sgdglm._inference.causes import Cause, causes
 from sgdglm._inference.census import Census, Groups, factor_of, in_order
 from sgdglm._inference.coefficients import tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.many_levels import level_totals
 from sgdglm._inference.means import Means
-from sgdglm._inference.scenarios import Scenario, Setting
-from sgdglm._inference.slopes import Slope, is_same, slope_totals
+from sgdglm._inference.scenarios import Scenario
+from sgdglm._inference.shifts import at_each_level
+from sgdglm._inference.slopes import Slope, slope_totals
 from sgdglm._inference.totals import Totals, mean_totals, stacked
 
 
@@ -40,12 +39,7 @@ class _Levels(NamedTuple):
     names: list[str]
 
 
-class _Source(NamedTuple):
-    """Something that has an effect. `through` are the variables that give it a slope, if any."""
-
-    name: str
-    node: Node | None  # None for a variable that is set to its levels
-    through: list[str] | None = None
+_Effect = Slope | _Levels
 
 
 def marginal_effects(
@@ -60,10 +54,12 @@ def marginal_effects(
         census = sweep(partial(_census, list(wanted), over))
         grid = [axes.axis(means, k, given, census.values[k]) for k, given in wanted.items()]
         groups = Groups.of(means, census.combinations)
-        effects = [_effect(means, source, census) for source in census.notes]
-        names = [n for e in effects for n in ([e.name] if isinstance(e, Slope) else e.names)]
+        effects = [_effect(means, cause, census) for cause in census.causes]
         settings = math.prod(len(axis.values) for axis in grid)
-        axes.check_size(len(names) * settings * len(groups.table) * means.outcomes)
+        each = settings * len(groups.table) * means.outcomes
+        if len(_names(effects)) * each > axes.MOST_ROWS:
+            effects = _without_own(fitted, effects, {*wanted, *over}, each)
+        names = _names(effects)
         totals = sweep(partial(_totals, effects, grid, groups)) if names else None
     frames = [pd.DataFrame({axis.name: axis.values}) for axis in grid]
     table = averages.labels(fitted, *frames, groups.table, terms=names)
@@ -73,6 +69,25 @@ def marginal_effects(
         value, se = _estimates(fitted, totals.take(lines.ravel()), table, len(names))
     figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)
     return pd.concat([table, figures], axis=1)
+
+
+def _names(effects: Sequence[_Effect]) -> list[str]:
+    return [name for e in effects for name in ([e.name] if isinstance(e, Slope) else e.names)]
+
+
+def _without_own(
+    fitted: Fitted, effects: list[_Effect], named: set[str], each: int
+) -> list[_Effect]:
+    """For a table too long: a large factor's every effect at its every level is seldom wanted."""
+    named = named | {factor_of(fitted.spec, name) or name for name in named}
+    own = [e.axis.name for e in effects if isinstance(e, _Levels) and e.axis.name in named]
+    rest = [e for e in effects if isinstance(e, Slope) or e.axis.name not in own]
+    axes.check_size(len(_names(rest or effects)) * each)
+    warn(
+        f"The effects of {listed(own)} are left out, since with them at each of its own levels the "
+        f"table would pass {axes.MOST_ROWS:,} rows."
+    )
+    return rest
 
 
 def _estimates(
@@ -91,84 +106,16 @@ def _estimates(
 
 
 def _census(at: list[str], over: list[str], rows: Scenario) -> Census:
-    sources = list(_sources(rows))
-    labelled = [s.name for s in sources if s.node is not None and s.through is None]
-    return replace(Census.of(rows, [*at, *labelled], over), notes=sources)
+    found = list(causes(rows))
+    labelled = [s.name for s in found if s.node is not None and s.through is None]
+    return replace(Census.of(rows, [*at, *labelled], over), causes=found)
 
 
-def _sources(rows: Scenario) -> Iterator[_Source]:
-    """What has an effect, in the formula's order."""
-    spec, variables = rows.means.spec, rows.scope.model.variables
-    scope = rows.scope_for(variables.values(), np.arange(min(rows.chunk.size, 2)))
-    kinds = {name: kind_of(rows.scope.column(name)) for name in scope.data.columns}
-    discrete = {
-        name
-        for name, node in variables.items()
-        if name in spec.factors or _kind(scope.variable(node)) == "logical"
-    }
-    readers: dict[str, list[str]] = {}
-    for name, node in variables.items():
-        for column in dict.fromkeys(columns_of(node)):
-            readers.setdefault(column, []).append(name)
-    done = axes.absorbed_columns(spec)
-    for name, node in variables.items():
-        columns = list(dict.fromkeys(columns_of(node)))
-        numeric = {column for column in columns if kinds[column] in ("number", "date")}
-        if name in discrete and all(c in numeric or readers[c] == [name] for c in columns):
-            if not (columns and axes.absorbed_columns(spec) >= set(columns)):
-                yield _Source(name, None)
-        elif not columns:
-            if _kind(scope.variable(node)) != "number":
-                raise SgdglmError(f"A marginal effect needs {name!r} to be made of data columns.")
-            yield _Source(name, node, [name])
-        else:
-            for column in columns:
-                if column in done or (name in discrete and column in numeric):
-                    continue
-                done.add(column)
-                through = [reader for reader in readers[column] if reader not in discrete]
-                if kinds[column] == "date":
-                    yield from _from_date(scope, column, through, done)
-                else:
-                    plain = Node("column", column, (), column)
-                    yield _Source(column, plain, through if column in numeric else None)
-
-
-def _kind(value: Any) -> str | None:
-    is_vector = isinstance(value, pd.Series | np.ndarray | pd.api.extensions.ExtensionArray)
-    return kind_of(value) if is_vector and value.ndim == 1 else None
-
-
-def _from_date(scope: Scope, column: str, through: list[str], done: set[str]) -> Iterator[_Source]:
-    """A date has a slope in each number that is made from it. That of as.numeric is by day."""
-    made = {k: _numbers_from(scope, scope.model.variables[k], column) or [] for k in through}
-    for node in (node for nodes in made.values() for node in nodes):
-        if (text := node.text.replace(" ", "")) not in done:
-            done.add(text)
-            users = [k for k, nodes in made.items() if any(is_same(node, each) for each in nodes)]
-            is_days = node.value == "as.numeric" and node.args[0].kind == "column"
-            yield _Source(column if is_days else node.text, node, users)
-
-
-def _numbers_from(scope: Scope, node: Node, column: str) -> list[Node] | None:
-    """The innermost expressions that turn a date into numbers; None if it is a date still."""
-    if column not in columns_of(node):
-        return []
-    inner = [_numbers_from(scope, part, column) for part in node.args]
-    if inner and None not in inner:
-        return [each for nodes in inner for each in nodes or []]
-    if node.kind in ("column", "keyword"):
-        return None
-    with blaming(node):
-        kind = _kind(scope.evaluate(node))
-    return [node] if kind == "number" else [] if kind == "logical" else None
-
-
-def _effect(means: Means, source: _Source, census: Census) -> Slope | _Levels:
-    name, spec = source.name, means.spec
-    if source.node is not None and source.through is not None:
-        return Slope.of(means, name, source.node, source.through)
-    if source.node is None:
+def _effect(means: Means, cause: Cause, census: Census) -> _Effect:
+    name, spec = cause.name, means.spec
+    if cause.node is not None and cause.through is not None:
+        return Slope.of(means, name, cause.node, cause.through)
+    if cause.node is None:
         factor: str | None = name
         values = pd.Series(spec.variables[name].levels or (False, True), dtype=object)
     else:
@@ -180,33 +127,40 @@ def _effect(means: Means, source: _Source, census: Census) -> Slope | _Levels:
     values = values.iloc[[first, *range(first), *range(first + 1, len(values))]]
     is_condition = name not in spec.factors and kind_of(values) == "logical"
     names = [name if is_condition else f"{name}[T.{level}]" for level in values.tolist()[1:]]
-    if source.node is None:
+    if cause.node is None:
         return _Levels(Axis(name, values, name, values.tolist()), names)
     return _Levels(Axis(name, values), names)
 
 
 def _totals(
-    effects: Sequence[Slope | _Levels], grid: Sequence[Axis], groups: Groups, rows: Scenario
+    effects: Sequence[_Effect], grid: Sequence[Axis], groups: Groups, rows: Scenario
 ) -> Totals:
-    rows, parts = groups.applied(rows), []
-    known: dict[tuple, Totals] = {}  # a factor's effects don't depend on its own setting
-    for settings in axes.settings(grid):
-        changed = rows.set(settings)
-        slopes = iter(slope_totals(changed, [e for e in effects if isinstance(e, Slope)]))
-        for effect in effects:
-            if isinstance(effect, Slope):
-                parts.append(next(slopes))
-                continue
-            own = effect.axis.variable
-            key = (effect.axis.name, *(_key(s) for s in settings if s.is_column or s.name != own))
-            if key not in known:
-                known[key] = _differences(changed, effect.axis)
-            parts.append(known[key])
-    return stacked(parts)
+    at_one, at_levels = partial(_effect_totals, effects), partial(_at_levels, effects)
+    return averages.at_settings(groups.applied(rows), grid, at_one, at_levels)
 
 
-def _key(setting: Setting) -> Any:
-    return setting.value.iloc[0] if setting.is_column else setting.value
+def _effect_totals(effects: Sequence[_Effect], rows: Scenario) -> Totals:
+    slopes = iter(slope_totals(rows, [effect for effect in effects if isinstance(effect, Slope)]))
+    return stacked(
+        [next(slopes) if isinstance(e, Slope) else _differences(rows, e.axis) for e in effects]
+    )
+
+
+def _at_levels(
+    effects: Sequence[_Effect], rows: Scenario, name: str, levels: Sequence[Any]
+) -> Totals:
+    """A factor's own effects don't depend on its setting, so they are worked out once."""
+    is_own = [isinstance(e, _Levels) and e.axis.variable == name for e in effects]
+    others = [effect for effect, own in zip(effects, is_own, strict=True) if not own]
+    parts = [at_each_level(rows, name, levels, partial(_effect_totals, others))] if others else []
+    if not any(is_own):
+        return parts[0]
+    k = is_own.index(True)
+    found = stacked([*parts, own := _effect_totals([effects[k]], rows)])
+    rest, last = np.split(np.arange(len(found)), [len(found) - len(own)])
+    before = len(_names(effects[:k])) * rows.count * rows.means.outcomes
+    ends = np.split(rest.reshape(len(levels), -1), [before], axis=1)
+    return found.take(np.hstack([ends[0], np.tile(last, (len(levels), 1)), ends[1]]).ravel())
 
 
 def _differences(rows: Scenario, axis: Axis) -> Totals:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,11 @@ def _check(spec: Spec, survey: Survey) -> None:
 
 def _weighted(model: Model, weights: Any, table: Table) -> Model:
     """The model with the new rows' weights. Rows without the fit's frequencies count once."""
-    if weights is not None:
+    if isinstance(weights, Real):
+        if weights != 1:
+            raise SgdglmError("weights= takes a column's name, an array, or 1 for no weights.")
+        model = replace(model, weights=None)
+    elif weights is not None:
         name = weights if isinstance(weights, str) else WEIGHTS
         if name not in table.columns:
             raise unknown("column", weights, table.columns)
@@ -119,7 +124,7 @@ def _weighted(model: Model, weights: Any, table: Table) -> Model:
     elif model.weights is not None and model.weights.value not in table.columns:
         raise SgdglmError(
             "The fit had weights, so the new rows need theirs. Give weights=, as a column's name "
-            "or an array."
+            "or an array, or 1 for none."
         )
     counts = model.frequencies
     if counts is not None and (counts.value == FREQUENCIES or counts.value not in table.columns):

@@ -4,35 +4,28 @@ With all rows at level l, ηᵢ = aᵢ + Σₛ vₛᵢ·Bₛₗ. Here a is the s
 the factor's terms, and v is whatever numbers multiply the factor in each. Rows are first split by
 the other factors in those terms, so that B is the same for all of them.
 
-Where no number multiplies the factor, η = a + bₗ, and a total is a smooth function of the one
-number b. It is worked out at a few Chebyshev points and interpolated, and the range of b is halved
-until the last Chebyshev coefficients show that nothing is lost. Otherwise each level is worked out,
-but from one reading of the rows.
+Where no number multiplies the factor, a level only shifts η, and the totals are interpolated as in
+shifts.py. Otherwise each level is worked out, but from one reading of the rows.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from scipy import sparse
 
 from sgdglm._design.block import Block, blocks, gathered
 from sgdglm._design.coded import CodedRows
 from sgdglm._inference.determined import CANCELLED, Direction
 from sgdglm._inference.gradients import by_rows
-from sgdglm._inference.scenarios import Scenario, Setting
-from sgdglm._inference.totals import ORDINARY, SEPARATED, Totals, mean_totals, stacked
+from sgdglm._inference.scenarios import Scenario
+from sgdglm._inference.shifts import POINTS, at_each_level, interpolated
+from sgdglm._inference.totals import ORDINARY, SEPARATED, Totals, mean_totals
 from sgdglm._objectives.predictors import Predictor
 
 # Up to this many levels, a sweep for each is quicker.
 _FEW_LEVELS = 8
-# Enough Chebyshev points for nine digits of a logistic curve over 6 units of η.
-_POINTS = 24
-# An interpolant is accepted when its last coefficients are this share of its least value.
-_ACCURACY = 1e-7
-_ROUNDING = 1e-13
 # The most pairs of a row and a level that are judged at once.
 _PAIRS = 500_000
 
@@ -49,7 +42,7 @@ def level_totals(rows: Scenario, name: str, levels: Sequence[Any]) -> Totals:
         factor = list(spec.factors).index(name)
         if len(cells := _cells(rows, factor)) <= len(levels):
             return _at_all_levels(rows, factor, spec.factors[name].get_indexer(levels), cells)
-    return stacked([mean_totals(rows.set([Setting(name, level, False)])) for level in levels])
+    return at_each_level(rows, name, levels, mean_totals)
 
 
 def _cells(rows: Scenario, factor: int) -> list[np.ndarray]:
@@ -113,12 +106,12 @@ def _at_all_levels(
         slopes = np.broadcast_to(found[:, sums.shape[2] :].T, columns.shape)
         term, level = np.nonzero(columns >= 0)
         entries.append((slopes[term, level], level * rows.count + group, columns[term, level]))
-    sums = sums.reshape(-1, sums.shape[2])
+    flat = sums.reshape(-1, sums.shape[2])
     values, lines, places = map(np.concatenate, zip(*entries, strict=True))
-    gradient = by_rows(shared[:, None].repeat(len(sums), axis=1), sums[:, 1:].T, size)
+    gradient = by_rows(shared[:, None].repeat(len(flat), axis=1), flat[:, 1:].T, size)
     gradient += sparse.csr_array((values, (lines, places)), shape=gradient.shape)
     weight = np.tile(rows.by_group(rows.weights), len(codes))
-    return Totals(weight, sums[:, 0], gradient, flags.reshape(-1, 4))
+    return Totals(weight, flat[:, 0], gradient, flags.reshape(-1, 4))
 
 
 def _cell_sums(rows: Scenario, cell: _Cell, shared: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -136,8 +129,8 @@ def _cell_sums(rows: Scenario, cell: _Cell, shared: np.ndarray, b: np.ndarray) -
             v = np.ones((1, len(a))) if is_shift else v
             dense, weighted = (block.dense * weights).T, (v * weights).T
             slots = by_rows(among_shared[block.columns], block.values * weights, len(shared))
-            for first in range(0, len(found), _POINTS):
-                at = slice(first, first + _POINTS)
+            for first in range(0, len(found), POINTS):
+                at = slice(first, first + POINTS)
                 eta = a + points[:, at].T @ v
                 mu, slope = (
                     x.reshape(eta.shape) for x in means.likelihood.means(eta.reshape(1, -1))
@@ -149,30 +142,9 @@ def _cell_sums(rows: Scenario, cell: _Cell, shared: np.ndarray, b: np.ndarray) -
                 found[at, 1 + len(shared) :] += slope @ weighted
         return found
 
-    return _interpolated(sums_at, b.sum(axis=0)) if is_shift else sums_at(b)
-
-
-def _interpolated(function: Callable[[np.ndarray], np.ndarray], b: np.ndarray) -> np.ndarray:
-    """function at each b, where its first and last columns are the ones to be judged."""
-    if len(distinct := np.unique(b)) <= _POINTS:
-        return function(distinct[None])[np.searchsorted(distinct, b)]
-    middle, half = (b.max() + b.min()) / 2, (b.max() - b.min()) / 2
-    points = chebyshev.chebpts2(_POINTS)
-    values = function((middle + half * points)[None])
-    if np.isfinite(values).all():
-        series = np.linalg.solve(chebyshev.chebvander(points, _POINTS - 1), values)
-        sizes = np.abs(values[:, [0, -1]])
-        allowed = _ACCURACY * sizes.min(axis=0) + _ROUNDING * sizes.max(axis=0) * _crosses(values)
-        if (np.abs(series[-2:, [0, -1]]) <= allowed).all():
-            return np.asarray(chebyshev.chebvander((b - middle) / half, _POINTS - 1) @ series)
-    found, low = np.empty((len(b), values.shape[1])), b <= middle
-    found[low], found[~low] = _interpolated(function, b[low]), _interpolated(function, b[~low])
-    return found
-
-
-def _crosses(values: np.ndarray) -> np.ndarray:
-    """Whether the judged columns change sign, so that no relative accuracy can be asked."""
-    return np.asarray(np.ptp(np.sign(values[:, [0, -1]]), axis=0) == 2)
+    if not is_shift:
+        return sums_at(b)
+    return interpolated(lambda points: sums_at(points[None]), b.sum(axis=0), [0, -1])
 
 
 def _cell_flags(rows: Scenario, cell: _Cell, codes: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from sgdglm._design.model import columns_of
 from sgdglm._errors import SgdglmError, choose, counted, warn
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import averages
-from sgdglm._inference.axes import Axis, axis, check_at, check_size, names_in, settings
+from sgdglm._inference.axes import Axis, axis, check_at, check_size, names_in
 from sgdglm._inference.census import Census, Groups
 from sgdglm._inference.coefficients import exponentiated, tested
 from sgdglm._inference.distributions import check_alpha
@@ -21,7 +21,7 @@ from sgdglm._inference.handle import Handle
 from sgdglm._inference.many_levels import level_totals
 from sgdglm._inference.means import Means
 from sgdglm._inference.scenarios import Scenario, reading
-from sgdglm._inference.totals import OUTSIDE_SPAN, Totals, mean_totals, stacked
+from sgdglm._inference.totals import OUTSIDE_SPAN, Totals, mean_totals
 
 
 def margins(
@@ -60,17 +60,7 @@ def margins(
 
 
 def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> Totals:
-    """The factor with the most levels is taken last, when all its levels can be done at once."""
-    rows, sizes = groups.applied(rows), [len(axis.values) for axis in axes]
-    factors = [k for k, axis in enumerate(axes) if axis.variable in rows.means.spec.factors]
-    if not factors:
-        return stacked([mean_totals(rows.set(each)) for each in settings(axes)])
-    k = max(factors, key=sizes.__getitem__)
-    name, levels = str(axes[k].variable), axes[k].levels
-    others = settings([*axes[:k], *axes[k + 1 :]])
-    found = stacked([level_totals(rows.set(each), name, levels) for each in others])
-    lines = np.arange(len(found)).reshape(*sizes[:k], *sizes[k + 1 :], sizes[k], -1)
-    return found.take(np.moveaxis(lines, -2, k).ravel())
+    return averages.at_settings(groups.applied(rows), axes, mean_totals, level_totals)
 
 
 def _compared(found: Totals, stride: int, contrast: str) -> Totals:

@@ -27,7 +27,8 @@ def model_matrix(
 ) -> pd.DataFrame:
     """Every column, aliased or not, on the fitted rows or on all of `newdata`.
 
-    The outcomes of a multinomial model share their columns, so those are given once.
+    The outcomes of a multinomial model share their columns, so those are given once. An ordinal
+    model has thresholds in place of the intercept, and they have no columns.
     """
     names = _names(fitted)
     if newdata is None:
@@ -48,9 +49,9 @@ def model_matrix(
                 f"limit of {MOST_VALUES:,} values. Give fewer rows at a time, as newdata."
             )
         found.append(pd.DataFrame(_filled(fitted, len(index), coded).T, index, names, copy=False))
-    if len(found) == 1:
-        return found[0]
-    return pd.concat(found) if found else pd.DataFrame(columns=names, dtype=float)
+    found = found or [pd.DataFrame(columns=names, dtype=float)]
+    matrix = found[0] if len(found) == 1 else pd.concat(found)
+    return matrix.iloc[:, 1:] if fitted.family.name == "ordinal" else matrix
 
 
 def _names(fitted: Fitted) -> list[str]:

@@ -46,7 +46,7 @@ class Scenario:
     scope: Scope
     places: np.ndarray | slice
     chunk: Chunk
-    absorbed: np.ndarray | None  # each row's sum of absorbed effects
+    extra: np.ndarray | None  # added to the offset, as absorbed effects are
     groups: np.ndarray | None = None
     count: int = 1
     columns: Mapping[str, pd.Series] = field(default_factory=dict)  # those that were set
@@ -55,9 +55,9 @@ class Scenario:
     @cached_property
     def coded(self) -> CodedRows:
         coded = self.means.spec.code(self.chunk)
-        if self.absorbed is None:
+        if self.extra is None:
             return coded
-        return replace(coded, offset=self.absorbed + (0 if coded.offset is None else coded.offset))
+        return replace(coded, offset=self.extra + (0 if coded.offset is None else coded.offset))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Scenario:
     @cached_property
     def moves(self) -> list[Moves | None]:
         """Along each of the fit's undetermined directions."""
-        return [direction and direction.moves(self.coded) for direction in self.means.doubts]
+        return [each.moves(self.coded) if each else None for each in self.means.doubts]
 
     def by_group(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """The sum of the values within each group."""

@@ -12,12 +12,12 @@ from scipy.special import logit
 from sgdglm._design.block import Block
 from sgdglm._design.layout import DesignColumn, Layout
 from sgdglm._design.spec import Spec
-from sgdglm._errors import SgdglmError, choose, counted, warn
+from sgdglm._errors import choose, warn
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import null_deviance
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.start import fit_null
-from sgdglm._fitting.tally import Tally
+from sgdglm._fitting.tally import Tally, check_range
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.held_out import scored_rows
 from sgdglm._inference.means import Means
@@ -102,7 +102,8 @@ def score(
             )
         with np.errstate(all="ignore"):
             if isinstance(response, Tally):
-                null, llf = _joint_null(fitted, source, response), -deviance / 2
+                null = null_deviance(source, fitted.spec, fitted.family, response)
+                llf = -deviance / 2
             else:
                 null = fit_null(source.laid_out(_constant(fitted.spec)), family, response).deviance
                 llf = -deviance
@@ -119,24 +120,13 @@ def _checked_response(fitted: Fitted, source: Source) -> Response | Tally:
     if family.is_glm:
         return describe_response(source, family, name)
     tally = Tally.of(source)
-    if (bad := (tally.values < 0) | (tally.values % 1 != 0)).any():
-        raise SgdglmError(
-            f"The response {name!r} must be a count, but is not in "
-            f"{counted(int(tally.rows[bad].sum()), 'row')}, such as {tally.values[bad][0]:g}."
-        )
+    check_range(tally, name, family)
     return tally
 
 
 def _constant(spec: Spec) -> Layout:
     """The null model's columns: an intercept, if the model has one or absorbs one."""
     return Layout.of([DesignColumn(0, "Intercept", -1, (), ())] * spec.model.spans_constant, ())
-
-
-def _joint_null(fitted: Fitted, source: Source, tally: Tally) -> float:
-    """The null deviance of a model that is not a GLM; NaN if these rows can't determine it."""
-    if fitted.family.has_labels and fitted.spec.model.intercept and not tally.has_offsets:
-        return float(-2 * tally.totals @ np.log(tally.totals / tally.totals.sum()))
-    return null_deviance(source, fitted.spec, fitted.family)
 
 
 class Compared(NamedTuple):

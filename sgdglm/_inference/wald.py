@@ -119,6 +119,21 @@ def _whole_terms(fitted: Fitted, hypothesis: Any) -> np.ndarray | None:
     return estimated if len(estimated) else positions
 
 
+def _refuse_terms(fitted: Fitted, given: Any) -> None:
+    """Say what to write, where text has a term, or a misspelt one, in place of a coefficient."""
+    if not isinstance(given, str):
+        return
+    text = given.partition("=")[0].strip()
+    if text not in fitted.names and (positions := _term_positions(fitted, text)):
+        raise SgdglmError(
+            f"{text!r} is a term, whose coefficients are "
+            f"{listed(fitted.names[k] for k in positions)}. Name those, or test them all with "
+            f"wald_test({text!r})."
+        )
+    if given.isidentifier() and given not in fitted.names:
+        raise unknown("coefficient or term", given, [*fitted.terms, *fitted.names])
+
+
 def _split(text: str) -> list[str]:
     """At the commas outside brackets."""
     depth = np.cumsum([(c in "([") - (c in ")]") for c in text])
@@ -131,6 +146,7 @@ def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
     if (positions := _whole_terms(fitted, hypothesis)) is not None:
         gap, length = _joint(fitted, positions)
     else:
+        _refuse_terms(fitted, hypothesis)
         matrix, values = constraints(hypothesis, fitted.names)
         contrasts = _on_theta(fitted, matrix)
         involved = np.flatnonzero(matrix[_runs_away(fitted, matrix, contrasts)].any(axis=0))
@@ -150,6 +166,7 @@ def contrast(
     estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
     exponentiate, alpha = flag("exponentiate", exponentiate), check_alpha(alpha)
     texts = list(given.values()) if isinstance(given, dict) else given
+    _refuse_terms(fitted, texts)
     labels, matrix, values = combinations(texts, fitted.names)
     if isinstance(given, dict):
         if len(given) != len(labels) or not all(isinstance(text, str) for text in texts):

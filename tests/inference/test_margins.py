@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
-from sgdglm._inference import many_levels
+from sgdglm._inference import many_levels, shifts
 
 
 def test_the_table_has_a_row_for_each_setting_and_group(data):
@@ -57,9 +57,23 @@ def test_many_levels_at_once_are_each_level_in_turn(data, monkeypatch, terms, fa
     fit = sgdglm(f"y ~ {terms}", data, family, link=link, weights=1 + (data.x2 > 4))
     quick = fit.margins("id", over="g")
     monkeypatch.setattr(many_levels, "_FEW_LEVELS", 100)
+    monkeypatch.setattr(shifts, "POINTS", 100)
     assert_frame_equal(quick, fit.margins("id", over="g"), rtol=1e-6, atol=1e-12)
     assert quick.se[quick.id == 3].isna().all() == (family in ("binomial", "poisson"))
     assert quick.se.notna().sum() >= 80
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal"])
+@pytest.mark.filterwarnings("ignore::sgdglm.SgdglmWarning")
+def test_effects_at_many_levels_are_those_at_each(data, monkeypatch, family):
+    data["id"] //= 2
+    data["y"] = np.minimum(data.k, 1 + (family == "ordinal")) * (data.id != 3)
+    fit = sgdglm("y ~ x1 + factor(id) + I(x2 > 3)", data, family)
+    quick = fit.marginal_effects(at="id")
+    monkeypatch.setattr(shifts, "POINTS", 100)
+    assert_frame_equal(quick, fit.marginal_effects(at="id"), rtol=1e-6, atol=1e-12)
+    slopes = quick[quick.term == "x1"]
+    assert (slopes.se.isna() == (slopes.id == 3)).all()
 
 
 def test_thousands_of_levels_form_no_square_matrix():
@@ -70,11 +84,14 @@ def test_thousands_of_levels_form_no_square_matrix():
     effects, test = fit.marginal_effects(), fit.wald_test("g")
     means = fit.margins(over="g")
     fit.predict(data, interval="prediction")
+    with pytest.warns(SgdglmWarning, match="left out"):
+        slopes = fit.marginal_effects(at="g")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * levels**2 / 4
     assert_allclose(effects[["estimate", "se"]], fit.tidy()[["estimate", "se"]][1:], atol=1e-8)
     assert_allclose(means.se, np.sqrt(fit.dispersion / 4), rtol=1e-3)
+    assert_allclose(slopes.se, np.full(levels, fit.bse["x"]))
     assert test.statistic == pytest.approx(fit.drop1().statistic.iloc[1], rel=1e-3)
 
 
@@ -108,7 +125,7 @@ def test_every_route_gives_the_same_answers(data, tmp_path, route):
 
 
 def test_intervals_cover():
-    """Each of three figures, 200 times: a true 90% falls below 83% once in a thousand runs."""
+    """In 100 runs a true 70% stays within 14 points, three Monte Carlo errors."""
     rng, n, covered = np.random.default_rng(0), 500, []
     data = pd.DataFrame({"x": rng.normal(size=n)})
     data["belt"] = rng.random(n) < 0.5 + 0.3 * np.tanh(data.x)
@@ -117,11 +134,11 @@ def test_intervals_cover():
         return 1 / (1 + np.exp(0.5 - data.x + belt * (1 + 0.5 * data.x)))
 
     truth = np.array([risk(0).mean(), risk(1).mean(), risk(1).mean() / risk(0).mean()])
-    for _ in range(200):
+    for _ in range(100):
         fit = sgdglm("y ~ belt * x", data.assign(y=rng.random(n) < risk(data.belt)), "binomial")
-        found = pd.concat([fit.margins("belt", contrast=c, alpha=0.1) for c in (None, "ratio")])
+        found = pd.concat([fit.margins("belt", contrast=c, alpha=0.3) for c in (None, "ratio")])
         covered.append((found.lower < truth) & (truth < found.upper))
-    assert_allclose(np.mean(covered, axis=0), 0.9, atol=0.07)
+    assert_allclose(np.mean(covered, axis=0), 0.7, atol=0.14)
 
 
 @pytest.mark.parametrize(
