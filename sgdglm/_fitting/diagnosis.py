@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sgdglm._design.layout import Layout
-from sgdglm._errors import counted, listed
+from sgdglm._errors import counted, listed, warn
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.methods import METHODS
@@ -13,6 +13,18 @@ from sgdglm._fitting.shape import LARGEST_THETA
 
 # A warning names every column at fault up to the first of these, and explains up to the second.
 _MOST_NAMES, _MOST_CAUSES = 200, 8
+# Only the largest factor is cheap. The others' columns cost their cube: seconds from this many on.
+_SLOW_CROSSING = 1500
+
+
+def warn_if_slow(layout: Layout) -> None:
+    """Said before the fit, so that the user need not wait for it."""
+    if (crossed := layout.size - layout.dense - layout.diagonal) >= _SLOW_CROSSING:
+        warn(
+            f"This fit is slow for its crossed factors, which have {crossed:,} columns beside the "
+            "largest factor's. If you don't need their standard errors, absorb them after a bar, "
+            "as in 'y ~ x | a + b'."
+        )
 
 
 def aliasing_warning(depends: Mapping[int, list[int]], names: Mapping[int, str]) -> list[str]:

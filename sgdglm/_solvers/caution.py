@@ -10,6 +10,8 @@ from sgdglm._solvers.problem import Problem
 _PRIOR_ROWS, _PRIOR_FADE = 0.5, 100
 # A good pass cuts the distance tenfold or more. One that cuts it by less than this is slow.
 _GOOD_CUT = 4
+# A pass that starts this many standard errors from the optimum usually ends near enough.
+_LIKELY_LAST = 5
 # After this many setbacks, or this many passes, steps on all the rows take over.
 _MOST_SETBACKS, _MOST_PASSES = 4, 25
 
@@ -36,7 +38,9 @@ class Caution:
     def may_be_last(self) -> bool:
         """Whether the sweep after the pass should form the information, in case it is wanted."""
         problem = self._problem
-        return not problem.is_costly and (self._passes > 0 or problem.objective.traits.linear)
+        return not problem.is_costly and (
+            self.distance < _LIKELY_LAST or problem.objective.traits.linear
+        )
 
     def after_pass(self, distance: float, tol: float, can_reuse: bool) -> None:
         traits = self._problem.objective.traits

@@ -25,10 +25,8 @@ class Progress:
     """Tells a progress bar what a fit is doing."""
 
     report: Callable[[str], None] = lambda _: None
-    sweeps: int = 0
 
     def sweep(self, doing: str) -> None:
-        self.sweeps += 1
         self.report(doing)
 
 
