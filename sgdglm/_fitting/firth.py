@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sgdglm._algebra.curvature import Inverse
-from sgdglm._errors import SgdglmError
+from sgdglm._design.basis import user_variances
+from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
 from sgdglm._fitting import aliasing, diagnosis
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
@@ -26,6 +27,7 @@ _MOST_PASSES = 2000
 # Rounds close the gap by a steady ratio, which is taken to lie in this range. It is only estimated,
 # so they go on until the gap seems to be this share of `tol`.
 _RATIOS, _AIM = (0.5, 0.999), 0.1
+_COLLAPSED = 0.4  # a robust error's share of the model's own
 _REASON = "Wald, from the information at Firth's estimates. Under separation, prefer profile ones."
 
 
@@ -117,3 +119,16 @@ def fit_firth(
     warnings = diagnosis.aliasing_warning(screened.depends, names)
     warnings += diagnosis.warnings(estimate, source.layout, prepared.response, options)
     return replace(estimate, warnings=warnings), gap
+
+
+def sandwich_warnings(estimate: Estimate, names: list[str]) -> list[str]:
+    """The warning, if robust errors have collapsed, as they do on a column that separates."""
+    assert estimate.information is not None
+    covariances = estimate.uncertainty.covariance, estimate.information.inverse
+    robust, own = (user_variances(estimate.basis, covariance) for covariance in covariances)
+    collapsed = sorted(estimate.positions[robust < _COLLAPSED**2 * own])
+    return [
+        f"The robust errors of {listed(names[k] for k in collapsed)} are a fraction of the model's "
+        "own. A sandwich sees no variation in rows that are separated, so it is too narrow there. "
+        'Use conf_int(method="profile").'
+    ] * bool(collapsed)

@@ -12,7 +12,7 @@ from sgdglm._errors import warn
 from sgdglm._family import Family
 from sgdglm._fitting.checks import check_model
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.firth import fit_firth
+from sgdglm._fitting.firth import fit_firth, sandwich_warnings
 from sgdglm._fitting.fit import fit, with_reads
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import fit_joint
@@ -72,6 +72,9 @@ def _with_errors(
     if options.is_robust:
         names = [c.name for c in likelihood_of(family, rows.spec).coefficients(rows.spec)]
         estimate = fit_robustly(once, options, rows, [*names, "theta"])
+        if options.firth:
+            warnings = estimate.warnings + sandwich_warnings(estimate, names)
+            estimate = replace(estimate, warnings=warnings)
     else:
         estimate = once(options)[0]
     return with_history(estimate, rows.spec, rows.source, options)

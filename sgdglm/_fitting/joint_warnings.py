@@ -18,6 +18,8 @@ _MOST_NAMES = 200
 # The zero part has vanished from a row whose chance of an extra zero is below the first of these,
 # and from the model if the second share of the rows are such.
 _VANISHED, _NEARLY_ALL = 1e-4, 0.9
+# With a standard error under this on its typical log odds, the zero part is plainly there.
+_WELL_KNOWN = 0.25
 
 
 def warnings(setup: Setup, objective: Joint, estimate: Estimate, options: Options) -> list[str]:
@@ -31,6 +33,8 @@ def warnings(setup: Setup, objective: Joint, estimate: Estimate, options: Option
             found.append(message + " Only counts above zero bear on those." * on_positive_rows)
     if estimate.runaway is not None:
         found.append(_unbounded(objective, estimate, [names[k] for k in estimate.separated]))
+    elif isinstance(likelihood, ZeroInflated) and run.converged:
+        found += _all_but_vanished(objective, estimate)
     if family.shape == LARGEST_THETA:
         found.append(
             "The counts are not overdispersed, so theta has no finite estimate and the fit is the "
@@ -50,13 +54,40 @@ def warnings(setup: Setup, objective: Joint, estimate: Estimate, options: Option
     return found
 
 
+def _plain(estimate: Estimate) -> str | None:
+    """The family to use in place of a zero-inflated one."""
+    return "poisson" if estimate.family.shape == LARGEST_THETA else estimate.family.count
+
+
+def _block_extra_zeros(loss: JointLoss, block: Block) -> np.ndarray:
+    """The expected number of extra zeros, followed by its gradient in θ."""
+    linear, eta = loss.rows(block)
+    (pi, rest), slopes = logistic(eta[-1]), np.zeros_like(eta)
+    slopes[-1] = block.weights * pi * rest
+    return np.append(block.weights @ pi, linear.transposed(slopes, len(loss.theta)))
+
+
+def _all_but_vanished(objective: Joint, estimate: Estimate) -> list[str]:
+    """The warning, if the extra zeros are fewer than their own standard error."""
+    covariance, zero = estimate.uncertainty.covariance, objective.arrangement.predictors[-1]
+    if zero.layout.intercept and covariance.diagonal()[zero.places.start] < _WELL_KNOWN**2:
+        return []
+    found = objective.source.reduce(partial(_block_extra_zeros, objective.at(estimate.theta)))
+    extra, se = found[0], np.sqrt(found[1:] @ (covariance @ found[1:]))
+    return [
+        f"The zero part all but vanishes: it adds {extra:.2g} zeros, with a standard error of "
+        f"{se:.2g}, so the intervals of its coefficients don't hold. Use "
+        f'family="{_plain(estimate)}", or a hurdle model.'
+    ] * bool(extra < se)
+
+
 def _block_vanished(loss: JointLoss, block: Block) -> int:
     return int(np.count_nonzero(logistic(loss.rows(block)[1][-1])[0] < _VANISHED))
 
 
 def _unbounded(objective: Joint, estimate: Estimate, separated: list[str]) -> str:
     """Why the likelihood has no maximum."""
-    likelihood, source, family = objective.likelihood, objective.source, estimate.family
+    likelihood, source = objective.likelihood, objective.source
     assert estimate.runaway is not None
     which = f"no finite estimate exists for {listed(separated, _MOST_NAMES)}"
     if getattr(likelihood, "has_shape", False) and objective.involved(estimate.runaway)[0]:
@@ -72,7 +103,7 @@ def _unbounded(objective: Joint, estimate: Estimate, separated: list[str]) -> st
             )
             return (
                 f"The zero part vanishes{where}: the count part alone accounts for the zeros, so "
-                f'{which}. Use family="{family.count}", or a hurdle model.'
+                f'{which}. Use family="{_plain(estimate)}", or a hurdle model.'
             )
         if rows and any(name.startswith("zero_") for name in separated):
             return (
