@@ -61,6 +61,6 @@ def test_the_power_maximizes_the_profile(rows):
 
 
 def test_a_power_at_the_end_of_its_range(rows):
-    data = rows.assign(y=np.exp(rows.x + np.random.default_rng(0).normal(size=len(rows))))
+    data = rows.assign(y=np.exp(rows.x + np.random.default_rng(1).normal(size=len(rows))))
     with pytest.warns(SgdglmWarning, match='ended at 1.99.*family="gamma"'):
         sgdglm("y ~ x", data, "tweedie")
