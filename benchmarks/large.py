@@ -29,7 +29,9 @@ ROUTES = {"pandas": "`read_parquet`, then fit", "files": "fit from the files"}
 
 
 def write(folder, rows):
-    folder.mkdir()
+    if folder.exists():
+        return
+    folder.mkdir(parents=True)
     theta = (-1.0) ** np.arange(COLUMNS) / np.arange(1, COLUMNS + 1)
     for number, start in enumerate(range(0, rows, FILE_ROWS)):
         rng = np.random.default_rng(number)
@@ -132,6 +134,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000, 30_000_000])
     parser.add_argument("--workers", type=int, nargs="*", default=[1, 2], help="Dask's")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the data here for later runs")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
@@ -147,7 +150,8 @@ def main():
     local_rows, dask_rows = [], []
     for rows in arguments.rows:
         with tempfile.TemporaryDirectory() as scratch:
-            folders = Path(scratch, "warm"), Path(scratch, f"{rows:,}")
+            home = Path(arguments.keep or scratch)
+            folders = home / "warm", home / f"{rows:,}"
             write(folders[0], WARM_ROWS)
             write(folders[1], rows)
             first = rows == arguments.rows[0]

@@ -21,7 +21,7 @@ from sgdglm._sources.files.stream import FileStream
 from sgdglm._sources.inputs import as_table, is_csv, is_dask, is_files, rereadable
 from sgdglm._sources.source import folded
 from sgdglm._sources.table import Opened, Table, opened
-
+from sgdglm._sources.text_columns import level_types
 
 ChunkFunction = Callable[[Scope, Chunk], Any]
 
@@ -53,8 +53,10 @@ class Handle:
         data = rereadable(data, inherited=read_options)
         return cls(data, arrays, read_options if is_csv(data) else None)
 
-    def table(self) -> Table:
-        return as_table(self.data, self.arrays, self.read_options, self.inherited)
+    def table(self, fitted: Fitted | None = None) -> Table:
+        """The data as a table. Give the fit if they are its own rows."""
+        types = None if fitted is None else level_types(fitted.spec)
+        return as_table(self.data, self.arrays, self.read_options, self.inherited, types)
 
     def options_to_keep(self) -> Mapping[str, Any] | None:
         """The `read_options` that a fit records for its later files.
@@ -72,7 +74,9 @@ class Handle:
     def open(self, fitted: Fitted) -> Iterator[Opened]:
         """The fitted rows as a source, while the block lasts."""
         spec, seed = fitted.spec, fitted.options.seed
-        with opened(self.table(), spec.model, seed, spec if _in_parts(fitted) else None) as rows:
+        with opened(
+            self.table(fitted), spec.model, seed, spec if _in_parts(fitted) else None
+        ) as rows:
             self._check_unchanged(fitted, rows.survey)
             yield rows
 
@@ -89,7 +93,7 @@ class Handle:
 
     def chunks(self, fitted: Fitted) -> Iterator[tuple[Scope, Chunk]]:
         """The raw columns and the model's variables, for each chunk that has a fitted row."""
-        table, model, total = self.table(), fitted.spec.model, None
+        table, model, total = self.table(fitted), fitted.spec.model, None
         try:
             table.prepare(model)
             for data in table.chunks(model.columns()):
@@ -127,7 +131,7 @@ class Handle:
                 self._check_unchanged(fitted, folded(surveys, operator.add) or Survey())
             return swept.total
 
-        with closing(self.table()) as table:
+        with closing(self.table(fitted)) as table:
             table.prepare(reading)
             yield sweep
 

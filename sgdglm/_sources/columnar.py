@@ -17,6 +17,7 @@ from sgdglm._sources.memory import MemoryTable
 from sgdglm._sources.pandas_notes import pandas_notes
 from sgdglm._sources.source import Store
 from sgdglm._sources.table import Coder
+from sgdglm._sources.text_columns import retyped
 
 
 def is_columnar(data: Any) -> bool:
@@ -126,8 +127,8 @@ class ColumnarTable:
     in_memory = True
     arrays: Mapping[str, Any]
 
-    def __init__(self, data: Any, arrays: Mapping[str, Any]) -> None:
-        self._table, self._given = Columns(data), arrays
+    def __init__(self, data: Any, arrays: Mapping[str, Any], types: Mapping[str, str]) -> None:
+        self._table, self._given, self._types = Columns(data), arrays, types
         self.columns = [*self._table.names, *arrays]
         self.index_columns = self._table.index_names
         self.close()
@@ -136,7 +137,7 @@ class ColumnarTable:
         used = [name for name in model.columns(predicting) if name not in self._given]
         # New data may have a column for a vector that the formula took from the caller.
         used += [name for name in model.context if name in self._table.names]
-        frame, given = self._table.frame(used), self._given
+        frame, given = retyped(self._table.frame(used), self._types), self._given
         if not self._table.has_labels(used):
             refuse_shuffled_series(model, frame)
             given = {name: unlabelled(v, len(frame), name.strip("()")) for name, v in given.items()}

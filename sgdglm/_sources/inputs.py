@@ -26,27 +26,29 @@ def as_table(
     arrays: Mapping[str, Any],
     read_options: Mapping[str, Any] | None = None,
     inherited: Mapping[str, Any] | None = None,
+    types: Mapping[str, str] | None = None,
 ) -> Table:
     """`arrays` are weights, an offset and so on that were given as values and not by name.
 
-    `inherited` are the read_options of the fit that these rows are for.
+    `inherited` are the read_options of the fit that these rows are for, and `types` its
+    `level_types`.
     """
     if not _is_frame(data):
         _refuse_arrays(arrays, "a Dask frame" if is_dask(data) else "files or several frames")
     data = rereadable(data, read_options, inherited)
     if is_files(data):
-        return FileTable(FileStream(data, read_options, inherited))
+        return FileTable(FileStream(data, read_options, inherited), types or {})
     if read_options is not None and not (isinstance(data, SpooledFrames) and data.had_files):
         raise SgdglmError("read_options is for CSV files, but the data are not a path.")
     if isinstance(data, SpooledFrames):
-        return FileTable(data)
+        return FileTable(data, {})
     if is_dask(data):
         from sgdglm._sources.dask_table import DaskTable  # it imports dask, which is optional
 
         return DaskTable(data)
     if isinstance(data, pd.DataFrame):
         return PandasTable(data, arrays)
-    return ColumnarTable(data, arrays)
+    return ColumnarTable(data, arrays, types or {})
 
 
 def is_dask(data: Any) -> bool:

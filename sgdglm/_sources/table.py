@@ -15,13 +15,14 @@ from sgdglm._design.evaluate import Scope, blaming
 from sgdglm._design.extension import extended
 from sgdglm._design.ids import Ids
 from sgdglm._design.model import Model
+from sgdglm._design.sketch import Sketch
 from sgdglm._design.spec import Spec, specify
 from sgdglm._design.syntax import Node
-from sgdglm._design.transforms import Sketch
+from sgdglm._design.values import kind_of
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.source import Source, Store
-from sgdglm._sources.text_columns import noting_text
+from sgdglm._sources.text_columns import noting_text, relabelled
 
 Coder = Callable[[Chunk], CodedRows]
 
@@ -76,10 +77,11 @@ def opened(
         with serial_blas():
             table.prepare(model)
             model, sampled = _learn(table, model)
+            numeric = [name for name in relabelled(model) if _is_numeric(table, model, name)]
             survey, make_store = table.read(model, seed)
             _check(survey, table)
             if extending is None:
-                spec = specify(noting_text(model, survey), survey)
+                spec = specify(noting_text(model, survey, numeric), survey)
             else:
                 spec = extended(extending, survey)
             clusters = spec.clusters[0] if spec.clusters else None
@@ -91,6 +93,12 @@ def opened(
         if store is not None:
             store.close()
         table.close()
+
+
+def _is_numeric(table: Table, model: Model, name: str) -> bool:
+    """Whether the column's first chunk holds numbers or booleans, or categories that are those."""
+    column = Scope(model, next(table.chunks([name])), table.arrays).column(name)
+    return kind_of(getattr(column.dtype, "categories", column)) in ("number", "logical")
 
 
 def _sketch(node: Node, scope: Scope, number: int) -> Sketch:

@@ -1,20 +1,30 @@
-"""Which columns held text in a fit. A CSV of new rows can't tell the label 007 from a number."""
+"""What a fit's levels say of its columns' types, so that later rows are read as the fit's were.
 
-from collections.abc import Iterator
+A CSV of new rows can't tell the label 007 from a number, so a fit notes which columns held text.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+
+import pandas as pd
 
 from sgdglm._design.chunk import Survey
 from sgdglm._design.ids import Ids
 from sgdglm._design.model import Model
+from sgdglm._design.spec import Spec
 from sgdglm._design.syntax import Node
+from sgdglm._design.values import WHOLE_DAYS, series
 
 # Its key among what the model has learnt. No expression is spelt like this.
 _KEY = "(text columns)"
 _KEEP_LABELS = ("C", "factor", "as.factor", "ordered", "relevel")
 
 
-def noting_text(model: Model, survey: Survey) -> Model:
-    """The model, knowing the columns that gave it levels of text or that it compares with text."""
+def noting_text(model: Model, survey: Survey, numeric: Collection[str]) -> Model:
+    """The model, knowing the columns that gave it levels of text or that it compares with text.
+
+    `numeric` are those of the `relabelled` columns that hold no text themselves.
+    """
     names = {name for node in model.expressions(predicting=True) for name in _compared(node)}
     labelled = [
         (node, isinstance(survey.levels[name].values[0], str))
@@ -23,12 +33,57 @@ def noting_text(model: Model, survey: Survey) -> Model:
     ]
     for key, factor in model.groupings(predicting=True).items():
         labelled += zip(factor.parts, _holds_text(survey.ids[key].parts[0]), strict=True)
-    for node, is_text in labelled:
-        while node.kind == "function" and node.value in _KEEP_LABELS and node.args:
-            node = node.args[0]
-        if node.kind == "column" and is_text:
-            names.add(node.value)
+    names |= {name for node, is_text in labelled if is_text and (name := _labelled_column(node))}
+    names -= set(numeric)
     return replace(model, learnt=model.learnt | {_KEY: sorted(names)}) if names else model
+
+
+def relabelled(model: Model) -> list[str]:
+    """The columns whose levels the formula may spell itself, as in factor(k, 1:2, c("a", "b"))."""
+    nodes = (node for tree in model.expressions(predicting=True) for node in tree.walk())
+    found = (_labelled_column(node) for node in nodes if _gives_levels(node))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _gives_levels(node: Node) -> bool:
+    if node.value in ("factor", "ordered"):
+        return len(node.args) > 1
+    return any((each.kind, each.value) == ("keyword", "levels") for each in node.args)
+
+
+def _labelled_column(node: Node) -> str | None:
+    """The column that the expression is, or that it only makes a factor of."""
+    while node.kind == "function" and node.value in _KEEP_LABELS and node.args:
+        node = node.args[0]
+    return node.value if node.kind == "column" else None
+
+
+def level_types(spec: Spec) -> dict[str, str]:
+    """The columns whose levels were floats or times, and which of the two.
+
+    Fits saved in format 1 read integers with gaps as floats, and dates as times, unless pandas held
+    them. Their rows must be read so again to have the checksum that they had.
+    """
+    found = {}
+    for name, variable in spec.variables.items():
+        node = spec.model.variables[name]
+        if variable.levels and (column := _labelled_column(node)):
+            if isinstance(variable.levels[0], float):
+                found[column] = "float"
+            elif str(variable.levels[0]).endswith(" 00:00:00"):
+                found[column] = "time"
+    return {name: found[name] for name in found.keys() - relabelled(spec.model)}
+
+
+def retyped(frame: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:
+    """The frame itself, with its integers and dates changed to the `level_types`."""
+    for name in types.keys() & frame.columns:
+        column = series(frame[name])
+        if types[name] == "float" and column.dtype.kind in "iu":
+            frame[name] = column.astype(float)
+        elif types[name] == "time" and column.attrs.get(WHOLE_DAYS):
+            frame[name] = column.to_numpy()
+    return frame
 
 
 def text_columns(model: Model) -> list[str]:

@@ -71,6 +71,23 @@ def test_points_between_thousands_in_a_comma_file_are_inherited(tmp_path):
     np.testing.assert_allclose(fit.predict(path), [3, 5, 7], atol=0.01)
 
 
+def test_numbers_that_the_formula_labels_stay_numbers(tmp_path):
+    (path := tmp_path / "fit.csv").write_text("y,k\n1,1.0\n2,1.0\n5,2.0\n6,2.0\n")
+    fit = sgdglm("y ~ factor(k, levels=c(1, 2), labels=c('no', 'yes'))", path)
+    for predicted in (fit.fittedvalues, fit.predict(path)):
+        np.testing.assert_allclose(predicted, [1.5, 1.5, 5.5, 5.5], atol=0.02)
+
+
+def test_rows_given_again_are_read_as_the_levels_show(tmp_path):
+    """The fit has floats and times where the file has integers with a gap, and dates."""
+    days = pd.to_datetime(["2024-01-01", "2024-01-02"] * 4)
+    frame = pd.DataFrame({"y": np.arange(8.0) ** 2, "k": [1, 1, 2, 2, 1, 2, 2, None], "d": days})
+    frame.astype({"k": "Int64"}).assign(d=days.date).to_parquet(path := tmp_path / "a.parquet")
+    fit = sgdglm("y ~ factor(k) + factor(d)", frame)
+    for data in (path, pq.read_table(path)):
+        np.testing.assert_array_equal(fit.residuals(data=data), fit.residuals())
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_file_that_changes_while_it_is_read(trips, tmp_path, suffix):
     path = tmp_path / f"trips.{suffix}"

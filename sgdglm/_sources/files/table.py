@@ -19,7 +19,7 @@ from sgdglm._sources.files.stream import FileStream
 from sgdglm._sources.parts import read_part
 from sgdglm._sources.source import Store, folded
 from sgdglm._sources.table import Coder
-from sgdglm._sources.text_columns import text_columns
+from sgdglm._sources.text_columns import retyped, text_columns
 
 
 class FileTable:
@@ -27,8 +27,8 @@ class FileTable:
 
     in_memory = False
 
-    def __init__(self, stream: FileStream | SpooledFrames) -> None:
-        self.stream = stream
+    def __init__(self, stream: FileStream | SpooledFrames, types: Mapping[str, str]) -> None:
+        self.stream, self._types = stream, types
         self.columns, self.index_columns = stream.columns, stream.index_columns
         self.arrays: Mapping[str, Any] = {}
         self._shelf: Shelf | None = None
@@ -37,7 +37,7 @@ class FileTable:
         self.stream.prepare(model.columns(predicting), model.factor_columns(), text_columns(model))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        yield from self.stream.chunks(columns)
+        yield from (retyped(frame, self._types) for frame in self.stream.chunks(columns))
         self.stream.check_unchanged()
 
     def fold(
