@@ -101,6 +101,11 @@ def studies():
     yield "bioChemists", articles, "fem + ment", family, _extra_zeros, "fem", "ment", "mar"
 
 
+def _long(found):
+    names = {"estimate": "fit", "lower": "lower", "upper": "upper"}
+    return pd.DataFrame({new: np.ravel(found[old]) for new, old in names.items()})
+
+
 def coverage(given):
     def row(study):
         name, data, terms, family, draw, factor, number, group = study
@@ -111,6 +116,7 @@ def coverage(given):
                 pd.concat([fit.margins(factor), fit.margins(grid)]),
                 fit.margins(factor, over=group, contrast="ratio"),
                 fit.marginal_effects(),
+                _long(fit.predict(data[:: len(data) // 4], interval="confidence")),
             )
 
         rng, true = np.random.default_rng(0), sgdglm(f"y ~ {terms}", data, family)
@@ -123,7 +129,7 @@ def coverage(given):
         shares = [100 * np.mean(each, axis=0) for each in zip(*covered, strict=True)]
         return name, family, *(f"{share.min():.1f} to {share.max():.1f}" for share in shares)
 
-    headings = ["rows", "family", "margins", "ratios", "marginal effects"]
+    headings = ["rows", "family", "margins", "ratios", "marginal effects", "predictions"]
     report.table(f"95% intervals, {given.runs:,} runs", headings, map(row, studies()))
 
 

@@ -107,10 +107,13 @@ def _from_one(rows: Scenario, places: np.ndarray, function: TotalsFunction) -> T
     theta, first = rows.means.theta, function(rows)
     lines, columns = first.gradient.nonzero()
 
+    def entries(gradient: Any) -> Any:
+        return gradient[lines, columns] if len(lines) else []
+
     def at(shifts: np.ndarray) -> np.ndarray:
         extra = np.zeros(rows.chunk.size) if rows.extra is None else rows.extra
         found = (function(replace(rows, extra=extra + shift)) for shift in shifts)
-        return np.array([np.append(each.value, each.gradient[lines, columns]) for each in found])
+        return np.array([np.append(each.value, entries(each.gradient)) for each in found])
 
     values = interpolated(at, theta[places] - theta[places[0]], slice(len(first)))
     count, level = len(first), np.arange(len(places))[:, None]

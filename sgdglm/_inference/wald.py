@@ -174,8 +174,8 @@ def contrast(
                 'A dict needs one combination for each label, as in {"both": "a + b"}.'
             )
         labels = list(given)
-    if not (has_any := matrix.any(axis=1)).all():
-        raise SgdglmError(f"{labels[has_any.argmin()]!r} has no coefficient in it.")
+    if not matrix.any():
+        raise SgdglmError(f"There is no coefficient in {listed(labels)}.")
     contrasts, names = _on_theta(fitted, matrix), np.array(labels, dtype=object)
     found = variances(covariance, contrasts)
     if (separated := _runs_away(fitted, matrix, contrasts)).any():
