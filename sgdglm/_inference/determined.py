@@ -18,8 +18,6 @@ from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
 CANCELLED = 1e-6
 # A row is outside the span of the fitted ones when the witness of aliasing gives it this much.
 _OUTSIDE_SPAN = 1e-5
-# An entry of the witness of separation below this share of the largest is rounding.
-_NO_PART = 1e-10
 
 
 class Moves(NamedTuple):
@@ -75,32 +73,35 @@ class Doubts(NamedTuple):
     aliased: Direction | None  # the aliased coefficients themselves
 
 
-def runaway(fitted: Fitted) -> np.ndarray | None:
-    """The witness of separation, on θ. A fit that kept none has it in every separated column."""
+def _runaway(fitted: Fitted) -> np.ndarray | None:
+    """The witness of separation on the user's scale, with no rounding in the other columns.
+
+    A fit that kept no witness is taken to have one in every separated column.
+    """
     estimate = fitted.estimate
-    if (vector := estimate.runaway) is not None:
-        return np.where(np.abs(vector) > _NO_PART * np.abs(vector).max(), vector, 0)
     if not estimate.separated:
         return None
     beta, places = np.zeros(estimate.rank), fitted.places[estimate.separated]
-    beta[places] = mixture(len(places)) / estimate.basis.scale[places]
-    return np.asarray(estimate.basis.from_user(beta))
+    if estimate.runaway is None:
+        beta[places] = mixture(len(places)) / estimate.basis.scale[places]
+    else:
+        beta[places] = estimate.basis.to_user(estimate.runaway)[places]
+    return beta
 
 
 def is_separated(fitted: Fitted, contrasts: np.ndarray) -> np.ndarray:
     """For each column, a contrast on θ: whether it has no finite estimate."""
-    if (vector := runaway(fitted)) is None:
+    if (beta := _runaway(fitted)) is None:
         return np.zeros(contrasts.shape[1], dtype=bool)
+    vector = fitted.estimate.basis.from_user(beta)
     return np.asarray(np.abs(vector @ contrasts) > CANCELLED * (np.abs(vector) @ np.abs(contrasts)))
 
 
 def doubts(fitted: Fitted) -> Doubts:
-    separation, predictors = None, fitted.arrangement.predictors
-    if (vector := runaway(fitted)) is not None:
-        model = (fitted.likelihood, fitted.estimate.theta) if len(predictors) > 1 else None
-        separation = Direction(
-            predictors, vector, fitted.estimate.basis.to_user(vector), model=model
-        )
+    separation, predictors, estimate = None, fitted.arrangement.predictors, fitted.estimate
+    if (beta := _runaway(fitted)) is not None:
+        model = (fitted.likelihood, estimate.theta) if len(predictors) > 1 else None
+        separation = Direction(predictors, estimate.basis.from_user(beta), beta, model=model)
     return Doubts(separation, *_aliasing(fitted))
 
 

@@ -59,7 +59,7 @@ def means_and_residuals(fitted: Fitted, handle: Handle, kind: str) -> pd.DataFra
     """The columns `mu` and `residual`. For categories, `mu` is the expected rank, from 0."""
     kind = choose("type", kind, _KINDS)
     _check_kind(fitted, kind)
-    likelihood, dispersion = fitted.likelihood, fitted.estimate.dispersion
+    likelihood, dispersion = fitted.likelihood, fitted.estimate.dispersion or np.nan
     hat = _hat(fitted, handle, "A standardized residual") if kind == "standardized" else None
     rng = np.random.default_rng(np.random.SeedSequence(fitted.options.seed, spawn_key=(_STREAM,)))
 
@@ -170,11 +170,12 @@ def leverage(fitted: Fitted, handle: Handle) -> pd.Series:
 def cooks_distance(fitted: Fitted, handle: Handle) -> pd.Series:
     """As R's cooks.distance: from the Pearson residual and the leverage, with no refit."""
     hat, estimate = _hat(fitted, handle, "Cook's distance"), fitted.estimate
+    scale = estimate.dispersion * estimate.rank or np.nan  # an exact fit has none
 
     def distance(linear: Linear, eta: np.ndarray) -> Any:
         block, h = linear.block, hat(linear, eta)
         squared = estimate.family.terms(eta[0], block.y, block.weights / block.frequencies).pearson
-        return [squared * h / _unexplained(h) ** 2 / (estimate.dispersion * estimate.rank)]
+        return [squared * h / _unexplained(h) ** 2 / scale]
 
     return on_fitted_rows(fitted, handle, distance)[0].rename(None)
 

@@ -50,6 +50,13 @@ def test_a_separated_baseline_leaves_the_other_levels_differences(data):
         assert fit.margins("g").se.isna().tolist() == [True, False, False]
 
 
+def test_separation_beside_nearly_collinear_columns(data):
+    data = data.assign(year=1960 + data.id, k=data.k * (data.g != "b c"))
+    fit = separated("k ~ year + I(year^2) + I(year^3) + g", data, "poisson")
+    with pytest.warns(SgdglmWarning, match="separation"):
+        assert fit.marginal_effects().se.isna().tolist() == [False, True, False]
+
+
 def test_complete_separation_leaves_no_interval(data):
     fit = separated("I(x1 > x2 - 3) ~ x1 + x2", data[:60], "binomial")
     with pytest.warns(SgdglmWarning, match="separation"):
