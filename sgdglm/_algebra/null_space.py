@@ -9,6 +9,8 @@ from sgdglm._algebra.curvature import Bordered
 
 # XᵀX can't tell a column with less than this share of its sum of squares left from a dependent one.
 SUSPECT = 1e-9
+# A column's part in a null vector, relative to the lost column's, below which it is rounding.
+_ROUNDING = 1e-10
 _PANEL = 96  # columns factored at a time, between which BLAS does the work
 
 
@@ -57,7 +59,12 @@ class NullSpace:
         eliminated = gram.panel[q:] / np.where(filled, gram.diagonal, np.inf)[:, None]
         rest = Bordered.dense(gram.panel[:q]).matrix() - gram.panel[q:].T @ eliminated
         lost, vectors = dependent_columns(rest, np.arange(q), gram.panel.diagonal())
-        return cls(lost, np.vstack([vectors, -eliminated @ vectors]), q + np.flatnonzero(~filled))
+        vectors, lengths = (
+            np.vstack([vectors, -eliminated @ vectors]),
+            np.sqrt(gram.main_diagonal()),
+        )
+        vectors[np.abs(vectors) * lengths[:, None] < _ROUNDING * lengths[lost]] = 0
+        return cls(lost, vectors, q + np.flatnonzero(~filled))
 
     @property
     def dimension(self) -> int:

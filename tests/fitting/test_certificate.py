@@ -200,3 +200,14 @@ def test_float32_keeps_the_errors_of_real_wide_data(monkeypatch):
         np.testing.assert_allclose(fit.bse, se, rtol=0.001)
         assert verdicts.pop() is expected
         data = data.assign(near=data.A1 + data.A2 + np.arange(len(data)) % 2 * 0.8)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("level", "ab")
+def test_separation_does_not_depend_on_a_crossed_columns_scale(level, scale):
+    data = simulated(("poisson", "log"), 600, 0).assign(g=list("abc") * 200)
+    data = data.assign(y=data.y.mask(data.g == level, 0), x0=scale * data.x0)
+    with pytest.warns(SgdglmWarning, match="Separation"):
+        fit = sgdglm("y ~ x0:g + g + x1", data, "poisson")
+    dummies = ["Intercept", "g[T.b]", "g[T.c]"] if level == "a" else ["g[T.b]"]
+    assert list(fit.params.index[fit.pvalues.isna()]) == [*dummies, f"x0:g[{level}]"]
