@@ -5,6 +5,8 @@ Optimization". `hessian` is J, the mean Hessian of one row's loss, and `gradient
 variance of its gradient. Neither includes the rate.
 """
 
+import reprlib
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import solve_continuous_lyapunov
@@ -24,8 +26,25 @@ __all__ = [
 _BISECTIONS = 60  # enough to reach a double's precision
 
 
+def _numbers(name: str, value: object) -> np.ndarray:
+    try:
+        found = np.asarray(value)
+    except ValueError:  # a ragged list
+        found = np.asarray(None)
+    if found.dtype.kind not in "fiu" or found.size == 0:
+        raise SgdglmError(f"{name} must hold real numbers; got {reprlib.repr(value)}.")
+    return found.astype(float)
+
+
+def _number(name: str, value: object) -> float:
+    found = _numbers(name, value)
+    if found.ndim:
+        raise SgdglmError(f"{name} must be one number; got shape {found.shape}.")
+    return float(found)
+
+
 def _square(name: str, value: ArrayLike, size: int | None = None) -> np.ndarray:
-    matrix = np.atleast_2d(np.asarray(value, dtype=float))
+    matrix = np.atleast_2d(_numbers(name, value))
     size = size or len(matrix)
     if matrix.shape != (size, size) or not np.isfinite(matrix).all():
         raise SgdglmError(
@@ -54,7 +73,8 @@ def asymptotic_covariance(
     """
     j = _square("hessian", hessian)
     v, identity = _square("gradient_variance", gradient_variance, len(j)), np.eye(len(j))
-    gamma = _square("rate", np.multiply(rate, identity) if np.ndim(rate) == 0 else rate, len(j))
+    gamma = _numbers("rate", rate)
+    gamma = _square("rate", gamma if gamma.ndim else np.diag(np.full(len(j), gamma)), len(j))
     smallest = np.linalg.eigvals(gamma @ j).real.min()
     if smallest <= 0.5:
         raise SgdglmError(
@@ -89,19 +109,24 @@ def efficiency(hessian: ArrayLike, gradient_variance: ArrayLike, rate: ArrayLike
     """The trace of the Cramér-Rao bound, J⁻¹VJ⁻¹, over that of SGD's covariance. At most 1."""
     reached = asymptotic_covariance(hessian, gradient_variance, rate)
     inverse = optimal_matrix_rate(hessian)
-    return float(np.trace(inverse @ np.atleast_2d(gradient_variance) @ inverse) / np.trace(reached))
+    if not np.trace(reached) > 0:
+        raise SgdglmError(
+            "gradient_variance must be positive, for there to be any error to compare."
+        )
+    bound = inverse @ _square("gradient_variance", gradient_variance) @ inverse
+    return float(np.trace(bound) / np.trace(reached))
 
 
 def minibatch_factor(batch_size: int, nobs: int) -> float:
     """The variance of the mean gradient of m rows out of N, over one row's: (N − m)/(m(N − 1))."""
-    if not 1 <= batch_size <= nobs:
+    if not 1 <= _number("batch_size", batch_size) <= _number("nobs", nobs) < np.inf:
         raise SgdglmError(f"batch_size must be from 1 to nobs = {nobs}; got {batch_size}.")
     return (nobs - batch_size) / (batch_size * max(nobs - 1, 1))
 
 
 def overcoverage_bound(condition_number: float, alpha: float = 0.05) -> float:
     """The most by which an interval at γ₁ = 1/λmin exceeds its level: α − 2Φ(−z√(2 − 1/κ))."""
-    if not (condition_number >= 1 and 0 < alpha < 1):
+    if not (_number("condition_number", condition_number) >= 1 and 0 < _number("alpha", alpha) < 1):
         raise SgdglmError(
             "condition_number must be at least 1, and alpha between 0 and 1; "
             f"got {condition_number} and {alpha}."

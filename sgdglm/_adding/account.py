@@ -17,7 +17,10 @@ def lines(estimate: Estimate) -> list[tuple[str, str]]:
     statistic, df, pvalue = history.change
     name = "F" if estimate.family.estimates_dispersion else "chi-squared"
     p = "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.3f}"
-    return [*found, ("Newest rows differ", f"{name} = {statistic:.4g} on {df:,} df, {p}")]
+    return [
+        *found,
+        ("Newest rows", f"test of no change: {name} = {statistic:.4g} on {df:,} df, {p}"),
+    ]
 
 
 def notes(estimate: Estimate) -> list[str]:

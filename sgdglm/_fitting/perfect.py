@@ -12,7 +12,8 @@ from scipy import sparse
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
 from sgdglm._fitting.history import MeanRows
-from sgdglm._objectives.glm import Glm, RowLoss
+from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.row_loss import RowLoss
 
 # Moves are compared to this many decimals, as shares of the separation's largest coordinate.
 _DECIMALS = 7
@@ -30,27 +31,28 @@ class _Groups(NamedTuple):
 
 
 class _Split(NamedTuple):
-    """Some rows, divided. `groups` is None if the perfect ones fall in too many."""
+    """Some rows, divided. `groups` has the perfect ones, or is None if there are too many."""
 
-    groups: _Groups | None
+    groups: list[_Groups] | None
     others: Bordered
 
 
-def _merged(*parts: _Groups | None) -> _Groups | None:
-    known = [part for part in parts if part is not None]
-    if len(known) < len(parts):
-        return None
+def _merged(known: list[_Groups]) -> list[_Groups] | None:
     keys, group = np.unique(np.vstack([part.keys for part in known]), axis=0, return_inverse=True)
     design = sparse.vstack([part.design for part in known], format="csr")
     if len(keys) > _MOST_GROUPS * design.shape[1]:
         return None
     rows = np.arange(design.shape[0])
     member = sparse.csr_array((np.ones(len(rows)), (group.ravel(), rows)), (len(keys), len(rows)))
-    return _Groups(keys, member @ design, member @ np.vstack([part.totals for part in known]))
+    return [_Groups(keys, member @ design, member @ np.vstack([part.totals for part in known]))]
 
 
 def _joined(first: _Split, second: _Split) -> _Split:
-    return _Split(_merged(first.groups, second.groups), first.others + second.others)
+    others = first.others + second.others
+    if first.groups is None or second.groups is None:
+        return _Split(None, others)
+    groups = first.groups + second.groups
+    return _Split(groups if len(groups) < 2 else _merged(groups), others)
 
 
 def _moves(products: np.ndarray, runaway: np.ndarray) -> np.ndarray:
@@ -74,6 +76,9 @@ def _sparse_rows(block: Block, rows: np.ndarray) -> sparse.csr_array:
 def _block_split(loss: RowLoss, runaway: np.ndarray, block: Block) -> _Split:
     moves = _moves(block.times(runaway), runaway) * loss.family.on_boundary(block.y)
     rows = np.flatnonzero(moves)
+    others = block.information(loss.term("weight", block) * (moves == 0))
+    if len(rows) == 0:
+        return _Split([], others)
     y, weights, eta = block.y[rows], block.weights[rows], block.eta(loss.coefficients)[rows]
     offset = np.zeros(len(rows)) if block.offset is None else block.offset[rows]
     groups = _Groups(
@@ -81,7 +86,7 @@ def _block_split(loss: RowLoss, runaway: np.ndarray, block: Block) -> _Split:
         sparse.diags_array(weights) @ _sparse_rows(block, rows),
         np.column_stack([weights, weights * offset, weights * _tail(eta, y)]),
     )
-    return _Split(_merged(groups), block.information(loss.terms(block).weight * (moves == 0)))
+    return _Split(_merged([groups]), others)
 
 
 def still_perfect(earlier: MeanRows, runaway: np.ndarray | None) -> np.ndarray:
@@ -111,12 +116,13 @@ def mean_rows(
     `others` is the information of the other rows of `glm` alone.
     """
     function = partial(_block_split, glm.at(theta), runaway)
-    groups, others = glm.source.reduce(function, combine=_joined)
+    found, others = glm.source.reduce(function, combine=_joined)
     with np.errstate(all="ignore"):  # a tail may be too small for a double
-        if earlier is not None:
-            groups = _merged(groups, _regrouped(earlier, theta, runaway))
-        if groups is None:
+        if found is not None and earlier is not None:
+            found = _merged([*found, _regrouped(earlier, theta, runaway)])
+        if not found:
             return None
+        (groups,) = found
         weights, offset, tail = groups.totals.T
         design = sparse.csr_array(sparse.diags_array(1 / weights) @ groups.design)
         y, offset = groups.keys[:, 1], offset / weights

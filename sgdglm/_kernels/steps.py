@@ -5,18 +5,33 @@ so z = u − a, where u is sparse and `a` = center/scale is the same for every r
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sgdglm._kernels.gather import LINE, prefetch
 from sgdglm._kernels.jit import inlined, kernel, summing
-from sgdglm._kernels.likelihood import CONSTANT, IDENTITY, derivatives
+from sgdglm._kernels.likelihood import BINOMIAL, CONSTANT, IDENTITY, LOGIT, derivatives
 
 PLAIN, AVERAGED, ADAGRAD, SVRG = range(4)
 
 # The implicit step is solved to this share of its length, which is far below its sampling noise.
-_ROOT_TOLERANCE = 1e-7
+_ROOT_TOLERANCE = 1e-5
 _ROOT_STEPS = 200
+# Rows come in random order, so memory is asked for the one that is this many steps ahead.
+_AHEAD = 4
+
+
+class Memory(NamedTuple):
+    """What the update rules keep from step to step. Each is a vector like θ."""
+
+    squares: np.ndarray  # ADAGRAD: the sum of the squared gradients
+    anchor: np.ndarray  # SVRG: the θ at which the pass began. AVERAGED: the start
+    anchor_gradient: np.ndarray  # SVRG: the mean gradient there
+    mean: np.ndarray  # AVERAGED: the mean iterate, less the start
+    first: np.ndarray  # AVERAGED: Σ s²·mean, over the steps s
+    second: np.ndarray  # AVERAGED: Σ s²·mean²
+    intercept: np.ndarray  # AVERAGED: the user's intercept, which is entry 0 of those two sums
 
 
 @summing
@@ -25,6 +40,23 @@ def _dot(x: np.ndarray, y: np.ndarray) -> float:
     for j in range(len(x)):
         total += x[j] * y[j]
     return total
+
+
+@summing
+def _dot_and_square(x: np.ndarray, i: int, y: np.ndarray) -> tuple[float, float]:
+    """Row i of x, times y and times itself."""
+    product = square = 0.0
+    for j in range(x.shape[1]):
+        product += x[i, j] * y[j]
+        square += x[i, j] * x[i, j]
+    return product, square
+
+
+@inlined
+def _ask_for(x: np.ndarray, i: int) -> None:
+    start = np.int64(x.ctypes.data) + 8 * i * x.shape[1]
+    for j in range(0, min(x.shape[1], 32 * LINE), LINE):
+        prefetch(start + 8 * j)
 
 
 @inlined
@@ -52,6 +84,8 @@ def _implicit_slope(family: Any, eta: float, y: float, reach: float, safe: float
     inside = math.isfinite(slope)
     near, far = 0.0, -reach * slope if inside else safe - eta
     move = far / (1 + reach * weight) if inside else far
+    if family[0] == LOGIT and family[1] == BINOMIAL and reach * abs(move) < 8 * _ROOT_TOLERANCE:
+        return -move / reach  # the weight's slope is under 1/8, so this is the root already
     direction, change = math.copysign(1.0, far), 2 * far
     for _ in range(_ROOT_STEPS):
         slope, weight = _slope(family, eta + move, y)
@@ -73,7 +107,6 @@ def _implicit_slope(family: Any, eta: float, y: float, reach: float, safe: float
 def scalar_steps(
     family: Any,
     rows: Any,
-    order: np.ndarray,
     shift: np.ndarray,
     inverse_scale: np.ndarray,
     implicit: bool,
@@ -86,11 +119,13 @@ def scalar_steps(
 
     While it runs, the estimate is theta + owed·a, so that no step touches all the dummies.
     """
-    dense, columns, values, y, prior, offset = rows
+    dense, columns, values, y, prior, offset, order = rows
     shift_square, shifted, owed = _dot(shift, shift), _dot(shift, theta), 0.0
     for t in range(len(order)):
         i = order[t]
-        eta, norm, overlap = _dot(dense[i], theta), _dot(dense[i], dense[i]), 0.0
+        _ask_for(dense, order[min(t + _AHEAD, len(order) - 1)])
+        eta, norm = _dot_and_square(dense, i, theta)
+        overlap = 0.0
         for s in range(columns.shape[1]):
             c = columns[i, s]
             if c >= 0:
@@ -102,7 +137,8 @@ def scalar_steps(
         step = prior[i] * rate / (first + t)
         reach = step * (norm - 2 * overlap + shift_square) if implicit else 0.0
         step *= _implicit_slope(family, eta, y[i], reach, safe)
-        _add(-step, dense[i], theta)
+        for j in range(dense.shape[1]):
+            theta[j] -= step * dense[i, j]
         for s in range(columns.shape[1]):
             c = columns[i, s]
             if c >= 0:
@@ -127,18 +163,19 @@ def general_steps(
     clock: np.ndarray,
     theta: np.ndarray,
     pending: np.ndarray,
-    memory: np.ndarray,
+    memory: Memory,
 ) -> None:
     """Steps of rate·(n + delay)^−power times `matrix` (if any) on batches, at O(p) or more a row.
 
-    `clock` is the steps taken and the rows in `pending`, so a batch may span calls. `memory` is the
-    rule's own; see `update`.
+    `clock` is the steps taken and the rows in `pending`, so a batch may span calls.
     """
-    dense, columns, values, y, prior, offset = rows
+    dense, columns, values, y, prior, offset, order = rows
     z = np.empty(len(theta))
     direction = np.empty(len(theta)) if len(matrix) else z
     step = step_size(schedule, clock[0] + 1)
-    for i in range(len(y)):
+    for t in range(len(order)):
+        i = order[t]
+        _ask_for(dense, order[min(t + _AHEAD, len(order) - 1)])
         for j in range(dense.shape[1]):
             z[j] = dense[i, j]
         for j in range(dense.shape[1], len(z)):
@@ -152,7 +189,7 @@ def general_steps(
         reach = step * prior[i] * _dot(z, direction) if implicit else 0.0
         if rule == SVRG:
             slope, weight = _slope(family, eta, y[i])
-            before, weight_before = _slope(family, _dot(z, memory[0]) + offset[i], y[i])
+            before, weight_before = _slope(family, _dot(z, memory.anchor) + offset[i], y[i])
             slope = (slope - before) / (1 + reach * max(weight, weight_before))
         else:
             slope = _implicit_slope(family, eta, y[i], reach, safe)
@@ -176,31 +213,25 @@ def update(
     clock: np.ndarray,
     theta: np.ndarray,
     pending: np.ndarray,
-    memory: np.ndarray,
+    memory: Memory,
 ) -> None:
-    """One step along the batch's mean gradient. The rows of `memory` are:
-
-    - ADAGRAD: each coordinate's sum of squared gradients.
-    - SVRG: the anchor, and the mean gradient there.
-    - AVERAGED: the start; the mean iterate less the start; Σs²·mean and Σs²·mean² over the steps s;
-      and the contrast that gives the user's intercept, which stands for coordinate 0 there.
-    """
+    """One step along `pending`, which is the batch's mean gradient."""
     clock[0] += 1
     clock[1] = 0
     if rule == ADAGRAD:
         for j in range(len(theta)):
-            memory[0, j] += pending[j] * pending[j]
-            pending[j] /= math.sqrt(memory[0, j])
+            memory.squares[j] += pending[j] * pending[j]
+            pending[j] /= math.sqrt(memory.squares[j])
     elif rule == SVRG:
-        _add(1.0, memory[1], pending)
+        _add(1.0, memory.anchor_gradient, pending)
     for j in range(len(theta)):
         theta[j] -= step * pending[j]
         pending[j] = 0.0
     if rule == AVERAGED:
         n = float(clock[0])
         for j in range(len(theta)):
-            memory[1, j] += (theta[j] - memory[0, j] - memory[1, j]) / n
+            memory.mean[j] += (theta[j] - memory.anchor[j] - memory.mean[j]) / n
         for j in range(len(theta)):
-            mean = memory[1, j] if j else _dot(memory[4], memory[1])
-            memory[2, j] += n * n * mean
-            memory[3, j] += n * n * mean * mean
+            mean = memory.mean[j] if j else _dot(memory.intercept, memory.mean)
+            memory.first[j] += n * n * mean
+            memory.second[j] += n * n * mean * mean

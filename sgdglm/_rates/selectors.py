@@ -8,11 +8,11 @@ import numpy as np
 from sgdglm import theory
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.pilot import Pilot
-from sgdglm._rates.spectrum import curvatures
 from sgdglm._solvers.descent import Descent, Schedule
 from sgdglm._solvers.problem import GlmProblem
+from sgdglm._sources.shuffling import shuffled
 
-# Lanczos overestimates λmin, and the pilot is not the MLE. Both are within this factor.
+# The pilot is not the MLE, and Lanczos overestimates λmin. Both are within this factor.
 MARGIN = 1.02
 
 # Trace regression raises the rate by this factor at a time, so many times at most.
@@ -43,7 +43,7 @@ class Rate(NamedTuple):
 
 def inverse_power(evidence: Evidence) -> Rate:
     """γ₁ = 1/λmin, the least rate at which plus or minus the learning rate covers."""
-    return Rate(MARGIN / evidence.pilot.spectrum.smallest, MARGIN)
+    return Rate(MARGIN / evidence.pilot.information.spectrum.smallest, MARGIN)
 
 
 def trace_regression(evidence: Evidence) -> Rate:
@@ -53,10 +53,10 @@ def trace_regression(evidence: Evidence) -> Rate:
     same limit, needs no dispersion, and cancels the noise that the runs have in common.
     """
     problem, pilot, _, rng = evidence
-    rows = next(problem.source.shuffled(rng))
+    rows = next(shuffled(problem.source, rng))
     # Below 1/λmin the trace can grow too, from the start being forgotten slowly, so begin there.
-    rate = MARGIN / pilot.spectrum.smallest
-    length = _RUN_LENGTH * rate * curvatures(problem, pilot.theta).mean()
+    rate = MARGIN / pilot.information.spectrum.smallest
+    length = _RUN_LENGTH * rate * pilot.information.trace
     length = int(min(length, max(problem.n, _LONGEST_RUN)))
     seeds = rng.integers(2**32, size=2 + _SQUARES // problem.p)
 
@@ -64,7 +64,8 @@ def trace_regression(evidence: Evidence) -> Rate:
         runs = [Descent(problem, pilot.theta, Schedule(tried, 0), implicit=True) for _ in seeds]
         for run, seed in zip(runs, seeds, strict=True):
             problem.progress.report("trying a rate")
-            run.take(rows, np.random.default_rng(seed).integers(len(rows.y), size=length))
+            order = np.random.default_rng(seed).integers(len(rows.y), size=length)
+            run.take(rows._replace(order=order))
         return np.var([run.theta for run in runs], axis=0).sum()
 
     lower = spread(rate)
@@ -74,17 +75,17 @@ def trace_regression(evidence: Evidence) -> Rate:
         if not higher < lower * _RAISE**_SETTLED:
             break
         lower = higher
-    return Rate(rate, rate * pilot.spectrum.smallest)
+    return Rate(rate, rate * pilot.information.spectrum.smallest)
 
 
-def fisher(problem: GlmProblem, theta: np.ndarray) -> np.ndarray:
+def _fisher(problem: GlmProblem, theta: np.ndarray) -> np.ndarray:
     return problem.sums(theta, Detail.INFORMATION).information.matrix() / problem.n
 
 
 def min_variance(evidence: Evidence) -> Rate:
     """γ* of eq. (9), at the MLE."""
     problem, theta = evidence.problem, evidence.optimum()
-    hessian = fisher(problem, theta)
+    hessian = _fisher(problem, theta)
     variance = problem.objective.gradient_outer(theta).matrix() / problem.n
     rate = theory.optimal_rate(hessian, variance)
     return Rate(rate, rate * np.linalg.eigvalsh(hessian)[0])
@@ -92,7 +93,7 @@ def min_variance(evidence: Evidence) -> Rate:
 
 def min_variance_matrix(evidence: Evidence) -> Rate:
     """Γ* of eq. (12), at the MLE."""
-    return Rate(theory.optimal_matrix_rate(fisher(evidence.problem, evidence.optimum())), 1.0)
+    return Rate(theory.optimal_matrix_rate(_fisher(evidence.problem, evidence.optimum())), 1.0)
 
 
 SELECTORS: dict[str, Callable[[Evidence], Rate]] = {

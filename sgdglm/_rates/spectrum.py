@@ -1,5 +1,6 @@
 """The ends of the information's spectrum, and the size of a row, without a p×p matrix."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ _SAMPLE_ROWS = 2000
 
 
 class Spectrum(NamedTuple):
-    """Estimates from inside, so `smallest` errs high. It is a bound only, unless `settled`."""
+    """The least and greatest eigenvalues of F. Unless `settled`, the least may be far lower."""
 
     smallest: float
     largest: float
@@ -32,18 +33,19 @@ class Spectrum(NamedTuple):
         return not self.smallest > _SINGULAR * self.largest
 
 
-def spectrum(problem: GlmProblem, theta: np.ndarray) -> Spectrum:
-    """Inverse power iteration without the inverse: Lanczos on products with F.
+def lanczos(times: Callable[[np.ndarray], np.ndarray], size: int) -> Spectrum:
+    """Inverse power iteration without the inverse, from products with F.
 
-    Each product is a sweep over the data, so this stops at the first one that suffices, which
-    scipy's eigsh can't. Every vector is orthogonalized against all before it, twice.
+    Each product is a sweep over the data, so this stops at the first one that suffices. scipy's
+    eigsh takes 20 before it first looks, and gives only one end of the spectrum a call. Every
+    vector is orthogonalized against all before it, twice.
     """
-    vector = np.random.default_rng(0).standard_normal(problem.p)
-    most = min(problem.p, _MOST_PRODUCTS)
-    vectors, diagonal, beside = np.empty((most, problem.p)), [], []  # type: ignore[var-annotated]
+    vector = np.random.default_rng(0).standard_normal(size)
+    most = min(size, _MOST_PRODUCTS)
+    vectors, diagonal, beside = np.empty((most, size)), [], []  # type: ignore[var-annotated]
     for k in range(most):
         vectors[k] = vector / np.linalg.norm(vector)
-        vector = problem.fisher_product(theta, vectors[k])
+        vector = times(vectors[k])
         diagonal.append(vectors[k] @ vector)
         if not np.isfinite(diagonal[-1]):
             return Spectrum(np.nan, np.nan, False)
@@ -52,7 +54,7 @@ def spectrum(problem: GlmProblem, theta: np.ndarray) -> Spectrum:
         values, ritz = eigh_tridiagonal(diagonal, beside)
         beside.append(np.linalg.norm(vector))
         found = Spectrum(max(values[0], 0.0), values[-1], True)
-        spanned = k + 1 == problem.p or beside[-1] <= _SINGULAR * values[-1]
+        spanned = k + 1 == size or beside[-1] <= _SINGULAR * values[-1]
         accurate = beside[-1] * abs(ritz[-1, 0]) <= _RESIDUAL * values[0]
         if spanned or found.singular or (accurate and k + 1 >= _FEWEST_PRODUCTS):
             return found

@@ -1,13 +1,13 @@
 """Passes of row-by-row descent: implicit, explicit, averaged, AdaGrad and variance-reduced."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgdglm._kernels import steps
 from sgdglm._solvers.problem import GlmProblem
-from sgdglm._sources.source import ShuffledRows
+from sgdglm._sources.shuffling import Piece, shuffled
 
 _NO_MATRIX = np.empty((0, 0))
 
@@ -39,23 +39,20 @@ class Descent:
         basis, p = self.problem.source.basis, self.problem.p
         self.theta = self.theta.copy()
         self.schedule = Schedule(*map(float, self.schedule))
-        self.clock, self.pending, self.memory = (
-            np.zeros(2, dtype=np.int64),
-            np.zeros(p),
-            np.zeros((5, p)),
-        )
+        self.clock = np.zeros(2, dtype=np.int64)  # the steps taken, and the rows in `pending`
+        self.pending = np.zeros(p)  # the gradient of a batch so far
+        self.memory = steps.Memory(*np.zeros((len(steps.Memory._fields), p)))
         sparse = np.arange(p) >= basis.dense
         self.standardizing = (sparse * basis.center / basis.scale, 1 / basis.scale)
 
-    def take(self, rows: ShuffledRows, order: np.ndarray | None = None) -> None:
-        """Step through the rows. Only plain steps on single rows can follow another `order`."""
+    def take(self, rows: Piece) -> None:
+        """Step through the rows."""
         common = (*self.standardizing, self.implicit, self.problem.safe_eta)
         family, (rate, delay, power) = self.problem.family.codes, self.schedule
         if (self.rule, self.batch_size, power) == (steps.PLAIN, 1, 1) and self.matrix is None:
-            order = np.arange(len(rows.y)) if order is None else order
             first = delay + self.clock[0] + 1
-            steps.scalar_steps(family, tuple(rows), order, *common, rate, first, self.theta)
-            self.clock[0] += len(order)
+            steps.scalar_steps(family, tuple(rows), *common, rate, first, self.theta)
+            self.clock[0] += len(rows.order)
             return
         matrix = _NO_MATRIX if self.matrix is None else np.ascontiguousarray(self.matrix)
         how = (tuple(self.schedule), matrix, self.rule, self.batch_size)
@@ -65,15 +62,15 @@ class Descent:
     def steps(self) -> int:
         return int(self.clock[0])
 
-    def _state(self) -> tuple[np.ndarray, ...]:
+    def _state(self) -> tuple[Any, ...]:
         return self.clock, self.theta, self.pending, self.memory
 
     def one_pass(self, rng: np.random.Generator, replace: bool = False) -> np.ndarray:
-        for rows in self.problem.source.shuffled(rng, replace):
+        for rows in shuffled(self.problem.source, rng, replace):
             self.problem.progress.report("fitting")
             self.take(rows)
         if self.clock[1]:  # a short last batch counts for its share
-            self.memory[1] *= self.clock[1] / self.batch_size if self.rule == steps.SVRG else 1
+            self.memory.anchor_gradient[:] *= self.clock[1] / self.batch_size
             step = steps.step_size(tuple(self.schedule), self.clock[0] + 1)
             steps.update(self.rule, step, *self._state())
         return self.estimate()
@@ -89,11 +86,11 @@ class Averaged(Descent):
         super().__post_init__()
         self.rule = steps.AVERAGED
         basis = self.problem.source.basis
-        self.memory[0] = self.theta
-        self.memory[4] = basis.pull_back(np.eye(1, self.problem.p)[0]) * basis.scale[0]
+        self.memory.anchor[:] = self.theta
+        self.memory.intercept[:] = basis.pull_back(np.eye(1, self.problem.p)[0]) * basis.scale[0]
 
     def estimate(self) -> np.ndarray:
-        return self.memory[0] + self.memory[1]
+        return self.memory.anchor + self.memory.mean
 
     def variances(self) -> np.ndarray:
         """Vₙ/n for each of the user's coefficients, where Vₙ = n⁻²·Σₛ s²(θ̄ₛ − θ̄ₙ)².
@@ -101,9 +98,9 @@ class Averaged(Descent):
         Lee, Liao, Seo and Shin (2022), "Fast and Robust Online Inference with Stochastic Gradient
         Descent via Random Scaling".
         """
-        _, mean, first, second, intercept = self.memory
-        n, mean = float(self.clock[0]), np.r_[intercept @ mean, mean[1:]]
-        total = second - 2 * mean * first + mean**2 * n * (n + 1) * (2 * n + 1) / 6
+        memory, n = self.memory, float(self.steps)
+        mean = np.r_[memory.intercept @ memory.mean, memory.mean[1:]]
+        total = memory.second - 2 * mean * memory.first + mean**2 * n * (n + 1) * (2 * n + 1) / 6
         return np.maximum(total, 0) / n**3 / self.problem.source.basis.scale**2
 
 
@@ -113,7 +110,7 @@ class Adagrad(Descent):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.rule = steps.ADAGRAD
-        self.memory[0] = np.finfo(float).tiny
+        self.memory.squares[:] = np.finfo(float).tiny
 
 
 class VarianceReduced(Descent):
@@ -125,5 +122,5 @@ class VarianceReduced(Descent):
 
     def anchor(self, theta: np.ndarray, gradient: np.ndarray) -> None:
         self.rule = steps.SVRG
-        self.theta[:] = self.memory[0] = theta
-        self.memory[1] = gradient / self.problem.n
+        self.theta[:] = self.memory.anchor[:] = theta
+        self.memory.anchor_gradient[:] = gradient / self.problem.n

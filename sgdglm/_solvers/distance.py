@@ -3,16 +3,11 @@
 import numpy as np
 
 from sgdglm._objectives.objective import Sums
-from sgdglm._solvers.certificate import largest_move
-from sgdglm._solvers.problem import GlmProblem, Problem
+from sgdglm._solvers.problem import GlmProblem
 
 # Conjugate gradients stop when the gap is known to this share of its length.
 _GAP_TOLERANCE = 0.1
 _MOST_PRODUCTS = 300
-
-
-def is_close(problem: Problem, distance: float, gap: np.ndarray, tol: float) -> bool:
-    return distance < (tol if largest_move(problem, gap) < 0.003 else tol / 5)
 
 
 def newton_gap(

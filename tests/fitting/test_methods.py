@@ -5,10 +5,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.linalg import inv
 from scipy.optimize import brentq
 from scipy.special import expit, ndtr
 
 from sgdglm import SgdglmError, SgdglmWarning, families, sgdglm, theory
+from sgdglm._sources.memory import MemoryStore
 
 FORMULA = "y ~ x + z + g"
 ROW_METHODS = ["implicit", "explicit", "averaged", "adagrad"]
@@ -108,10 +110,12 @@ def test_the_implicit_pass_is_the_papers_recursion(link, matrix):
 
 def test_the_interval_is_plus_or_minus_the_learning_rate():
     data = simulated("gaussian").assign(x=lambda d: (d.x - 50) / 10)
-    for options in ({"learning_rate": 40.0}, {}):
+    x, y = np.column_stack([np.ones(4000), data.x, data.z]), data.y.to_numpy()
+    for options, rate in (({"learning_rate": 40.0}, 40 * np.eye(3)), ({}, 4000 * inv(x.T @ x))):
         fit = sgdglm("y ~ x + z", data, standardize=False, **options)
-        rate = np.diag(fit.learning_rate) if np.ndim(fit.learning_rate) else np.full(3, 40.0)
-        np.testing.assert_allclose(fit.bse, np.sqrt(fit.dispersion * rate / fit.nobs))
+        dispersion = np.square(y - x @ fit.params).sum() / (4000 - 3)
+        np.testing.assert_allclose(fit.bse, np.sqrt(dispersion * rate.diagonal() / 4000))
+    np.testing.assert_allclose(fit.learning_rate, rate, atol=1e-9)
     fit = sgdglm("y ~ x + z", data, learning_rate=2.0)
     assert fit.bse["z"] == pytest.approx(np.sqrt(fit.dispersion * 2 / 4000) / data.z.std(ddof=0))
 
@@ -261,6 +265,30 @@ def test_a_wide_scalar_fit_forms_no_square_matrix(rate, monkeypatch):
     monkeypatch.delattr("sgdglm._design.block.Block.information")
     fit = sgdglm("y ~ .", wide(), learning_rate=rate)
     assert fit.converged and abs(fit.params["x1"] - 1) < 3 * fit.bse["x1"]
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 6), ({"start": np.zeros(101)}, 5)])
+def test_a_narrow_pass_reads_the_data_few_times(options, most, monkeypatch):
+    data = wide(10_000, 100).assign(y=lambda d: d.y > 0)
+    fold, shuffled, rows = MemoryStore.fold, MemoryStore.shuffled, [len(data)]  # the first scan
+
+    def counted_fold(store, task, combine, batch):
+        def counted(coded, some):
+            layout = task.args[0]
+            rows.append(len(some) * (layout.size > layout.intercept))
+            return task(coded, some)
+
+        return fold(store, counted, combine, batch)
+
+    def counted_shuffle(store, *arguments):
+        rows.append(len(data))
+        return shuffled(store, *arguments)
+
+    monkeypatch.setattr(MemoryStore, "fold", counted_fold)
+    monkeypatch.setattr(MemoryStore, "shuffled", counted_shuffle)
+    rate = 12.0 if options else "auto"
+    fit = sgdglm("y ~ .", data, "binomial", method="implicit", learning_rate=rate, **options)
+    assert fit.converged and 3 < sum(rows) / len(data) < most + 0.1 * bool(options)
 
 
 def test_a_wide_scalar_fit_still_finds_aliased_columns():

@@ -1,11 +1,13 @@
 """Small, seeded versions of benchmarks/papers.py. Bounds allow about three Monte Carlo errors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
-from sgdglm import sgdglm, theory
+from sgdglm import SgdglmError, sgdglm, theory
 
 FORMULA = "y ~ . - 1"
 pytestmark = pytest.mark.filterwarnings("ignore::sgdglm.SgdglmWarning")
@@ -26,7 +28,8 @@ def coverage(runs, n, p, family, spreads=1.0, **options):
         fit = sgdglm(FORMULA, data, family, seed=seed, **options)
         interval = fit.conf_int()
         covered.append((interval["lower"] < truth) & (truth < interval["upper"]))
-        joint.append(fit.method == "averaged" or fit.conf_region().contains(truth))
+        if fit.method != "averaged":  # which has no joint region
+            joint.append(fit.conf_region().contains(truth))
     return np.array(covered), np.array(joint)
 
 
@@ -35,10 +38,9 @@ def coverage(runs, n, p, family, spreads=1.0, **options):
     [
         ("binomial", {}, 0.975),
         ("gaussian", {"method": "implicit"}, 0.985),
-        ("gaussian", {"method": "averaged"}, 0.98),
         ("gaussian", {"method": "implicit", "replace": True}, 0.985),
         ("binomial", {"method": "explicit", "batch_size": 10}, 0.995),
-        ("binomial", {"learning_rate": "min-variance"}, 1.0),
+        ("binomial", {"learning_rate": "min-variance"}, 0.995),
         ("binomial", {"learning_rate": "min-variance-matrix"}, 0.975),
     ],
 )
@@ -46,6 +48,31 @@ def test_intervals_and_regions_cover(family, options, most):
     covered, joint = coverage(100, 3000, 10, family, **options)
     assert 0.925 <= covered.mean() <= most
     assert joint.mean() >= 0.885
+
+
+def test_random_scaling_covers_and_has_no_joint_region():
+    assert 0.925 <= coverage(100, 3000, 10, "gaussian", method="averaged")[0].mean() <= 0.98
+    fit = sgdglm(FORMULA, simulated(3000, 10, "gaussian", 0)[0], method="averaged")
+    with pytest.raises(SgdglmError, match=r"[Rr]andom scaling"):
+        fit.conf_region()
+
+
+@pytest.mark.parametrize("start", [None, np.zeros(3)])
+def test_intervals_beside_leverage_points_cover_or_warn(start):
+    """Two columns are nearly the same, but for three mistyped rows."""
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 4000))
+    z = x + 0.05 * z
+    z[:3] = 12
+    silent, warned = 0, 0
+    for seed in range(60):
+        data = pd.DataFrame({"x": x, "z": z, "y": x + 2 * z + rng.normal(size=4000)})
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fit = sgdglm("y ~ x + z", data, method="implicit", start=start, seed=seed)
+        warned += any("a few rows hold" in str(warning.message) for warning in caught)
+        silent += (not caught) * (abs(fit.params - [0, 1, 2]) > 1.96 * fit.bse)
+    assert silent.max() <= 8
+    assert warned == (0 if start is None else 60)
 
 
 def test_the_pilot_mends_the_largest_coefficient():

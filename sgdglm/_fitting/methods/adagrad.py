@@ -5,8 +5,6 @@ import numpy as np
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import Uncertainty
 from sgdglm._fitting.methods.task import Outcome, Task
-from sgdglm._objectives.objective import Detail
-from sgdglm._rates.spectrum import curvatures
 from sgdglm._solvers.descent import Adagrad, Schedule
 
 # The automatic rate makes the last step this many times 1/(n·λmin), to forget the start.
@@ -20,15 +18,17 @@ _NO_INTERVAL = (
 
 def fit(task: Task) -> Outcome:
     problem, options, pilot = task.problem, task.options, task.pilot
+    information, ends = pilot.information, pilot.information.spectrum
     steps = problem.n / task.batch_size * (options.passes or 1)
     # Step n is about γ/(σ·√n), where σ is the spread of a batch's gradient in one coordinate.
-    pearson = problem.sums(pilot.theta, Detail.LOSS).pearson / problem.n
-    variance = pearson * curvatures(problem, pilot.theta).mean() / problem.p / task.batch_size
+    pearson = information.at.pearson / problem.n
+    variance = pearson * information.trace / problem.p / task.batch_size
     damping = float(np.sqrt(variance * steps)) or 1.0
-    rate = options.learning_rate or _LAST_STEP * damping / (pilot.spectrum.smallest * steps)
+    rate = options.learning_rate or _LAST_STEP * damping / (ends.smallest * steps)
 
     descent = Adagrad(problem, task.start()[0], Schedule(rate, 0, 0), False, None, task.batch_size)
     # Steps of s leave a variance of about s·φ in every direction.
-    inflation = 1 + rate / damping * pilot.spectrum.largest * problem.n / task.batch_size
-    solution = task.judged(*task.passes(descent), pilot.spectrum.smallest, inflation)
-    return task.outcome(solution, Uncertainty(Unknown(problem.p), _NO_INTERVAL), float(rate))
+    inflation = 1 + rate / damping * ends.largest * problem.n / task.batch_size
+    solution = task.judged(task.passes(descent), inflation)
+    uncertainty = Uncertainty(Unknown(problem.p), _NO_INTERVAL)
+    return task.outcome(solution, uncertainty, float(rate), information=information)

@@ -10,7 +10,6 @@ import numpy as np
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import RANDOM_SCALING, Uncertainty
 from sgdglm._fitting.methods.task import Outcome, Task
-from sgdglm._rates.spectrum import curvatures
 from sgdglm._solvers.descent import Averaged, Schedule
 from sgdglm._solvers.problem import Solution
 
@@ -31,15 +30,15 @@ _MOST_BIAS, _NOISE = 0.75, 3
 def fit(task: Task) -> Outcome:
     problem, options, pilot = task.problem, task.options, task.pilot
     start, delay = task.start()
-    steps, smallest = problem.n / task.batch_size, pilot.spectrum.smallest
+    steps, smallest = problem.n / task.batch_size, pilot.information.spectrum.smallest
     per_rate = smallest * ((delay + steps) ** (1 - _POWER) - delay ** (1 - _POWER)) / (1 - _POWER)
     budget = _LINEAR_STEP * problem.n if problem.family.is_linear else _BIAS_BUDGET * problem.n**0.5
-    wanted = np.clip(budget * smallest / curvatures(problem, pilot.theta).mean(), *_AUTO_MIXINGS)
+    wanted = np.clip(budget * smallest / pilot.information.trace, *_AUTO_MIXINGS)
     rate = options.learning_rate or float(wanted / per_rate)
 
     descent = Averaged(problem, start, Schedule(rate, delay, _POWER), True, None, task.batch_size)
-    solution = task.judged(*task.passes(descent), smallest, 2 if options.replace else 1)
-    mixings = rate * per_rate
+    solution = task.judged(task.passes(descent), 2 if options.replace else 1)
+    mixings, uncertainty = rate * per_rate, None
     if options.replace or solution.passes > 1:
         why = "Random scaling needs each row exactly once: use one pass, without replacement."
     elif mixings < _FEWEST_MIXINGS:
@@ -53,13 +52,9 @@ def fit(task: Task) -> Outcome:
     else:
         variances = descent.variances() * (1 + _SMOOTHING / mixings) ** 2
         why = "Random scaling of the averaged iterates; the statistic is not normal."
-        return task.outcome(
-            solution,
-            Uncertainty(Unknown(problem.p), why, RANDOM_SCALING, None, variances),
-            rate,
-            delay=delay,
-        )
-    return task.outcome(solution, Uncertainty(Unknown(problem.p), why), rate, delay=delay)
+        uncertainty = Uncertainty(Unknown(problem.p), why, RANDOM_SCALING, None, variances)
+    uncertainty = uncertainty or Uncertainty(Unknown(problem.p), why)
+    return task.outcome(solution, uncertainty, rate, information=pilot.information, delay=delay)
 
 
 def _is_biased(task: Task, solution: Solution) -> bool:
@@ -69,7 +64,7 @@ def _is_biased(task: Task, solution: Solution) -> bool:
     slopes = solution.theta.copy()
     slopes[: problem.source.layout.intercept] = 0
     for direction in (slopes, solution.theta):
-        information = problem.n * direction @ problem.fisher_product(solution.theta, direction)
+        information = problem.n * direction @ task.pilot.information.times(direction)
         error = np.sqrt(information * problem.dispersion(solution.at))
         bias = abs(solution.at.gradient @ direction) / error if error > 0 else 0.0
         noise = np.sqrt(max(solution.distance**2 - bias**2, 0) / max(problem.p - 1, 1))

@@ -10,13 +10,21 @@ import numpy as np
 from scipy.linalg import eigvalsh
 from scipy.special import ndtri
 
+from sgdglm._errors import listed
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Uncertainty
-from sgdglm._fitting.methods.task import FALSE_ALARM, Outcome, Task, regular
-from sgdglm._rates.selectors import SELECTORS, Evidence, Rate, fisher
-from sgdglm._rates.spectrum import spectrum
+from sgdglm._fitting.methods.task import FALSE_ALARM, Outcome, Task
+from sgdglm._objectives.objective import Sums
+from sgdglm._rates.information import NARROW
+from sgdglm._rates.selectors import SELECTORS, Evidence, Rate
 from sgdglm._solvers.descent import Descent, Schedule
-from sgdglm._solvers.problem import Solution
+from sgdglm._solvers.problem import GlmProblem, Solution
+
+# A row has much of a column's information if it has this share of its sum of squares.
+_LEVERAGE = 0.02
+# Such a row's last step, as a share of its own residual, is too long past the first of these from a
+# pilot, and past the second from the user's start. Simulated coverage held up to about twice each.
+_LONG_STEP, _LONG_STEP_FROM_COLD = 1.0, 0.25
 
 
 def _chosen_rate(task: Task) -> Rate:
@@ -31,8 +39,8 @@ def _descent(task: Task, rate: float | np.ndarray, implicit: bool) -> Descent:
     problem = task.problem
     number, matrix = (1.0, rate) if isinstance(rate, np.ndarray) else (rate, None)
     start, delay = task.start()
-    if matrix is not None and task.options.start is None:
-        # The pilot is only as precise as a scalar rate's interval, and this one is narrower.
+    if matrix is not None and task.options.start is None and problem.p > NARROW:
+        # This pilot is only as precise as a scalar rate's interval, and this one is narrower.
         start = Descent(problem, start, Schedule(1, problem.p), True, matrix).one_pass(task.rng)
         task.warm_ups += 1
     if not implicit:
@@ -52,12 +60,9 @@ def _fit(task: Task, implicit: bool) -> Outcome:
     problem, options = task.problem, task.options
     rate = _chosen_rate(task)
     descent = _descent(task, rate.value, implicit)
-    theta, at, trace = task.passes(descent)
-
-    # F is that of the pilot, if one was needed.
-    where = task.pilot.theta if task.warm_ups else theta
-    ends = task.pilot.spectrum if task.warm_ups else regular(spectrum(problem, theta))
-    draws = len(trace) if options.replace else None
+    passed = task.passes(descent)
+    at, ends = passed.at, passed.information.spectrum
+    draws = len(passed.trace) if options.replace else None
     widening = None
     if descent.matrix is None:
         number = descent.schedule.rate
@@ -67,7 +72,7 @@ def _fit(task: Task, implicit: bool) -> Outcome:
             width = uncertainty.covariance.diagonal()[0] * problem.n / problem.dispersion(at)
             widening = (float(np.sqrt(width * ends.smallest)), float(np.sqrt(width * ends.largest)))
     else:
-        information = None if rate.smallest else fisher(problem, where)
+        information = None if rate.smallest else passed.information.matrix
         scaled = [1.0] if information is None else eigvalsh(information, descent.matrix, type=2)
         smallest, largest = scaled[0], scaled[-1]
         uncertainty = intervals.matrix_rate(
@@ -75,16 +80,40 @@ def _fit(task: Task, implicit: bool) -> Outcome:
         )
 
     inflation = max(largest, 1) * (2 if draws else 1)
-    solution = task.judged(theta, at, trace, ends.smallest, inflation)
+    solution = task.judged(passed, inflation)
     if solution.converged and not _each_is_near(task, solution, uncertainty, ends.smallest):
         solution = replace(solution, converged=False)
-    return task.outcome(
+    outcome = task.outcome(
         solution,
         uncertainty,
         rate.value,
+        information=passed.information,
         automatic="inverse-power",
         delay=descent.schedule.delay,
         widening=widening,
+    )
+    starts_at_the_mle = options.start is None and problem.p <= NARROW
+    if starts_at_the_mle or not uncertainty.has_intervals:
+        return outcome
+    longest = _LONG_STEP if options.start is None else _LONG_STEP_FROM_COLD
+    return outcome._replace(warnings=_leverage_warning(problem, at, rate.value, longest))
+
+
+def _leverage_warning(
+    problem: GlmProblem, at: Sums, rate: float | np.ndarray, longest: float
+) -> tuple[str, ...]:
+    """The interval assumes that no row's step is long by the end of the pass."""
+    step = at.weight / problem.n * (rate.diagonal() if isinstance(rate, np.ndarray) else rate)
+    layout = problem.source.layout
+    far_out = (problem.extent / np.minimum(problem.reach, 1)) ** 2 > _LEVERAGE * problem.n
+    if not (
+        at_fault := np.flatnonzero(far_out & (step * problem.extent**2 > longest * problem.n))
+    ).size:
+        return ()
+    return (
+        "One-pass intervals may cover too seldom here, since a few rows hold much of the "
+        f"information on {listed(layout.columns[k].name for k in at_fault)}: rare values, or "
+        'far-out ones. Use method="natural".',
     )
 
 

@@ -14,10 +14,10 @@ from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Run, Uncertainty
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.objective import Detail, Sums
+from sgdglm._rates.information import Information, information_at
 from sgdglm._rates.pilot import Pilot, pilot
 from sgdglm._rates.spectrum import Spectrum, curvatures
 from sgdglm._solvers.descent import Descent
-from sgdglm._solvers.distance import newton_gap
 from sgdglm._solvers.problem import GlmProblem, Solution
 
 # The chance that a sound fit of fixed passes is reported as too far from the MLE.
@@ -47,6 +47,15 @@ def check_divergence(problem: GlmProblem, method: str, at: Sums, stable: bool = 
     raise SgdglmError(f'method="{method}" diverged {where}. Use {remedy}method="natural".')
 
 
+class Passed(NamedTuple):
+    """The end of the counted passes. `information` is the pilot's, if there was one."""
+
+    theta: np.ndarray
+    at: Sums
+    trace: list[float]  # the deviance after each pass
+    information: Information
+
+
 class Outcome(NamedTuple):
     """What a method gives back, in the coordinates of `basis`."""
 
@@ -54,11 +63,13 @@ class Outcome(NamedTuple):
     solution: Solution
     uncertainty: Uncertainty
     run: Run
+    may_be_separated: bool = True  # False if the method has seen that the MLE is finite
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass
 class Task:
-    """`optimum` gives the MLE by the natural method, for the selectors that need it."""
+    """A problem and the options to solve it with. `optimum` gives its MLE by the natural method."""
 
     problem: GlmProblem
     options: Options
@@ -75,9 +86,9 @@ class Task:
 
     @cached_property
     def pilot(self) -> Pilot:
-        found = pilot(self.problem, self.rng)
+        found = pilot(self.problem, self.rng, self.optimum)
         self.warm_ups += found.warm_ups
-        regular(found.spectrum)
+        regular(found.information.spectrum)
         return found
 
     def start(self) -> tuple[np.ndarray, float]:
@@ -93,21 +104,26 @@ class Task:
         stable = 2 * max(sizes @ sizes / sizes.sum(), sizes.max() / 4)
         return float(min(stable, self.problem.n / self.batch_size))
 
-    def passes(self, descent: Descent) -> tuple[np.ndarray, Sums, list[float]]:
-        """The estimate after the passes asked for, the sums there, and each pass's deviance."""
-        trace = []
-        for _ in range(self.options.passes or 1):
+    def passes(self, descent: Descent) -> Passed:
+        """Make the passes that were asked for, with a sweep after each."""
+        problem, trace, information = self.problem, [], None
+        for left in reversed(range(self.options.passes or 1)):
             theta = descent.one_pass(self.rng, self.options.replace)
-            at = self.problem.sums(theta, Detail.GRADIENT)
+            if left or self.warm_ups:
+                at = problem.sums(theta, Detail.GRADIENT)
+            else:
+                information = information_at(problem, theta)
+                at = information.at._replace(information=None)
             trace.append(2 * at.loss)
-        check_divergence(self.problem, self.options.method, at, descent.implicit)
-        return theta, at, trace
+        check_divergence(problem, self.options.method, at, descent.implicit)
+        information = information or self.pilot.information
+        regular(information.spectrum)
+        return Passed(theta, at, trace, information)
 
-    def judged(
-        self, theta: np.ndarray, at: Sums, trace: list[float], smallest: float, inflation: float
-    ) -> Solution:
+    def judged(self, passed: Passed, inflation: float) -> Solution:
         """Converged if θ − MLE could have a variance of `inflation` times the MLE's own."""
-        gap = newton_gap(self.problem, theta, at, smallest)
+        theta, at, trace, information = passed
+        gap = information.gap(at)
         distance = self.problem.distance(at, gap)
         near = distance**2 <= inflation * chdtri(self.problem.p, FALSE_ALARM)
         return Solution(theta, at, gap, len(trace), distance, near, trace)
@@ -118,6 +134,7 @@ class Task:
         uncertainty: Uncertainty,
         rate: Any,
         *,
+        information: Information | None = None,
         automatic: str = "auto",
         delay: float = 0.0,
         widening: tuple[float, float] | None = None,
@@ -143,4 +160,5 @@ class Task:
             full_steps=solution.full_steps,
             widening=widening,
         )
-        return Outcome(self.problem.source.basis, solution, uncertainty, run)
+        finite = information is not None and information.is_near_the_mle
+        return Outcome(self.problem.source.basis, solution, uncertainty, run, not finite)

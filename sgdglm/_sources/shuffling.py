@@ -1,0 +1,63 @@
+"""A source's rows in random order, stored by row, as the row-by-row methods read them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sgdglm._design.block import block_rows, blocks
+from sgdglm._design.coded import CodedRows
+from sgdglm._kernels.rowwise import gather_rows
+from sgdglm._kernels.threads import in_parallel, shares
+from sgdglm._sources.source import Source
+
+# Rows are gathered about this many values at a time, unless the store asks for more.
+_PIECE_VALUES = 2_000_000
+
+
+class Piece(NamedTuple):
+    """Some rows, as they lie in the data, and the random `order` in which to step through them.
+
+    `columns` and `values` are the slots of the factors.
+    """
+
+    dense: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+    order: np.ndarray
+
+
+def shuffled(source: Source, rng: np.random.Generator, replace: bool = False) -> Iterator[Piece]:
+    """One pass over the rows in random order. Each piece reuses the memory of the last."""
+    layout, space = source.layout, np.empty(0)
+    assert source.basis.rotation is None
+    source.reads.total += 1
+    size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 4)
+    for coded, positions in source.store.shuffled(rng, replace, size):
+        m = len(positions)
+        if len(space) < m * layout.dense:
+            space = np.empty(m * layout.dense)
+        ranks, order = np.argsort(positions), np.empty(m, dtype=np.int64)
+        order[ranks] = np.arange(m)
+        dense = space[: m * layout.dense].reshape(m, layout.dense)
+        slots = np.empty((m, layout.slots), dtype=np.int32), np.empty((m, layout.slots))
+        piece = Piece(dense, *slots, np.empty(m), np.empty(m), np.zeros(m), order)
+        fill = partial(_fill, piece, source, coded, positions[ranks])
+        in_parallel(fill, shares(m, block_rows(layout.dense)))
+        yield piece
+
+
+def _fill(piece: Piece, source: Source, coded: CodedRows, rows: np.ndarray, part: slice) -> None:
+    layout, basis = source.layout, source.basis
+    rows, at = rows[part], slice(part.start, part.start)
+    gather_rows(coded.table, layout.products, rows, basis.center, basis.scale, piece.dense[part])
+    for block in blocks(coded, layout, basis, rows, in_place=True):
+        at = slice(at.stop, at.stop + len(block.rows))
+        piece.y[at], piece.weights[at] = block.y, block.weights
+        piece.columns[at], piece.values[at] = block.columns.T, block.values.T
+        if block.offset is not None:
+            piece.offset[at] = block.offset
