@@ -67,3 +67,5 @@ class History:
     perfect: MeanRows | None = None
     drift: Drift | None = None
     change: Change | None = None
+    counts: tuple[np.ndarray, np.ndarray] | None = None  # a non-GLM's responses, and their weights
+    squares: np.ndarray | None = None  # of a descent: each factor column's sum of squares

@@ -16,7 +16,7 @@ from sgdglm._results.saved.tagged import listed_array
 def write_history(history: History | None) -> dict[str, Any] | None:
     if history is None:
         return None
-    drift, change = history.drift, history.change
+    drift, change, counts = history.drift, history.change, history.counts
     return {
         "parts": history.parts,
         "newest": history.newest,
@@ -27,6 +27,9 @@ def write_history(history: History | None) -> dict[str, Any] | None:
         "meat": matrices.write_curvature(history.meat),
         "aliases": None if history.aliases is None else _write_sparse(history.aliases),
         "perfect": history.perfect and _write_perfect(history.perfect),
+        "counts": counts
+        and {"values": listed_array(counts[0]), "weights": listed_array(counts[1])},
+        "squares": listed_array(history.squares),
         "drift": drift and _write_drift(drift),
         "change": change and {"statistic": change.statistic, "df": change.df, "p": change.pvalue},
     }
@@ -45,6 +48,8 @@ def read_history(field: Field, estimate: Estimate, coefficients: int) -> History
         meat=field["meat"].optional(_read_curvature, estimate),
         aliases=field["aliases"].optional(_read_sparse, rank, coefficients - rank),
         perfect=field["perfect"].optional(_read_perfect, estimate),
+        counts=field["counts"].optional(_read_counts),
+        squares=field["squares"].optional(Field.vector, rank),
         drift=field["drift"].optional(_read_drift, rank),
         change=field["change"].optional(_read_change),
     )
@@ -100,6 +105,13 @@ def _write_drift(drift: Drift) -> dict[str, Any]:
 def _read_drift(field: Field, rank: int) -> Drift:
     vectors = field["lag"].vector(rank), field["missed"].vector(rank, finite=False)
     return Drift(*vectors, field["spread"].number(), field["bend"].number())
+
+
+def _read_counts(field: Field) -> tuple[np.ndarray, np.ndarray]:
+    values = field["values"].vector()
+    weights = field["weights"].vector(len(values))
+    field["weights"].require(len(weights) and (weights > 0).all(), "a list of positive numbers")
+    return values, weights
 
 
 def _read_change(field: Field) -> Change:
