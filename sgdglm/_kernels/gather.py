@@ -15,7 +15,7 @@ from sgdglm._kernels.jit import inlined, kernel, piece, wide_vectors
 
 # The types that are read in place. Any other is converted first.
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
-FLOAT64, _FLOAT32, _INT64 = range(3)
+FLOAT64, _FLOAT32, INT64 = range(3)
 LINE = 8  # doubles in a cache line
 
 
@@ -57,7 +57,7 @@ def _value(address: int, kind: int) -> float:
         return load(address, 0, np.float64)
     if kind == _FLOAT32:
         return load(address, 0, np.float32)
-    if kind == _INT64:
+    if kind == INT64:
         return load(address, 0, np.int64)
     return load(address, 0, np.int8)
 
@@ -142,7 +142,7 @@ def multiply(
         if c < 0:
             break
         start, stride, kind = table[c, 0], table[c, 1], table[c, 2]
-        if kind == _INT64:  # the commonest after float64, so it gets a loop without a branch
+        if kind == INT64:  # the commonest after float64, so it gets a loop without a branch
             for i in range(len(rows)):
                 out[i] *= load(start + stride * rows[i], 0, np.int64)
         else:
@@ -181,6 +181,3 @@ def deal_rows(block: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
         for i in range(len(places)):
             for j in range(first, min(first + 8, d)):
                 out[np.uintp(places[i]), np.uintp(j)] = block[np.uintp(j), i]
-
-
-_load, _multiply, _FLOAT64, _prefetch, _LINE = load, multiply, FLOAT64, prefetch, LINE

@@ -54,8 +54,11 @@ def _add_slots(recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diag
             diagonal[own[i]] += work[i] * value[i]
         for j in range(len(recipe[1])):
             address, center, factor = addresses[j], recipe[2][j], 1 / recipe[3][j]
+            column = np.uintp(j + 1)
             for i in range(m):
-                panel[own[i], j + 1] += work[i] * ((load(address, i, np.float64) - center) * factor)
+                panel[own[i], column] += work[i] * (
+                    (load(address, i, np.float64) - center) * factor
+                )
         for t in range(s):
             other, its = entries[t], values[t]
             for i in range(m):

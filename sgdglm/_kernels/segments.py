@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._kernels.gather import FLOAT64, multiply
+from sgdglm._kernels.gather import FLOAT64, INT64, load, multiply
 from sgdglm._kernels.jit import piece
 
 # A segment has at most this many rows, a page of memory in each column.
@@ -60,11 +60,26 @@ def space_for(dense: int, slots: int) -> tuple[np.ndarray, ...]:
 
 
 @piece
+def _product(table: Any, factors: Any, rows: np.ndarray, neighbours: bool, out: np.ndarray) -> None:
+    """`multiply`, with short cuts for ones and for a run of integers."""
+    c = factors[0]
+    if c < 0:
+        for i in range(len(rows)):
+            out[i] = 1.0
+    elif neighbours and factors[1] < 0 and table[c, 2] == INT64 and table[c, 1] == 8:
+        start = table[c, 0] + 8 * rows[0]
+        for i in range(len(rows)):
+            out[i] = load(start, i, np.int64)
+    else:
+        multiply(table, factors, rows, 0.0, 1.0, out)
+
+
+@piece
 def _locate_slots(recipe: Any, rows: np.ndarray, neighbours: bool, space: Any) -> None:
     table, _, _, _, codes, products, factors, strides, tables, starts = recipe
     for s in range(len(factors)):
         cells, out = tables[starts[s] :], space[1][s]
-        multiply(table, products[s], rows, 0.0, 1.0, space[2][s])
+        _product(table, products[s], rows, neighbours, space[2][s])
         if neighbours and factors[s, 1] < 0:
             own = codes[factors[s, 0]][rows[0] :]
             for i in range(len(rows)):
@@ -96,7 +111,7 @@ def locate(recipe: Any, rows: np.ndarray, first: int, space: Any) -> int:
         if neighbours and plain:
             addresses[j] = table[c, 0] + 8 * rows[0]
         else:
-            multiply(table, products[j], rows, 0.0, 1.0, scratch[j])
+            _product(table, products[j], rows, neighbours, scratch[j])
             addresses[j] = scratch[j].ctypes.data
     for j in range(len(products), len(addresses)):
         addresses[j] = addresses[0]

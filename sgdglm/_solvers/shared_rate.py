@@ -36,7 +36,7 @@ def suits(problem: Problem) -> bool:
     return wide and (traits.smooth or traits.linear) and problem.n >= 2 * _ROWS_A_COLUMN * problem.p
 
 
-class _Passes:
+class Passes:
     """Where each batch was last seen, with its weight and its gradient there."""
 
     def __init__(self, problem: Problem, batches: list[Batch]) -> None:
@@ -92,7 +92,7 @@ class _Passes:
 
 
 def run(search: Search, batches: list[Batch]) -> None:
-    problem, passes, before = search.problem, _Passes(search.problem, batches), np.inf
+    problem, passes, before = search.problem, Passes(search.problem, batches), np.inf
     while not search.is_over and passes.one_pass(first=before == np.inf):
         at, (gap, squared) = passes.sums(), passes.gap()
         search.record(problem.in_errors(at, squared), at.loss)
@@ -110,3 +110,6 @@ def run(search: Search, batches: list[Batch]) -> None:
         at := problem.sums(passes.theta, Detail.LOSS)
     ):
         search.move(passes.theta, at.loss)
+
+
+_Passes = Passes

@@ -1,4 +1,4 @@
-"""A source: rows of a design that can be summed over, or read in random order."""
+"""A source: rows of a design that can be summed over."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -9,16 +9,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from sgdglm._design.basis import Basis
-from sgdglm._design.block import Block, block_rows, blocks
+from sgdglm._design.block import Block, blocks
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.layout import Layout
-from sgdglm._kernels.gather import deal_rows
 from sgdglm._kernels.threads import in_parallel, shares
 
 T = TypeVar("T")
 
-# Shuffled rows are gathered about this many values at a time, unless the store asks for more.
-_PIECE_VALUES = 2_000_000
 # Fewer values than this are summed before another thread would wake.
 _THREAD_VALUES = 250_000
 
@@ -52,17 +49,6 @@ class Store(Protocol):
         """One pass in random order, as positions in parts, about `size` or more at a time."""
 
     def close(self) -> None: ...
-
-
-class ShuffledRows(NamedTuple):
-    """Shuffled rows, stored by row. `columns` and `values` are the slots of the factors."""
-
-    dense: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-    offset: np.ndarray
 
 
 def folded(results: Iterable[T | None], combine: Callable[[T, T], T]) -> T | None:
@@ -137,35 +123,6 @@ class Source:
     def sample(self, rows: int) -> Batch | None:
         """A fixed random batch of about that many rows."""
         return None if 2 * rows > self.count else Batch(0, 0.0, rows / self.count)
-
-    def shuffled(self, rng: np.random.Generator, replace: bool = False) -> Iterator[ShuffledRows]:
-        """One pass over the rows in random order. Each piece reuses the memory of the last."""
-        self.reads.total += 1
-        layout, space = self.layout, np.empty(0)
-        size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 3)
-        for coded, positions in self.store.shuffled(rng, replace, size):
-            m = len(positions)
-            if len(space) < m * layout.dense:
-                space = np.empty(m * layout.dense)
-            dense = space[: m * layout.dense].reshape(m, layout.dense)
-            slots = np.empty((m, layout.slots), dtype=np.int32), np.empty((m, layout.slots))
-            piece = ShuffledRows(dense, *slots, np.empty(m), np.empty(m), np.zeros(m))
-            order = np.argsort(positions)  # memory is read in its own order, and dealt out
-            fill = partial(self._fill, piece, coded, positions)
-            in_parallel(fill, [order[part] for part in shares(m, block_rows(layout.dense))])
-            yield piece
-
-    def _fill(
-        self, piece: ShuffledRows, coded: CodedRows, positions: np.ndarray, places: np.ndarray
-    ) -> None:
-        for block in blocks(coded, self.layout, self.basis, positions[places]):
-            to, places = places[: len(block.rows)], places[len(block.rows) :]
-            deal_rows(block.dense, to, piece.dense)
-            piece.y[to], piece.weights[to] = block.y, block.weights
-            if len(block.columns):
-                piece.columns[to], piece.values[to] = block.columns.T, block.values.T
-            if block.offset is not None:
-                piece.offset[to] = block.offset
 
 
 def add_fields(first: Any, second: Any) -> Any:
