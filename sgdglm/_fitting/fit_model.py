@@ -77,7 +77,7 @@ def _with_errors(
             estimate = replace(estimate, warnings=warnings)
     else:
         estimate = once(options)[0]
-    return with_history(estimate, rows.spec, rows.source, options)
+    return with_history(estimate, rows.spec, rows.source, options) if family.is_glm else estimate
 
 
 def _once(
@@ -85,12 +85,14 @@ def _once(
 ) -> tuple[Estimate, Scored, np.ndarray]:
     """An estimate with the model's own errors, its objective, and θ minus the optimum."""
     source, name = rows.source, rows.spec.model.response.text
-    if not family.is_glm:
-        estimate, gap = fit_joint(source, rows.spec, family, options, progress)
-    elif options.firth:
+    if options.firth:
         estimate, gap = fit_firth(source, family, options, name, progress)
     else:
-        estimate = fit(source, family, options, response_name=name, warm=warm, progress=progress)
+        estimate = (
+            fit(source, family, options, response_name=name, warm=warm, progress=progress)
+            if family.is_glm
+            else fit_joint(source, rows.spec, family, options, progress)
+        )
         assert estimate.history is not None
         gap = estimate.history.gap
     return estimate, _fitted(rows, family, options, estimate).objective(source), gap

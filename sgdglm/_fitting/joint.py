@@ -15,11 +15,12 @@ from sgdglm._family import LARGEST_THETA, Family
 from sgdglm._fitting import joint_warnings
 from sgdglm._fitting.estimate import Estimate, Uncertainty
 from sgdglm._fitting.fit import with_reads
+from sgdglm._fitting.history import History, NullRow
 from sgdglm._fitting.joint_setup import Setup, Solved
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.start import user_start
 from sgdglm._fitting.tally import Tally, check_counts, check_range
-from sgdglm._objectives.joint import JointLoss
+from sgdglm._objectives.joint import Joint, JointLoss
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.objective import Detail
 from sgdglm._objectives.two_part import Hurdle, TwoPart, ZeroInflated
@@ -44,15 +45,33 @@ def fit_joint(
     family: Family,
     options: Options,
     progress: Progress,
-) -> tuple[Estimate, np.ndarray]:
-    """The estimate, and θ minus the optimum."""
+) -> Estimate:
     likelihood, tally = likelihood_of(family, spec), Tally.of(source)
     if family.has_zero_part:
         check_counts(tally, spec.model.response.text, family)
     layouts = [part.layout for part in likelihood.specs(spec)]
     setup = Setup.of(source, spec, likelihood, layouts, tally, progress)
-    problem, solution, run = optimum(setup, likelihood, options)
-    objective: Any = problem.objective
+    solved, null = optimum(setup, likelihood, options), null_deviance(source, spec, family, tally)
+    objective: Any = solved.problem.objective
+    estimate = estimate_of(setup, objective, solved, family, options, null)
+    history = history_of(tally, solved.solution.gap)
+    if options.is_robust and not options.clustered:
+        history = replace(history, meat=objective.gradient_outer(estimate.theta))
+    return replace(estimate, history=history)
+
+
+def history_of(tally: Tally, gap: np.ndarray) -> History:
+    """The null model needs the whole table of the response, so one row can't stand for it."""
+    weight = float(tally.totals.sum())
+    return History(weight, NullRow(0.0, 0.0), gap, counts=(tally.values, tally.totals))
+
+
+def estimate_of(
+    setup: Setup, objective: Joint, solved: Solved, family: Family, options: Options, null: float
+) -> Estimate:
+    """`family` is as it was asked for, and `null` is the null deviance."""
+    (problem, solution, run), spec = solved, setup.spec
+    likelihood = likelihood_of(family, spec)
     (positions, basis, *_), information = objective.arrangement, solution.information
     assert information is not None
 
@@ -82,11 +101,11 @@ def fit_joint(
         grouped=False,
         nobs=problem.nobs,
         deviance=float(2 * solution.at.loss),
-        null_deviance=null_deviance(source, spec, family, tally),
+        null_deviance=null,
         pearson=float(pearson),
         dispersion=1.0,
         llf=-float(solution.at.loss),
-        run=with_reads(run, source),
+        run=with_reads(run, setup.source),
         warnings=[],
         information=information,
         runaway=runaway,
@@ -94,7 +113,7 @@ def fit_joint(
         designs=setup.designs,
     )
     warnings = joint_warnings.warnings(setup, objective, estimate, options)
-    return replace(estimate, warnings=warnings), solution.gap
+    return replace(estimate, warnings=warnings)
 
 
 def _block_pearson(loss: JointLoss, block: Block) -> float:

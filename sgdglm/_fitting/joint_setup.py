@@ -90,6 +90,14 @@ class _Positive(NamedTuple):
         return self.store.fold(partial(_on_positive_rows, task), combine, batch)
 
 
+def count_rows(source: Source, likelihood: Any, tally: Tally) -> Source:
+    """The rows that bear on the formula's terms. Behind a hurdle, the zeros don't."""
+    if not isinstance(likelihood, Hurdle):
+        return source
+    store: Any = _Positive(source.store)
+    return replace(source, store=store, count=int(tally.rows[tally.values > 0].sum()))
+
+
 class _Sample(NamedTuple):
     """The first share of a store's rows in a random order, for sums only."""
 
@@ -127,12 +135,9 @@ class Setup:
                 f"limit of {limits.MATRIX_COEFFICIENTS:,}. Merge some levels or outcomes."
             )
         columns = [Columns.of(source, layouts[-1])] * len(layouts)
-        if isinstance(likelihood, Hurdle):  # whose zeros say nothing of the count
-            store: Any = _Positive(source.store)
-            positive = replace(source, store=store, count=int(tally.rows[1:].sum()))
-            columns[0] = Columns.of(positive, layouts[0])
-        elif layouts[0] is not layouts[-1]:
-            columns[0] = Columns.of(source, layouts[0])
+        first = count_rows(source, likelihood, tally)
+        if first is not source or layouts[0] is not layouts[-1]:
+            columns[0] = Columns.of(first, layouts[0])
         return cls(source, spec, tuple(columns), tally, progress)
 
     @classmethod

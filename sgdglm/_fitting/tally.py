@@ -33,6 +33,10 @@ class Tally(NamedTuple):
         bare = source.laid_out(source.layout.select([]))
         return bare.reduce(_block_tally, combine=_merged)
 
+    def with_counts(self, values: np.ndarray, totals: np.ndarray) -> "Tally":
+        """With the values and weights of some earlier rows added."""
+        return _merged(self, Tally(values, totals, np.zeros(len(values)), 0.0, False))
+
     def in_place_of(self, source: Source) -> Source:
         """A weighted row for each value, which is all that a model of constants needs."""
         size = len(self.values)

@@ -209,11 +209,15 @@ class Joint:
         change = (pulled * ((ends[1].information - ends[0].information) @ pulled)).sum(axis=0)
         return at, float(np.abs(change / (pulled * picks).sum(axis=0)).max(initial=0))
 
-    def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
-        """A direction that the doubtful rows leave free, along which the loss never rises."""
+    def separation(self, theta: np.ndarray, gap: np.ndarray, known: Bordered | None = None) -> Separation | None:
+        """A direction that the doubtful rows leave free, along which the loss never rises.
+
+        `known` is the information of other rows than these, which must leave it free too.
+        """
         at = self.sums(theta, Detail.GRADIENT)
         tiny = max(_PERFECT * abs(at.gradient @ gap), _NO_LOSS)
-        free = NullSpace.of(self.source.reduce(partial(self.at(theta).undecided, tiny)))
+        doubtful = self.source.reduce(partial(self.at(theta).undecided, tiny))
+        free = NullSpace.of(doubtful if known is None else doubtful + known)
         if free.dimension == 0:
             return None
         for direction in (free.nearest(theta), free.nearest(-gap)):
