@@ -142,6 +142,11 @@ def _add_and_max(first: tuple[Sums, float], second: tuple[Sums, float]) -> tuple
     return add_fields(first[0], second[0]), max(first[1], second[1])
 
 
+def _block_squares(predictors: tuple[Predictor, ...], block: Block) -> np.ndarray:
+    blocks, ones = Linear.beside(predictors, block).blocks, np.ones(len(block.rows))
+    return np.concatenate([each.information(ones).main_diagonal() for each in blocks])
+
+
 def _block_move(predictors: tuple[Predictor, ...], v: np.ndarray, block: Block) -> float:
     return float(np.abs(Linear.beside(predictors, block).times(v)).max())
 
@@ -188,10 +193,16 @@ class Joint:
         move = partial(_block_move, self.arrangement.predictors, v)
         return float(self.source.reduce(move, combine=max))
 
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """Each working column's root mean square. A slot's numbers are not standardized."""
+        squares = self.source.reduce(partial(_block_squares, self.arrangement.predictors))
+        return np.where(squares > 0, np.sqrt(squares / self.source.count), 1)
+
     def involved(self, witness: np.ndarray) -> np.ndarray:
         """Which of the user's coefficients, in the working order, have a part in a witness."""
         basis = self.arrangement.basis
-        parts = np.abs(basis.to_user(witness)) * basis.scale
+        parts = np.abs(basis.to_user(witness)) * basis.scale * self._sizes
         return parts > _PART * parts.max()
 
     def after(self, step: Step) -> tuple[Sums, float]:
@@ -224,7 +235,7 @@ class Joint:
             if (move := self.largest_move(direction)) > 0:
                 far = self.sums(theta + _FAR / move * direction, Detail.LOSS)
                 if far.loss <= at.loss + tiny:
-                    return Separation(direction, free.nearest(mixture(len(gap))))
+                    return Separation(direction, free.nearest(mixture(len(gap)) / self._sizes))
         return None
 
     def with_barrier(self, strength: float) -> None:

@@ -171,3 +171,10 @@ def test_firth_under_complete_separation():
     assert fit.converged
     assert np.sqrt(score @ covariance @ score) < 0.002
     assert fit.bse.tolist() == pytest.approx(np.sqrt(covariance.diagonal()))
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_separation_at_any_scale_of_a_slope(rows, scale):
+    data = rows.assign(y=rows["rank"].where(rows.g != "c", 0), t=rows.t * scale)
+    fit, _ = warned("y ~ g + g:t", data, "ordinal")
+    assert list(fit.pvalues.index[fit.pvalues.isna()]) == ["g[T.c]", "g[c]:t"]
