@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sgdglm._adding import descent, quadratic
+from sgdglm._adding import descent, joint, quadratic
 from sgdglm._adding.part import Part, rows_left_out
 from sgdglm._errors import SgdglmError, listed, warn
 from sgdglm._fitting import diagnosis
@@ -25,7 +25,8 @@ def add_rows(old: Fitted, table: Table, progress: Progress) -> Fitted:
     with opened(table, old.spec.model, old.options.seed, extending=old.spec) as rows:
         survey, part = rows.survey, Part(old, rows, progress)
         check_response_kind(rows.spec, survey, rows.source, old.family)
-        estimate = (quadratic if old.estimate.run.certifies else descent).add(part)
+        way = quadratic if old.estimate.run.certifies else descent
+        estimate = (way if old.family.is_glm else joint).add(part)
         warnings = [*_warnings(part, estimate), *estimate.warnings]
     for message in warnings:
         warn(message)
@@ -55,8 +56,8 @@ def _obstacle(old: Fitted) -> str | None:
         return f'{options.cov_type} needs every row\'s leverage. {_REFIT} Or use cov_type="HC1".'
     if options.firth:
         return f"Firth's penalty is not a sum over rows. {_REFIT}"
-    if estimate.designs:
-        return f"the {estimate.family.name} family needs all the rows. {_REFIT}"
+    if not old.family.is_glm and (reason := joint.obstacle(estimate)):
+        return f"{reason} {_REFIT}"
     if old.spec.across_rows:
         return (
             f"{listed(old.spec.across_rows)} depends on all the rows together. Use mean(x), sd(x) "
@@ -87,9 +88,6 @@ def _warnings(part: Part, estimate: Estimate) -> list[str]:
             "These are the very rows that were added last, so they now count twice. If that is "
             "not meant, go on from the fit before this one."
         )
-    names = dict(enumerate(spec.names))
-    aliased = names.keys() - set(estimate.positions.tolist())
-    found += diagnosis.aliasing_warning({position: [] for position in aliased}, names)
     gap = f"about {run.distance:.2g} standard errors from a fit of all the rows"
     if run.certifies and run.converged and run.distance > _TOO_FAR:
         found.append(
@@ -102,4 +100,9 @@ def _warnings(part: Part, estimate: Estimate) -> list[str]:
             "The rows may differ from the earlier ones. Refit on all the rows."
         )
         estimate = replace(estimate, run=replace(run, converged=True))
+    if not estimate.family.is_glm:  # which gives the rest itself
+        return found
+    names = dict(enumerate(spec.names))
+    aliased = names.keys() - set(estimate.positions.tolist())
+    found += diagnosis.aliasing_warning({position: [] for position in aliased}, names)
     return found + diagnosis.warnings(estimate, spec.layout, part.response, part.old.options)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +15,6 @@ from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.fit import with_reads
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import estimate_of, history_of, null_deviance
 from sgdglm._fitting.joint_setup import Columns, Setup, Solved, count_rows
 from sgdglm._fitting.methods.natural import solve
@@ -36,7 +34,6 @@ _REFIT = "Fit all the rows again."
 def add(part: Part) -> Estimate:
     """The estimate of the old rows and the new, with its history and its own warnings."""
     old, rows, likelihood = part.old, part.rows, part.old.likelihood
-    _check(old)
     tally = Tally.of(rows.source)
     if old.family.has_zero_part:
         check_range(tally, rows.spec.model.response.text, old.family)
@@ -46,7 +43,9 @@ def add(part: Part) -> Estimate:
     joint, names = setup.objective(likelihood), [c.name for c in likelihood.coefficients(rows.spec)]
     earlier = _earlier(part, joint, names)
     known = earlier.quadratic.information
-    objective = WithEarlier(joint, earlier.terms, earlier.meat, partial(joint.separation, known=known))
+    objective = WithEarlier(
+        joint, earlier.terms, earlier.meat, partial(joint.separation, known=known)
+    )
     at = objective.sums(earlier.theta, Detail.INFORMATION)
     if not at.is_finite():
         raise SgdglmError(f"The fit gives some new rows no probability. {_REFIT}")
@@ -61,28 +60,35 @@ def add(part: Part) -> Estimate:
     )
     assert part.history.counts is not None
     everything = tally.with_counts(*part.history.counts)
-    null = np.nan if tally.has_offsets else null_deviance(rows.source, rows.spec, old.family, everything)
+    null = (
+        np.nan
+        if tally.has_offsets
+        else null_deviance(rows.source, rows.spec, old.family, everything)
+    )
 
     def fit(options: Options) -> tuple[Estimate, WithEarlier, np.ndarray]:
         solved = Solved(problem, *solve(problem, options))
         estimate = estimate_of(setup, joint, solved, old.family, options, null)
         history = history_of(everything, solved.solution.gap)
-        estimate = replace(estimate, pearson=estimate.pearson + old.estimate.pearson, history=history)
+        estimate = replace(
+            estimate, pearson=estimate.pearson + old.estimate.pearson, history=history
+        )
         return estimate, objective, history.gap
 
     options = old.options
-    estimate = fit_robustly(fit, options, rows, [*names, "theta"]) if options.is_robust else fit(options)[0]
+    estimate = (
+        fit_robustly(fit, options, rows, [*names, "theta"])
+        if options.is_robust
+        else fit(options)[0]
+    )
     return _with_history(part, objective, earlier, estimate)
 
 
-def _check(old: Fitted) -> None:
-    if old.estimate.runaway is not None or old.estimate.family.shape == LARGEST_THETA:
-        raise SgdglmError(
-            "Rows can't be added to this fit: some of its parameters had no finite estimate, and a "
-            f"quadratic can't stand for the rows behind that. {_REFIT}"
-        )
-    if not old.estimate.uncertainty.covariance.known:
-        raise SgdglmError(f"Rows can't be added to this fit, which found no maximum. {_REFIT}")
+def obstacle(old: Estimate) -> str | None:
+    """Why a quadratic can't stand for the fit's rows, if it can't."""
+    if old.runaway is not None or old.family.shape == LARGEST_THETA:
+        return "some of its parameters had no finite estimate, where its quadratic is flat."
+    return None if old.uncertainty.covariance.known else "it found no maximum."
 
 
 def _columns(part: Part, tally: Tally, design: int, spec: Spec) -> Columns:
@@ -120,7 +126,9 @@ def _earlier(part: Part, joint: Joint, names: list[str]) -> Earlier:
     forth = np.zeros((joint.size, old.rank))
     forth[at] = old.basis.to_user(np.eye(old.rank))
     diagonal = diagonal_size(predictors[-1].layout, predictors[-1].basis)
-    return earlier.carried(sparse.csr_array(back), sparse.csr_array(basis.from_user(forth)), diagonal)
+    return earlier.carried(
+        sparse.csr_array(back), sparse.csr_array(basis.from_user(forth)), diagonal
+    )
 
 
 def _with_history(

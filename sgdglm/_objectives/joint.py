@@ -220,7 +220,9 @@ class Joint:
         change = (pulled * ((ends[1].information - ends[0].information) @ pulled)).sum(axis=0)
         return at, float(np.abs(change / (pulled * picks).sum(axis=0)).max(initial=0))
 
-    def separation(self, theta: np.ndarray, gap: np.ndarray, known: Bordered | None = None) -> Separation | None:
+    def separation(
+        self, theta: np.ndarray, gap: np.ndarray, known: Bordered | None = None
+    ) -> Separation | None:
         """A direction that the doubtful rows leave free, along which the loss never rises.
 
         `known` is the information of other rows than these, which must leave it free too.

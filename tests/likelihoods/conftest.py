@@ -3,10 +3,9 @@ import pandas as pd
 import pytest
 
 
-@pytest.fixture(scope="session")
-def rows():
+def simulated(n):
     """Responses of every kind, beside numbers, two factors, weights and an offset."""
-    rng, n = np.random.default_rng(0), 400
+    rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=n), "z": 50 + 9 * rng.random(n)})
     data["g"], data["h"] = rng.choice(list("abcd"), n), rng.choice(list("uvw"), n)
     data["w"], data["t"] = rng.integers(1, 4, n), rng.uniform(0.5, 2, n)
@@ -19,3 +18,13 @@ def rows():
     data["event"] = data["rank"] > 2
     data["cost"] = rng.gamma(2 * rng.poisson(np.exp(eta / 2)), np.exp(eta / 2))
     return data
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return simulated(400)
+
+
+@pytest.fixture(scope="session")
+def many():
+    return simulated(6000)

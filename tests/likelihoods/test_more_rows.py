@@ -13,11 +13,6 @@ MODELS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def many(rows):
-    return rows.sample(6000, replace=True, random_state=0, ignore_index=True)
-
-
 @pytest.mark.parametrize(("formula", "family", "options"), MODELS)
 def test_parts_with_a_new_level(many, tmp_path, formula, family, options):
     early = (many.index < 4000) & (many.g != "b")
