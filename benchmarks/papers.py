@@ -6,7 +6,6 @@ Run r of every experiment draws its data with seed r. `--scale 0.1` makes a tent
 import argparse
 import multiprocessing
 import os
-import time
 import warnings
 from functools import cache, partial
 
@@ -59,16 +58,15 @@ def newton(data, family, theta):
             return theta, information, y - x @ theta if family == "gaussian" else y - mu
 
 
-def scored(truth, lower, upper, seconds=0.0):
-    """Whether each coefficient is covered, the mean length, and the time."""
-    return np.asarray((lower <= truth) & (truth <= upper)), np.mean(upper - lower), seconds
+def scored(truth, lower, upper):
+    """Whether each coefficient is covered, and the mean length."""
+    return np.asarray((lower <= truth) & (truth <= upper)), np.mean(upper - lower)
 
 
 def fitted(data, family, truth, formula=FORMULA, **options):
-    began = time.perf_counter()
     fit = sgdglm(formula, data, family, **options)
     interval = fit.conf_int()
-    return fit, scored(truth, interval["lower"], interval["upper"], time.perf_counter() - began)
+    return fit, scored(truth, interval["lower"], interval["upper"])
 
 
 def slides_run(family, n, p, seed):
@@ -88,19 +86,20 @@ def slides_run(family, n, p, seed):
 
 
 def coverage_cells(results):
-    covered, lengths, seconds = map(np.array, zip(*results, strict=True))
+    covered, lengths = map(np.array, zip(*results, strict=True))
     length = f"{100 * lengths.mean():.2f} ± {100 * lengths.std(ddof=1) / np.sqrt(len(lengths)):.3f}"
     least = f"{100 * covered.mean(axis=0).min():.1f}"
-    timing = f"{np.median(seconds):.3f}" if seconds.any() else ""
-    return percent(covered.mean(axis=1)), length, percent(covered[:, 0]), least, timing
+    return percent(covered.mean(axis=1)), length, percent(covered[:, 0]), least
 
 
-COVERAGE = ["mean coverage, %", "length × 100", "largest coefficient, %", "least, %", "seconds"]
+COVERAGE = ["mean coverage, %", "length × 100", "largest coefficient, %", "least, %"]
 
 
-def slides():
+def slides(wide=False):
     def rows():
         for family, n, p, runs, sgd, mle in SLIDES:
+            if (p > 50) != wide:
+                continue
             results = repeat(partial(slides_run, family, n, p), runs)
             for k, method in enumerate(results[0]):
                 where = [f"{MODELS[family]}, {n:,} × {p:,}", len(results)] if k == 0 else ["", ""]
@@ -108,6 +107,10 @@ def slides():
                 yield *where, method, paper, *coverage_cells([r[method] for r in results])
 
     report.table("The slides' tables", ["model", "runs", "fit", "slides", *COVERAGE], rows())
+
+
+def wide_slides():
+    slides(wide=True)
 
 
 def other_design(name, seed):
@@ -332,7 +335,8 @@ def over_coverage():
 
 if __name__ == "__main__":
     parts = {
-        f.__name__: f for f in (slides, other_designs, pairings, figure_1, section_4, over_coverage)
+        f.__name__: f
+        for f in (slides, wide_slides, other_designs, pairings, figure_1, section_4, over_coverage)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

@@ -32,7 +32,7 @@ DESIGNS = {
     "randhie": (None, "poisson", "mdvis", "lncoins + idp + physlm + disea + hlthg + hlthf + hlthp"),
     "rwm5yr": ("COUNT", "poisson", "hospvis", "age + female + hhninc + educ + C(year)"),
 }
-METHODS = ["natural", "implicit", "explicit", "averaged"]
+METHODS = ["implicit", "explicit", "averaged"]
 
 
 @cache
@@ -90,7 +90,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", help=f"any of {', '.join(DESIGNS)}; all by default")
     parser.add_argument("--methods", nargs="+", default=METHODS)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=200)
     given = parser.parse_args()
     print(report.machine("numpy", "numba"))
     report.table(

@@ -19,7 +19,8 @@ PLAIN, AVERAGED, ADAGRAD, SVRG = range(4)
 _ROOT_TOLERANCE = 1e-5
 _ROOT_STEPS = 200
 # Rows come in random order, so memory is asked for the one that is this many steps ahead.
-_AHEAD = 4
+# The processor sees for itself that the rest of a long row will be wanted.
+_AHEAD, _MOST_AHEAD_BYTES = 4, 2048
 
 
 class Memory(NamedTuple):
@@ -54,9 +55,9 @@ def _dot_and_square(x: np.ndarray, i: int, y: np.ndarray) -> tuple[float, float]
 
 @inlined
 def _ask_for(x: np.ndarray, i: int) -> None:
-    start = np.int64(x.ctypes.data) + 8 * i * x.shape[1]
-    for j in range(0, min(x.shape[1], 32 * LINE), LINE):
-        prefetch(start + 8 * j)
+    width = x.shape[1] * x.itemsize
+    for byte in range(0, min(width, _MOST_AHEAD_BYTES), 8 * LINE):
+        prefetch(np.int64(x.ctypes.data) + i * width + byte)
 
 
 @inlined

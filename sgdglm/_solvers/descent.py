@@ -66,7 +66,9 @@ class Descent:
         return self.clock, self.theta, self.pending, self.memory
 
     def one_pass(self, rng: np.random.Generator, replace: bool = False) -> np.ndarray:
-        for rows in shuffled(self.problem.source, rng, replace):
+        # Where the family fixes the dispersion, float32's rounding is far below the noise.
+        rough = not self.problem.family.estimates_dispersion
+        for rows in shuffled(self.problem.source, rng, replace, rough):
             self.problem.progress.report("fitting")
             self.take(rows)
         if self.clock[1]:  # a short last batch counts for its share

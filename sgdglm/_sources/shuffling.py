@@ -14,6 +14,8 @@ from sgdglm._sources.source import Source
 
 # Rows are gathered about this many values at a time, unless the store asks for more.
 _PIECE_VALUES = 2_000_000
+# With more values than this, a pass waits on memory, and takes half as long on half the bytes.
+_CACHED_VALUES = 16_000_000
 
 
 class Piece(NamedTuple):
@@ -31,16 +33,22 @@ class Piece(NamedTuple):
     order: np.ndarray
 
 
-def shuffled(source: Source, rng: np.random.Generator, replace: bool = False) -> Iterator[Piece]:
-    """One pass over the rows in random order. Each piece reuses the memory of the last."""
+def shuffled(
+    source: Source, rng: np.random.Generator, replace: bool = False, rough: bool = False
+) -> Iterator[Piece]:
+    """One pass over the rows in random order. Each piece reuses the memory of the last.
+
+    If `rough`, the dense columns of a large source are rounded to float32, once standardized.
+    """
     layout, space = source.layout, np.empty(0)
     assert source.basis.rotation is None
     source.reads.total += 1
+    kind = np.float32 if rough and source.count * layout.dense > _CACHED_VALUES else np.float64
     size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 4)
     for coded, positions in source.store.shuffled(rng, replace, size):
         m = len(positions)
         if len(space) < m * layout.dense:
-            space = np.empty(m * layout.dense)
+            space = np.empty(m * layout.dense, kind)
         ranks, order = np.argsort(positions), np.empty(m, dtype=np.int64)
         order[ranks] = np.arange(m)
         dense = space[: m * layout.dense].reshape(m, layout.dense)
