@@ -84,6 +84,8 @@ def chosen(entries: Sequence[Entry], keep: Any, drop: Any) -> list[bool]:
     """Whether to show each entry: it is among `keep`, if that is given, and not among `drop`."""
     if keep is None and drop is None:
         return [True] * len(entries)
+    if not entries:
+        raise SgdglmError("The model has no coefficients to keep or drop.")
     answering: dict[str, set[int]] = {}
     for position, entry in enumerate(entries):
         for name in _names(entry):
@@ -116,7 +118,7 @@ def _matches(argument: str, wanted: Any, answering: dict[str, set[int]]) -> set[
             )
         matched = [name] if name in answering else _like(name, answering)
         if not matched:
-            raise unknown(f"{argument}= term", name, answering)
+            raise unknown(f"term to {argument},", name, answering)
         found.update(*(answering[each] for each in matched))
     return found
 

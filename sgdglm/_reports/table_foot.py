@@ -56,6 +56,8 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         "Family": _FAMILY_NAMES.get(count, count.replace("_", " ")),
         "Zeros": zeros,
         "Link": family.link.replace("_", " "),
+        "Tweedie power": f"{family.shape:.3g}" if family.name == "tweedie" else "",
+        "Theta": f"{family.shape:.3g}" if count == "negative_binomial" else "",
         "Penalty": "Firth" * fitted.options.firth,
         "Weights": names.of(given(model.weights)),
         "Standard errors": _errors(fitted),
@@ -84,7 +86,8 @@ def _errors(fitted: Fitted) -> str:
 def footnotes(
     fitteds: Sequence[Fitted], titles: list[str], ratios: list[bool], marks: set[str], alpha: float
 ) -> list[str]:
-    notes = [f"{100 * (1 - alpha):g}% confidence intervals are in brackets."]
+    intervals = any(fitted.estimate.uncertainty.has_intervals for fitted in fitteds)
+    notes = [f"{100 * (1 - alpha):g}% confidence intervals are in brackets."] * intervals
     notes += filter(None, dict.fromkeys(map(ratio_note, compress(fitteds, ratios))))
     notes += [note for mark, note in _MARKS.items() if mark in marks]
     for fitted, title in zip(fitteds, titles, strict=True):
