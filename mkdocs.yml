@@ -11,7 +11,9 @@ nav:
   - formulas.md
   - methods.md
   - inference.md
+  - answers.md
   - tables-and-plots.md
+  - likelihoods.md
   - files.md
   - large-data.md
   - command-line.md
