@@ -63,6 +63,7 @@ def test_the_summary_and_a_saved_fit(trips, capsys):
         ("--family negative_binomial --theta 2", {"family": families.negative_binomial(2)}),
         ("--family tweedie --power 1.5 --link log", {"family": families.tweedie(1.5)}),
         ("--cluster id --cluster x", {"cluster": ["id", "x"]}),
+        ("--cluster id x --seed 1", {"cluster": ["id", "x"]}),
         ("--freq-weights w --cov-type HC1", {"freq_weights": "w", "cov_type": "HC1"}),
         ("--family poisson --firth", {"family": "poisson", "firth": True}),
         ("--family ordinal --link probit", {"family": "ordinal", "link": "probit"}),
@@ -73,6 +74,11 @@ def test_the_summary_and_a_saved_fit(trips, capsys):
 def test_flags_are_the_options(flags, options, trips, capsys):
     record = printed_json(capsys, "y ~ x", "trips.csv", *flags.split())
     assert_agrees(record, sgdglm("y ~ x", trips, **options))
+
+
+def test_the_data_may_follow_a_flag(trips, capsys):
+    record = printed_json(capsys, "y ~ x", "--cluster", "id", "trips.csv")
+    assert_agrees(record, sgdglm("y ~ x", trips, cluster="id"))
 
 
 def test_flags_for_reading(trips, capsys):

@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             elif words[:1] == ["add"]:
                 fitting.add(arguments.for_adding().parse_args(words[1:]))
             else:
-                fitting.run(arguments.for_fitting().parse_args(words))
+                fitting.run(arguments.parse_fitting(words))
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -89,7 +89,7 @@ def for_fitting() -> argparse.ArgumentParser:
         "--cluster",
         action="append",
         metavar="COLUMN",
-        help="cluster the standard errors by this column; give it twice for two-way clusters",
+        help="cluster the standard errors by this column, or by two: --cluster a b",
     )
 
     add = parser.add_argument_group("optimizer (nothing here needs setting)").add_argument
@@ -117,6 +117,17 @@ def for_fitting() -> argparse.ArgumentParser:
     )
     _add_shared(parser, add)
     return parser
+
+
+def parse_fitting(words: list[str]) -> argparse.Namespace:
+    """The data may follow `--cluster a`, so a word there is a second column only if it is spare."""
+    parser = for_fitting()
+    given, spare = parser.parse_known_args(words)
+    seconds = [words[k + 2] for k, word in enumerate(words[:-2]) if word == "--cluster"]
+    if spare and (spare != seconds or spare[0].startswith("-")):
+        parser.error(f"unrecognized arguments: {' '.join(spare)}")
+    given.cluster = given.cluster and given.cluster + spare
+    return given
 
 
 def for_adding() -> argparse.ArgumentParser:

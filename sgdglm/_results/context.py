@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.model import look_up
+from sgdglm._design.names import look_up
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._results.saved.tagged import tagged

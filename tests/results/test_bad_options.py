@@ -28,6 +28,7 @@ GOOD |= {"hypothesis": "x", "combinations": "x", "batch_size": 2, "nobs": 9, "co
 GOOD |= {"data": DATA, "source": DATA}
 # Arguments that some others need before they are looked at.
 BESIDE = {"Fit.predict": {"newdata": DATA, "interval": "prediction"}, "Fit.margins": {"at": "g"}}
+BESIDE |= {"Fit.plot": {"kind": "effect", "at": "g"}}
 
 
 @pytest.fixture(scope="module")

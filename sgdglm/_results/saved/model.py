@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from sgdglm._design.functions import CONSTANTS
-from sgdglm._design.model import Model, bind, look_up
+from sgdglm._design.model import Model, bind
+from sgdglm._design.names import look_up
 from sgdglm._design.syntax import parse
 from sgdglm._design.terms import Term
 from sgdglm._errors import SgdglmError
