@@ -1,10 +1,8 @@
 """The functions at the top level."""
 
-import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
-from typing import Any, ParamSpec
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -13,26 +11,12 @@ from sgdglm._inference import deviance
 from sgdglm._reports.summary import Summary
 from sgdglm._reports.table import table as side_by_side
 from sgdglm._results import storage
-from sgdglm._results.call import callers_names, run, unknown_option
+from sgdglm._results.call import callers_names, run
 from sgdglm._results.fit import Fit
-
-P = ParamSpec("P")
-
-
-def _naming_the_nearest(function: Callable[P, Fit]) -> Callable[P, Fit]:
-    """Answer a misspelt keyword with the one that was meant."""
-    known = inspect.signature(function).parameters
-
-    @wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> Fit:
-        for name in kwargs.keys() - known.keys():
-            raise unknown_option(name, known)
-        return function(*args, **kwargs)
-
-    return checked
+from sgdglm._results.keywords import checking_keywords
 
 
-@_naming_the_nearest
+@checking_keywords
 def sgdglm(
     formula: str,
     data: Any,
@@ -106,6 +90,7 @@ def sgdglm(
     return Fit(*run(dict(locals()), callers_names()))
 
 
+@checking_keywords
 def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
     """Analysis of deviance, by χ², or by F where the dispersion is estimated.
 
@@ -126,6 +111,7 @@ def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
     return deviance.compare([fit._fitted for fit in fits])
 
 
+@checking_keywords
 def table(
     fits: Fit | Sequence[Fit] | Mapping[str, Fit],
     *,
@@ -161,6 +147,7 @@ def table(
     )
 
 
+@checking_keywords
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `save` wrote.
 

@@ -124,6 +124,8 @@ def parse_fitting(words: list[str]) -> argparse.Namespace:
     parser = for_fitting()
     given, spare = parser.parse_known_args(words)
     seconds = [words[k + 2] for k, word in enumerate(words[:-2]) if word == "--cluster"]
+    if "--exposure" in spare:
+        parser.error("for an exposure, put its log in the formula, as in offset(log(years))")
     if spare and (spare != seconds or spare[0].startswith("-")):
         parser.error(f"unrecognized arguments: {' '.join(spare)}")
     given.cluster = given.cluster and given.cluster + spare

@@ -1,7 +1,7 @@
 """From the arguments of a call to a finished fit. `sgdglm()` and `update()` both come here."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from sgdglm._design.model import (
     Model,
     bind,
 )
-from sgdglm._errors import SgdglmError, caller, unknown
+from sgdglm._errors import SgdglmError, caller
 from sgdglm._family import resolve
 from sgdglm._fitting.checks import check_options
 from sgdglm._fitting.fit_model import fit_model
@@ -47,15 +47,6 @@ def callers_names() -> Mapping[str, Any]:
     """What names mean at the user's call."""
     frame = caller()[0]
     return ChainMap(dict(frame.f_locals), frame.f_globals)
-
-
-def unknown_option(name: str, known: Iterable[str]) -> SgdglmError:
-    if name == "exposure":
-        return SgdglmError(
-            "There is no exposure=. Put its log in the formula, as in "
-            "'claims ~ x + offset(log(exposure))'."
-        )
-    return unknown("option", name, known)
 
 
 def _clusters(value: Any, data: Any) -> list[Any]:

@@ -33,6 +33,7 @@ from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary
 from sgdglm._results import context, storage
 from sgdglm._results.call import callers_names, handle_on, with_new_rows
+from sgdglm._results.keywords import checking_methods
 from sgdglm._results.update import update
 
 _GLANCE = ["nobs", "df_resid", "deviance", "null_deviance", "dispersion", "llf", "aic", "bic"]
@@ -46,6 +47,7 @@ class ModelNames(NamedTuple):
     exog_names: list[str]
 
 
+@checking_methods
 class Fit:
     """A fitted model, as `sgdglm()` and `load()` return it."""
 

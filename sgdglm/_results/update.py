@@ -12,8 +12,9 @@ from sgdglm._family import make_family, resolve
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
 from sgdglm._inference.handle import Handle
-from sgdglm._results.call import SOLVER_OPTIONS, STAND_INS, columns_by_role, run, unknown_option
+from sgdglm._results.call import SOLVER_OPTIONS, STAND_INS, columns_by_role, run
 from sgdglm._results.dots import updated_formula, updated_zero
+from sgdglm._results.keywords import unknown_option
 
 _ARGUMENTS = ["data", "family", "link", "zero", "read_options", "progress", *SOLVER_OPTIONS]
 _ARGUMENTS += dict.fromkeys(STAND_INS.values())

@@ -68,3 +68,12 @@ def test_the_arguments_that_are_passed_on(fit):
     found += leaks(fit.conf_region().contains, {}, ["point"])
     found += leaks(lambda other: sgdglm.anova(fit, other), {}, ["other"])
     assert found[:5] == []
+
+
+def test_a_misspelt_keyword_names_the_nearest(fit):
+    with pytest.raises(SgdglmError, match="Did you mean 'interval'"):
+        fit.predict(intervals="confidence")
+    with pytest.raises(SgdglmError, match=r"offset\(log"):
+        fit.predict(DATA, exposure="w")
+    with pytest.raises(TypeError, match="takes none"):
+        fit.glance(alpha=0.1)

@@ -51,7 +51,7 @@ def test_members_are_documented_and_later_arguments_are_keyword_only():
             assert member.__doc__, name
         if not name.startswith("_") and inspect.isfunction(member):
             most = {"margins": 5, "contrast": 3}.get(name, 2)
-            assert len(inspect.getfullargspec(member).args) <= most, name
+            assert len(inspect.getfullargspec(inspect.unwrap(member)).args) <= most, name
 
 
 @pytest.mark.parametrize(
