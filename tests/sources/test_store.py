@@ -17,6 +17,7 @@ from sgdglm._design.model import bind
 from sgdglm._solvers.natural import deal
 from sgdglm._sources.files import arrow_chunks, store
 from sgdglm._sources.inputs import as_table
+from sgdglm._sources.shuffling import shuffled
 from sgdglm._sources.source import Source
 from sgdglm._sources.table import opened
 
@@ -53,7 +54,12 @@ def test_a_pass_has_each_row_once_in_random_order(tmp_path):
     n, rng = 5000, np.random.default_rng(0)
     with numbered_rows(tmp_path, n) as source:
         first, second, drawn = (
-            np.vstack([np.c_[rows.y, rows.dense[:, 1]] for rows in source.shuffled(rng, replace)])
+            np.vstack(
+                [
+                    np.c_[rows.y, rows.dense[:, 1]][rows.order]
+                    for rows in shuffled(source, rng, replace)
+                ]
+            )
             for replace in (False, False, True)
         )
     assert sorted(first[:, 0]) == list(range(n))

@@ -123,9 +123,7 @@ class CsvColumn:
         reading = self._settled or self._reading()
         self._readings.add(reading)
         if reading == "text":
-            return (
-                pc.replace_substring_regex(cells, "\r\n?", "\n") if _holds(cells, b"\r") else cells
-            )
+            return cells
         if reading == "boolean":
             return pc.equal(pc.ascii_lower(cells), "true")
         if values is None:
