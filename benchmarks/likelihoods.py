@@ -189,7 +189,7 @@ def coverage(repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "refits", "coverage"])
-    parser.add_argument("--repeats", type=int, default=300)
+    parser.add_argument("--repeats", type=int, default=200)
     asked = parser.parse_args()
     print(machine("statsmodels", "numpy", "numba"))
     for part in asked.parts:

@@ -56,6 +56,8 @@ class Fitted:
 
     @cached_property
     def names(self) -> list[str]:
+        if self.family.is_glm:  # which may have very many, and has them ready
+            return self.spec.names
         return [coefficient.name for coefficient in self.coefficients]
 
     @cached_property

@@ -5,11 +5,11 @@ Smyth, 2005). Above 2 it is a tilted stable law, whose density is Zolotarev's in
 """
 
 from collections.abc import Callable
-from itertools import pairwise
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammainc, gammaln, logsumexp, xlogy
+from scipy.special import expit, gammainc, gammaln, logsumexp, xlogy
 
 from sgdglm._errors import SgdglmError
 
@@ -19,7 +19,8 @@ _WIDTHS, _EXTRA_TERMS = 7, 6
 # rule. So a row costs the same however small φ is.
 _STRIDE = 0.6
 _ROWS = 4096  # summed at a time
-_NODES = 40  # of Gauss and Legendre's rule, on each side of the integrand's peak
+# The grids of `_zolotarev`, which leave its result right to about 1e-6.
+_LOG_ODDS, _LOG_STARTS = np.linspace(-30, 40, 2801), np.linspace(-30, 16, 231)
 
 
 def _bell_sum(
@@ -54,25 +55,34 @@ def _log_series(y: np.ndarray, phi: np.ndarray, power: float) -> np.ndarray:
     return _bell_sum(log_term, peak, np.sqrt(peak * (power - 1))) - np.log(y)
 
 
+@lru_cache(maxsize=4)
+def _zolotarev(power: float) -> Callable[[np.ndarray], np.ndarray]:
+    """The log of the mean of s·exp(s₀ − s) over u from 0 to π, as a function of log s₀.
+
+    s is s₀ at u = 0, and grows without bound. The mean is tabulated by the trapezoid rule, in the
+    log odds of u/π. Past the table's ends its log is straight.
+    """
+    from scipy.interpolate import CubicSpline  # slow to import
+
+    alpha, share, rest = (power - 2) / (power - 1), expit(_LOG_ODDS), expit(-_LOG_ODDS)
+    whole = np.log(np.sinc(np.minimum(share, rest)) * np.minimum(1, rest / share))
+    parts = sum(k * np.log(np.sinc(k * share)) for k in (alpha, 1 - alpha))
+    growth = np.clip((parts - whole) / (1 - alpha), 0, 600)  # log(s / s₀)
+    terms = growth - np.outer(np.exp(_LOG_STARTS), np.expm1(growth))
+    widths = share * rest * (_LOG_ODDS[1] - _LOG_ODDS[0])
+    spline = CubicSpline(_LOG_STARTS, _LOG_STARTS + logsumexp(terms, axis=1, b=widths))
+
+    def extended(x: np.ndarray) -> np.ndarray:
+        inside = np.clip(x, _LOG_STARTS[0], _LOG_STARTS[-1])
+        return spline(inside) + (x - inside) * np.where(x > inside, 0.5, spline(_LOG_STARTS[0], 1))
+
+    return extended
+
+
 def _log_stable(y: np.ndarray, phi: np.ndarray, power: float) -> np.ndarray:
-    """The same factor for a power above 2, as an integral of s·exp(−s) over u from 0 to π."""
-    alpha = (power - 2) / (power - 1)
-    least = y ** (2 - power) / (phi * (power - 1) * (power - 2))  # s at u = 0
-
-    def log_growth(u: np.ndarray) -> np.ndarray:
-        sines = np.log(np.sinc(np.multiply.outer([alpha, 1 - alpha, 1], u) / np.pi))
-        return (alpha * sines[0] + (1 - alpha) * sines[1] - sines[2]) / (1 - alpha)
-
-    grid = np.pi / (1 + np.exp(-np.linspace(-14, 30, 2000)))
-    table, (nodes, weights) = log_growth(grid), np.polynomial.legendre.leggauss(_NODES)
-    # The pieces end where s has grown by 1, which is past the peak, and by 40.
-    ends = [0 * y, *(np.interp(np.log1p(rise / least), table, grid) for rise in (1, 40))]
-    total = np.zeros(len(y))
-    for low, high in pairwise(ends):
-        for node, weight in zip(nodes, weights, strict=True):
-            growth = log_growth(low + (high - low) * (node + 1) / 2)
-            total += weight * (high - low) / 2 * np.exp(growth - least * np.expm1(growth))
-    return np.log(total * least * (power - 2) / (np.pi * y)) - least
+    """The same factor as `_log_series`, for a power above 2."""
+    start = y ** (2 - power) / (phi * (power - 1) * (power - 2))
+    return _zolotarev(power)(np.log(start)) + np.log((power - 2) / y) - start
 
 
 class Tweedie(NamedTuple):

@@ -64,3 +64,10 @@ def test_a_power_at_the_end_of_its_range(rows):
     data = rows.assign(y=np.exp(rows.x + np.random.default_rng(1).normal(size=len(rows))))
     with pytest.warns(SgdglmWarning, match='ended at 1.99.*family="gamma"'):
         sgdglm("y ~ x", data, "tweedie")
+
+
+@pytest.mark.parametrize("phi", [1e-9, 1e-3, 1, 1e6, 1e15])
+def test_the_integral_next_to_the_inverse_gaussian(phi):
+    y, ones = np.array([1 - 1e-5, 1, 1 + 1e-5]), np.ones(3)
+    near, known = (Tweedie(ones, phi * ones, power).logpdf(y) for power in (3 + 1e-10, 3))
+    assert near == pytest.approx(known, abs=1e-5)
