@@ -72,16 +72,19 @@ def _block_saturated(power: float, points: np.ndarray, block: Block) -> np.ndarr
     return np.array([_sum(block, block.y, block.y > 0, np.append(x, power)) for x in points])
 
 
-def tweedie_likelihood(source: Source, power: float, deviance: float, nobs: int) -> float:
-    """The log-likelihood at the best φ. It depends on the means only through the deviance."""
+def tweedie_dispersion(
+    source: Source, power: float, deviance: float, nobs: int
+) -> tuple[float, float]:
+    """The best φ, and the log-likelihood there. The means matter only through the deviance."""
     if deviance <= 0:
-        return np.inf
+        return 0.0, np.inf
 
     def heights(points: np.ndarray) -> np.ndarray:
         saturated = source.reduce(partial(_block_saturated, power, points))
         return saturated - deviance / 2 * np.exp(-points[:, 0])
 
-    return float(_summit(heights, np.log([deviance / nobs]))[1])
+    point, height, _ = _summit(heights, np.log([deviance / nobs]))
+    return float(np.exp(point[0])), float(height)
 
 
 def _block_heights(

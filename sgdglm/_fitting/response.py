@@ -11,7 +11,7 @@ from sgdglm._design.model import RESPONSE
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._family import Family
-from sgdglm._fitting.power import tweedie_likelihood
+from sgdglm._fitting.power import tweedie_dispersion
 from sgdglm._fitting.scaling import LARGEST
 from sgdglm._sources.source import Source, add_fields
 
@@ -72,13 +72,8 @@ def log_likelihood(source: Source, family: Family, response: Response, deviance:
     if family.name == "poisson" and response.fractional:
         return -np.inf  # as in R: such a count has probability zero
     bare = source.laid_out(source.layout.select([]))
-    if family.name == "tweedie":
-        power = family.codes[2]
-        return (
-            np.nan
-            if power == 1
-            else tweedie_likelihood(bare, power, deviance, response.observations)
-        )
+    if family.name == "tweedie" and family.shape != 1:
+        return tweedie_dispersion(bare, family.codes[2], deviance, response.observations)[1]
     saturated = bare.reduce(partial(_block_saturated, family))
     return family.log_likelihood(deviance, saturated, response.observations, response.weight)
 
