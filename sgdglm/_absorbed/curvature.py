@@ -8,7 +8,7 @@ and each of their steps reads the rows' codes and weights twice.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sgdglm._absorbed.conjugate import Enough, Solved, conjugate_gradients
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._kernels import levels
-from sgdglm._sources.held import Totals, zeros
+from sgdglm._sources.held import Totals, add_totals, zeros
 
 # The matrix is singular, since effects can trade a constant. This share of its diagonal is added,
 # so that rounding in such a direction can't grow. It is just above the rounding of a product.
@@ -28,10 +28,6 @@ _STEPS_AN_UNKNOWN, _SPARE_STEPS = 10, 200
 def _inverse(values: np.ndarray) -> np.ndarray:
     """Zero for a level without weight, which is then never moved."""
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
-
-
-def _add_weights(piece: Piece, weights: np.ndarray) -> None:
-    levels.add_by_level(piece.codes, piece.weight, weights)
 
 
 def _add_columns(piece: Piece, cross: np.ndarray, gram: np.ndarray) -> None:
@@ -47,23 +43,38 @@ def _add_product(kernel: Any, values: np.ndarray, piece: Piece, out: np.ndarray)
     kernel(piece.codes, piece.weight, values, out)
 
 
-def _no_anchors(count: int, factors: int) -> Totals:
-    return np.zeros(count), np.zeros((count, factors), dtype=np.int32), np.full(1, np.inf)
+class _Sums(NamedTuple):
+    """All that one sweep finds. `anchors` are the other codes of each main level's heaviest row."""
+
+    weights: np.ndarray
+    cross: np.ndarray
+    gram: np.ndarray
+    heaviest: np.ndarray
+    anchors: np.ndarray
+    lightest: np.ndarray
 
 
-def _note_anchors(
-    first: int, piece: Piece, heaviest: np.ndarray, anchors: np.ndarray, lightest: np.ndarray
-) -> None:
-    levels.note_heaviest(piece.codes, piece.weight, first, heaviest, anchors)
-    least = piece.weight.min()
-    if least <= 0:
-        least = piece.weight.min(where=piece.weight > 0, initial=np.inf)
-    np.minimum(lightest, least, out=lightest)
+def _no_sums(numbering: Numbering, p: int) -> Totals:
+    size, main = numbering.size, numbering.size - numbering.others
+    anchors = np.zeros((main, len(numbering.counts) - 1), dtype=np.int32)
+    return *zeros(size, (size, p), (p, p), main)(), anchors, np.full(1, np.inf)
 
 
-def _heavier(first: Totals, second: Totals) -> Totals:
-    np.copyto(first[1], second[1], where=(second[0] > first[0])[:, None])
-    return np.maximum(first[0], second[0]), first[1], np.minimum(first[2], second[2])
+def _add_sums(first: int, piece: Piece, *totals: np.ndarray) -> None:
+    sums, weight = _Sums(*totals), piece.weight
+    levels.add_by_level(piece.codes, weight, sums.weights)
+    levels.note_heaviest(piece.codes, weight, first, sums.heaviest, sums.anchors)
+    least = weight.min()
+    least = least if least > 0 else weight.min(where=weight > 0, initial=np.inf)
+    np.minimum(sums.lightest, least, out=sums.lightest)
+    _add_columns(piece, sums.cross, sums.gram)
+
+
+def _combine_sums(first: Totals, second: Totals) -> Totals:
+    a, b = _Sums(*first), _Sums(*second)
+    np.copyto(a.anchors, b.anchors, where=(b.heaviest > a.heaviest)[:, None])
+    added = add_totals(first[:3], second[:3])
+    return *added, np.maximum(a.heaviest, b.heaviest), a.anchors, np.minimum(a.lightest, b.lightest)
 
 
 def _add_away(first: int, anchors: np.ndarray, piece: Piece, *totals: np.ndarray) -> None:
@@ -71,22 +82,19 @@ def _add_away(first: int, anchors: np.ndarray, piece: Piece, *totals: np.ndarray
 
 
 def _reduced_diagonal(
-    rows: Rows, numbering: Numbering, weights: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """About the diagonal that is left once the main factor is eliminated, and the least weight.
+    rows: Rows, first: int, weights: np.ndarray, anchors: np.ndarray
+) -> np.ndarray:
+    """About the diagonal that is left once the main factor is eliminated.
 
     A worker who never leaves a firm tells nothing about that firm, so counting all of a firm's rows
     would make a poor preconditioner. Each main level is *anchored* at the levels of its heaviest
     row. Its part in the anchor's entry is worked out exactly, and its other rows count in full.
     """
-    first, factors = numbering.others, len(numbering.counts) - 1
-    start = partial(_no_anchors, numbering.size - first, factors)
-    _, anchors, lightest = rows.total(start, partial(_note_anchors, first), _heavier)
-    if factors == 0:
-        return np.zeros(0), float(lightest[0])
+    if first == 0:
+        return np.zeros(0)
     away, diagonal = rows.total(zeros(anchors.shape, first), partial(_add_away, first, anchors))
     away *= 1 - away * _inverse(weights[first:, None])
-    return diagonal + np.bincount(anchors.ravel(), away.ravel(), first), float(lightest[0])
+    return diagonal + np.bincount(anchors.ravel(), away.ravel(), first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +114,11 @@ class AbsorbedCurvature:
 
     @classmethod
     def of(cls, rows: Rows, numbering: Numbering, p: int) -> "AbsorbedCurvature":
-        (weights,) = rows.total(zeros(numbering.size), _add_weights)
-        diagonal, lightest = _reduced_diagonal(rows, numbering, weights)
-        share = lightest / max(weights[numbering.others :].sum(), np.finfo(float).tiny)
-        bare = cls(rows, numbering, weights, diagonal, share, np.empty(0), np.empty(0))
-        return bare.with_columns(rows, p)
+        first, start = numbering.others, partial(_no_sums, numbering, p)
+        sums = _Sums(*rows.total(start, partial(_add_sums, first), _combine_sums))
+        diagonal = _reduced_diagonal(rows, first, sums.weights, sums.anchors)
+        share = float(sums.lightest[0]) / (float(sums.weights[first:].sum()) or 1.0)
+        return cls(rows, numbering, sums.weights, diagonal, share, sums.cross, sums.gram)
 
     def with_columns(self, rows: Rows, p: int) -> "AbsorbedCurvature":
         """For rows with the same weights, and p other columns."""
@@ -134,7 +142,8 @@ class AbsorbedCurvature:
     def _rates(self) -> tuple[np.ndarray, np.ndarray]:
         """The preconditioner: a matrix for the coefficients, and a number for each other level."""
         p, main = len(self.gram), self.cross[self.numbering.others :]
-        within = self.gram - main.T @ (main * self._main_inverse)
+        within, no_codes = self.gram.copy(), np.empty((len(main), 0), dtype=np.int32)
+        levels.add_columns(no_codes, -self._main_inverse[:, 0], main, within[:0], within)
         scale = _inverse(np.sqrt(self.gram.diagonal()))
         values, vectors = np.linalg.eigh(within * scale * scale[:, None])
         vectors *= scale[:, None] / np.sqrt(np.maximum(values, 0) + _RIDGE)

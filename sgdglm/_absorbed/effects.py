@@ -73,29 +73,6 @@ class Effects:
             total[_apart(islands, codes)] = np.nan
         return total
 
-    def unknown(self, codes: np.ndarray) -> str:
-        """Why `offset` is NaN in some of these rows. Each row is counted under one cause."""
-        left, phrases = np.ones(codes.shape[1], dtype=bool), []
-        for rows, cause in self._causes(codes):
-            if count := int(np.count_nonzero(rows & left)):
-                phrases.append(f"{counted(count, 'row')} {cause}")
-            left &= ~rows
-        return f"The fit has no absorbed effect for {'; '.join(phrases)}." if phrases else ""
-
-    def _causes(self, codes: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
-        for name, values, line in zip(self.names, self.values, codes, strict=True):
-            yield line < 0, f"at a level of {name!r} that it never saw"
-            yield (
-                np.isnan(values.take(line)),
-                f"at a level of {name!r} that it dropped, for a single row or an infinite effect",
-            )
-        for islands in self.islands:
-            first, second = (self.names[k] for k in islands.factors)
-            yield (
-                _apart(islands, codes),
-                f"whose levels of {first!r} and {second!r} no chain of fitted rows connects",
-            )
-
 
 def _apart(islands: Islands, codes: np.ndarray) -> np.ndarray:
     first, second = (islands.labels[k].take(codes[islands.factors[k]]) for k in (0, 1))

@@ -14,7 +14,7 @@ from sgdglm._design.layout import Layout
 from sgdglm._kernels.gather import deal_rows
 from sgdglm._kernels.levels import predictor
 from sgdglm._kernels.threads import in_parallel, shares
-from sgdglm._sources.held import Combine, Held, Start, Totals, add_totals, hold
+from sgdglm._sources.held import Combine, Held, Start, Totals, add_totals, hold, stable_order
 from sgdglm._sources.source import Reads, Source
 
 # A piece is long enough to hide Python's own time, and short enough to bound its scratch arrays.
@@ -23,6 +23,8 @@ _PIECE_ROWS, _PIECE_VALUES = 1 << 16, 1 << 20
 _MEMORY_VALUES = 1 << 27
 # Rows are sorted in runs of about this many values.
 _RUN_VALUES = 1 << 25
+# Arrays by level of more values than this are slow to visit out of order.
+_CACHED_VALUES = 1 << 20
 
 
 class Piece(NamedTuple):
@@ -42,7 +44,7 @@ class Piece(NamedTuple):
     frequency: Any
     clusters: Any
     batch: np.ndarray
-    weight: np.ndarray
+    weight: Any = None
     slope: Any = None
     totals: Any = None
     moving: Any = None
@@ -97,9 +99,8 @@ class _Maker:
         for factor, line in enumerate(coded.absorbed):
             if not (levels := self.kept[self.numbering.span(factor)]).all():
                 rows = rows[levels.take(line.take(rows))]
-        width = self.layout.size + 1
-        size = min(_PIECE_ROWS, max(_PIECE_VALUES // width, width))
-        for run in _cut(len(rows), _RUN_VALUES // width):
+        size = _piece_rows(self.layout.size)
+        for run in _cut(len(rows), _RUN_VALUES // (self.layout.size + 1)):
             whole = self._sorted(coded, rows[run])
             for own in _cut(len(whole.y), size):
                 yield Piece(*(None if array is None else array[own] for array in whole))
@@ -108,7 +109,8 @@ class _Maker:
         """Columns are read in their own order and dealt out, which wastes few cache lines."""
         assert coded.absorbed is not None
         m, layout = len(rows), self.layout
-        places = _ranks(coded.absorbed[self.numbering.main].take(rows))
+        places = np.empty(m, dtype=np.intp)
+        places[stable_order(coded.absorbed[self.numbering.main].take(rows))] = np.arange(m)
         x, y, prior = np.empty((m, layout.size)), np.empty(m), np.ones(m)
         codes = np.empty((m, len(coded.absorbed)), dtype=np.int32)
         offset = None if coded.offset is None and layout.pinned is None else np.empty(m)
@@ -135,7 +137,7 @@ class _Maker:
         in_parallel(fill, shares(m, _PIECE_ROWS // 2))
         rng = np.random.default_rng([self.seed, m, *codes[0].tolist()])
         batch = rng.integers(self.batches, size=m, dtype=np.uint16)
-        return Piece(codes, x, y, prior, offset, frequency, clusters, batch, weight=prior)
+        return Piece(codes, x, y, prior, offset, frequency, clusters, batch)
 
 
 def _cut(count: int, longest: int) -> list[slice]:
@@ -144,16 +146,16 @@ def _cut(count: int, longest: int) -> list[slice]:
     return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
 
 
-def _ranks(codes: np.ndarray) -> np.ndarray:
-    """Where each code goes in a stable sort, which is quickest with its position in the key."""
-    positions = np.arange(len(codes))
-    keys = codes.astype(np.int64) << 32
-    keys |= positions
-    keys.sort()
-    keys &= (1 << 32) - 1
-    ranks = np.empty_like(keys)
-    ranks[keys] = positions
-    return ranks
+def _piece_rows(p: int) -> int:
+    return min(_PIECE_ROWS, max(_PIECE_VALUES // (p + 1), p + 1))
+
+
+def _main_codes(piece: Piece) -> np.ndarray:
+    return piece.codes[:, -1]
+
+
+def _with_prior_weights(piece: Piece) -> Piece:
+    return piece._replace(weight=piece.prior)
 
 
 def _deal_lines(lines: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
@@ -169,4 +171,7 @@ def hold_rows(
     maker = _Maker(source.layout, source.basis, numbering, kept, batches, seed)
     on_disk = source.count * source.layout.size > _MEMORY_VALUES
     source.reads.total += 1
-    return Rows(hold(source.store, maker, on_disk), source.reads)
+    held = hold(source.store, maker, on_disk)
+    if numbering.size * (source.layout.size + 1) > _CACHED_VALUES:
+        held = held.sorted_by(_main_codes, _piece_rows(source.layout.size))
+    return Rows(held.map(_with_prior_weights), source.reads)

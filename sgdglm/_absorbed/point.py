@@ -41,13 +41,13 @@ def _evaluated(
 ) -> Piece:
     eta = piece.eta(theta, alpha)
     terms = family.terms(eta, piece.y, piece.prior)
-    weight, concave = piece.prior if family.is_linear else terms.weight, 0
+    weight, concave = piece.prior if family.is_linear else terms.weight.copy(), 0
     if not (fisher or family.is_canonical):
         observed = terms.curvature
         concave = np.count_nonzero(observed < 0)
         weight = np.where(observed < 0, _LEAST_CURVATURE * weight, observed)
     totals = np.array([terms.loss.sum() + 0 * weight.sum(), terms.pearson.sum(), concave])
-    return piece._replace(weight=weight, slope=terms.slope, totals=totals)
+    return piece._replace(weight=weight, slope=terms.slope.copy(), totals=totals)
 
 
 def _add_totals(piece: Piece, totals: np.ndarray) -> None:

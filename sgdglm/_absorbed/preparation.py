@@ -129,7 +129,7 @@ def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Setu
         kept_source = source_with_effects(source, effects)
         response = describe_response(kept_source, family, name)
 
-    scaling, batches = Scaling.of(kept_source), _batches(options, kept_source.count)
+    scaling, batches = Scaling.of(source), _batches(options, kept_source.count)
     centred = _centred(scaling, layout)
     rows = hold_rows(replace(source, basis=centred), numbering, kept, batches, options.seed)
     pairs = find_islands(rows, numbering, kept)

@@ -27,7 +27,7 @@ _WELL_CONDITIONED = 0.03
 # Each round resolves a further factor of 10⁸ in length, so few are ever needed.
 _MOST_ROUNDS = 6
 # Columns are solved for in groups, each with about this many values for all the levels.
-_GROUP_VALUES = 1 << 24
+_GROUP_VALUES = 36_000_000
 
 
 class Projected(NamedTuple):
@@ -73,7 +73,10 @@ def _explain(curvature: AbsorbedCurvature) -> tuple[np.ndarray, np.ndarray, bool
     groups = min(len(squares), -(-explained.size // _GROUP_VALUES))
     for group in np.array_split(np.arange(len(squares)), groups):
         enough = partial(_precise, squares[group])
-        explained[:, group], gain, error = effects_only.solve(explained.take(group, axis=1), enough)
+        right = explained if groups == 1 else explained.take(group, axis=1)
+        solved, gain, error = effects_only.solve(right, enough)
+        if groups > 1:
+            explained[:, group] = solved
         left[group], certain = _left(squares[group], gain), certain and enough(gain, error, 0).all()
     return explained, np.sqrt(left), bool(certain)
 

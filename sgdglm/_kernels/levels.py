@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from sgdglm._kernels.gather import prefetch
 from sgdglm._kernels.jit import inlined, kernel, summing
 from sgdglm._kernels.lanes import DOUBLE, LANES, load, plus, store, zero
 
 # `add_columns` goes over this many rows several times, while they are in the nearest cache.
 _CHUNK = 128
+# The second largest factor's lines come in no order, so they are asked for this many rows early.
+_AHEAD = 12
 
 
 @inlined
@@ -25,6 +28,12 @@ def _start(matrix: np.ndarray, column: int) -> int:
 @inlined
 def _add_to(address: int, count: int, scale: float, value: Any) -> None:
     store(address, count, plus(load(address, count), scale, value))
+
+
+@inlined
+def _ask_for(address: int) -> None:
+    prefetch(address)
+    prefetch(address + DOUBLE * LANES // 2)
 
 
 @summing
@@ -44,10 +53,11 @@ def predictor(
 @kernel
 def subtract_effects(codes: np.ndarray, x: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     """out = x − D·values."""
-    line = DOUBLE * x.shape[1]
+    line, second = DOUBLE * x.shape[1], max(codes.shape[1] - 2, 0)
     for j in range(0, x.shape[1], LANES):
         n, of_x, of_values, of_out = x.shape[1] - j, _start(x, j), _start(values, j), _start(out, j)
         for i in range(len(codes)):
+            _ask_for(of_values + line * codes[min(i + _AHEAD, len(codes) - 1), second])
             rest = load(of_x + line * i, n)
             for f in range(codes.shape[1]):
                 rest = plus(rest, -1.0, load(of_values + line * codes[i, f], n))
@@ -75,6 +85,8 @@ def add_columns(
             n, of_x, of_cross, of_gram = width - j, _start(x, j), _start(cross, j), _start(gram, j)
             run = zero()  # the sum over a run of rows at one main level
             for i in range(first, last if main >= 0 else first):
+                _ask_for(of_cross + line * codes[min(i + _AHEAD, len(x) - 1), max(main - 1, 0)])
+                _ask_for(of_x + line * (i + _CHUNK))
                 row = load(of_x + line * i, n)
                 for f in range(main):
                     _add_to(of_cross + line * codes[i, f], n, weight[i], row)
@@ -108,6 +120,7 @@ def add_to_main(codes: np.ndarray, weight: np.ndarray, values: np.ndarray, out: 
     for j in range(0, width, LANES):
         n, of_values, of_out, run = width - j, _start(values, j), _start(out, j), zero()
         for i in range(len(codes)):
+            _ask_for(of_values + line * codes[min(i + _AHEAD, len(codes) - 1), main - 1])
             for f in range(main):
                 run = plus(run, weight[i], load(of_values + line * codes[i, f], n))
             if i + 1 == len(codes) or codes[i + 1, main] != codes[i, main]:
@@ -123,17 +136,25 @@ def add_to_others(
     main, width = codes.shape[1] - 1, values.shape[1]
     if width == 1:
         flat, flat_out = values.reshape(-1), out.reshape(-1)
-        for i in range(len(codes)):
-            total = flat[np.uintp(codes[i, main])]
+        total = np.empty(_CHUNK)
+        for first in range(0, len(codes), _CHUNK):
+            some, weights = codes[first : first + _CHUNK], weight[first : first + _CHUNK]
+            for i in range(len(some)):
+                total[i] = flat[np.uintp(some[i, main])]
             for f in range(main):
-                total += flat[np.uintp(codes[i, f])]
+                for i in range(len(some)):
+                    total[i] += flat[np.uintp(some[i, f])]
             for f in range(main):
-                flat_out[np.uintp(codes[i, f])] += weight[i] * total
+                for i in range(len(some)):
+                    flat_out[np.uintp(some[i, f])] += weights[i] * total[i]
         return
     line = DOUBLE * width
     for j in range(0, width, LANES):
         n, of_values, of_out = width - j, _start(values, j), _start(out, j)
         for i in range(len(codes)):
+            coming = line * codes[min(i + _AHEAD, len(codes) - 1), main - 1]
+            _ask_for(of_values + coming)
+            _ask_for(of_out + coming)
             row = load(of_values + line * codes[i, main], n)
             for f in range(main):
                 row = plus(row, 1.0, load(of_values + line * codes[i, f], n))

@@ -8,7 +8,7 @@ changed, and its space is freed when nothing refers to it any more.
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
@@ -23,10 +23,13 @@ from sgdglm._sources.source import Store
 
 # The threads' running totals may take this many bytes together, though two threads are always used.
 _TOTALS_BYTES = 1 << 29
+# Sorting on disk samples one key in this many, and holds about that many pieces at a time.
+_SAMPLED, _BUCKET_PIECES = 256, 4
 
 Totals = tuple[np.ndarray, ...]
 Start = Callable[[], Totals]
 Combine = Callable[[Totals, Totals], Totals]
+Key = Callable[[Any], np.ndarray]
 Make = Callable[[CodedRows, np.ndarray], Iterable[Any]]
 
 
@@ -58,6 +61,13 @@ class Held(Protocol):
 
         Totals can be as long as the levels are many, so there is one set for each thread or
         partition, and not one for each piece. `combine` may change its first argument.
+        """
+
+    def sorted_by(self, key: Key, size: int) -> "Held":
+        """The rows of pieces on disk, each sorted by `key`, as pieces sorted from end to end.
+
+        A sweep then goes through an array by key once, and not once for each part of the file.
+        The new pieces have up to `size` rows. Pieces that are not on disk stay as they are.
         """
 
 
@@ -96,6 +106,9 @@ class InMemory:
         self, start: Start, add: Callable[..., None], combine: Combine = add_totals
     ) -> Totals:
         return _total_on_threads(self.pieces, start, add, combine)
+
+    def sorted_by(self, key: Key, size: int) -> "InMemory":
+        return self
 
     def __sizeof__(self) -> int:
         """Dask goes by this to send tasks to the pieces, and to spill them to disk."""
@@ -151,6 +164,54 @@ class _OnDisk:
         return _total_on_threads(
             self.stored, start, lambda stored, *totals: add(_viewed(stored), *totals), combine
         )
+
+    def sorted_by(self, key: Key, size: int) -> "_OnDisk":
+        """A sample of the keys sets buckets, each of which takes a slice of every piece."""
+        sample = np.concatenate([key(_viewed(each))[::_SAMPLED].copy() for each in self.stored])
+        step = max(_BUCKET_PIECES * size // _SAMPLED, 1)
+        bounds = np.r_[np.sort(sample)[::step], np.iinfo(np.int64).max]
+        cuts = np.array([np.searchsorted(key(_viewed(each)), bounds) for each in self.stored])
+        writer = _Writer()
+
+        def bucket(number: int) -> list[Any]:
+            ends = cuts[:, number : number + 2]
+            used = np.flatnonzero(ends[:, 1] > ends[:, 0])
+            # One key may have any number of rows, so a bucket is taken in bounded lots.
+            lots = np.cumsum(ends[used, 1] - ends[used, 0]) // (2 * _BUCKET_PIECES * size)
+            return [
+                writer.stored(piece, {})
+                for lot in np.unique(lots)
+                for piece in _merged(
+                    [(self.stored[k], *ends[k]) for k in used[lots == lot]], key, size
+                )
+            ]
+
+        return _OnDisk([each for run in on_threads(bucket, range(len(bounds) - 1)) for each in run])
+
+
+def _merged(slices: list[tuple[Any, int, int]], key: Key, size: int) -> Iterator[Any]:
+    """The rows of those slices of stored pieces, as sorted pieces."""
+    first, count = _viewed(slices[0][0]), sum(stop - start for _, start, stop in slices)
+    whole = type(first)(
+        *(a if a is None else np.empty((count, *a.shape[1:]), a.dtype) for a in first)
+    )
+    filled = 0
+    for stored, start, stop in slices:
+        for target, array in zip(whole, _viewed(stored), strict=True):
+            if array is not None:
+                target[filled : filled + stop - start] = array[start:stop]
+        filled += stop - start
+    for rows in np.array_split(stable_order(key(whole)), -(-count // size)):
+        yield type(first)(*(a if a is None else a.take(rows, axis=0) for a in whole))
+
+
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """A stable argsort of int32 codes. Sorting each with its position is several times as quick."""
+    keys = codes.astype(np.int64) << 32
+    keys |= np.arange(len(codes))
+    keys.sort()
+    keys &= (1 << 32) - 1
+    return keys
 
 
 def hold(store: Store, make: Make, on_disk: bool = False) -> Held:

@@ -10,7 +10,7 @@ import dask
 
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources import dask_table
-from sgdglm._sources.held import Combine, InMemory, Make, Start, Totals, add_totals
+from sgdglm._sources.held import Combine, InMemory, Key, Make, Start, Totals, add_totals
 
 
 def _held(make: Make, part: Any) -> InMemory:
@@ -43,6 +43,9 @@ class _OnWorkers:
     ) -> Totals:
         totals = self._each(InMemory.total, start, add, combine)
         return tuple(dask_table.total(totals, partial(_combined_copy, combine)))
+
+    def sorted_by(self, key: Key, size: int) -> "_OnWorkers":
+        return self
 
 
 def hold_on_workers(parts: Sequence[Any], make: Make) -> _OnWorkers:

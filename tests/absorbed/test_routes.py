@@ -8,6 +8,7 @@ from panels import panel
 
 from sgdglm import sgdglm
 from sgdglm._absorbed import meat, pieces, projection
+from sgdglm._sources import held
 
 FORMULA = "count ~ x + kind + offset(log(hours)) | person + b^c"
 OPTIONS = {"family": "poisson", "weights": "w", "cluster": ["person", "region"], "cov_type": "HC1"}
@@ -50,10 +51,13 @@ def test_dask_with_a_partition_whose_rows_are_all_dropped(data, expected):
 
 
 def test_the_short_cuts_of_large_fits(data, expected, monkeypatch):
-    """Many pieces on disk and on threads, columns in groups, and clusters in several sweeps."""
+    """Many pieces sorted on disk, columns in groups, and clusters in several sweeps."""
     monkeypatch.setattr(pieces, "_PIECE_ROWS", 200)
     monkeypatch.setattr(pieces, "_RUN_VALUES", 2500)
     monkeypatch.setattr(pieces, "_MEMORY_VALUES", 0)
+    monkeypatch.setattr(pieces, "_CACHED_VALUES", 0)
+    monkeypatch.setattr(held, "_SAMPLED", 16)
+    monkeypatch.setattr(held, "_BUCKET_PIECES", 1)
     monkeypatch.setattr(projection, "_GROUP_VALUES", 400)
     monkeypatch.setattr(meat, "_MOST_VALUES", 600)
     assert_same(sgdglm(FORMULA, data, **OPTIONS), expected)
