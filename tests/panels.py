@@ -54,14 +54,17 @@ def chain(firms, seed=0):
 
 def by_elimination(data, y, x, poisson=False):
     """The slope and its error in y ~ x | a + b, by Newton's method with a sparse factorization."""
-    rows, y = np.arange(len(data)), data[y].to_numpy(float)
+    rows, y, x = np.arange(len(data)), data[y].to_numpy(float), data[x].to_numpy()
     a, b = (sparse.csr_array((np.ones(len(y)), (rows, pd.factorize(data[f])[0]))) for f in "ab")
-    design = sparse.hstack([data[[x]].to_numpy(), a, b[:, 1:]], format="csr")
+    dummies = sparse.hstack([a, b[:, 1:]], format="csr")
     eta = np.log(y + 0.5) if poisson else y
-    for _ in range(30 if poisson else 1):
+    for _ in range(15 if poisson else 1):
         mu, weight = (np.exp(eta),) * 2 if poisson else (eta, np.ones(len(y)))
-        solver = splu((design.T @ design.multiply(weight[:, None])).tocsc())
-        beta = solver.solve(design.T @ (weight * eta + y - mu))
-        eta = design @ beta
-    dispersion = 1 if poisson else np.sum((y - eta) ** 2) / (len(y) - len(beta))
-    return beta[0], np.sqrt(dispersion * solver.solve(np.eye(len(beta), 1))[0, 0])
+        both = np.column_stack([x, eta + (y - mu) / weight])
+        solver = splu((dummies.T @ dummies.multiply(weight[:, None])).tocsc())
+        x_left, z_left = (both - dummies @ solver.solve(dummies.T @ (both * weight[:, None]))).T
+        information = weight @ x_left**2
+        slope = weight @ (x_left * z_left) / information
+        eta = both[:, 1] - (z_left - slope * x_left)
+    dispersion = 1 if poisson else np.sum((y - eta) ** 2) / (len(y) - dummies.shape[1] - 1)
+    return slope, np.sqrt(dispersion / information)

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+# After this many steps, a stronger preconditioner is worth its cost.
+_PATIENCE = 40
+
 
 class Solved(NamedTuple):
     """A solution x of Ax = b, with an entry of `gain` and `error` for each column of b.
@@ -22,6 +25,13 @@ class Solved(NamedTuple):
 Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
+class Preconditioner(NamedTuple):
+    """`smallest(steps)` is a floor for the eigenvalues of the preconditioned matrix."""
+
+    apply: Callable[[np.ndarray], np.ndarray]
+    smallest: Callable[[int], float]
+
+
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("ij,ij->j", first, second))
 
@@ -32,19 +42,20 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def conjugate_gradients(
     times: Callable[[np.ndarray], np.ndarray],
-    precondition: Callable[[np.ndarray], np.ndarray],
+    weak: Preconditioner,
+    stronger: Callable[[], Preconditioner | None],
     right: np.ndarray,
     enough: Enough,
-    smallest: Callable[[int], float],
     most_steps: int,
 ) -> Solved:
     """Solve for every column of `right` at once.
 
     A small residual proves nothing by itself: a direction that few rows determine hides a large
     error behind one. So the error is bounded by 1 / (λ·Σₖ 1/ρₖ), over the squared residuals ρₖ of
-    all the steps so far, where λ = smallest(steps) is below the preconditioned eigenvalues of A.
+    all the steps so far, where λ is below the preconditioned eigenvalues of A.
     """
     x, residual = np.zeros_like(right), right.copy()
+    precondition, smallest = weak
     direction = precondition(residual)
     first = size = pooled = _dots(residual, direction)
     gain = np.zeros_like(size)
@@ -52,6 +63,11 @@ def conjugate_gradients(
         error = pooled / smallest(step)
         if step == most_steps or (enough(gain, error, _ratio(size, first)) | (size <= 0)).all():
             break
+        if step == _PATIENCE and (strong := stronger()) is not None:
+            precondition, smallest = strong
+            direction = precondition(residual)
+            before, size = size, _dots(residual, direction)
+            first, pooled = first * _ratio(size, before), size
         product = times(direction)
         length = _ratio(size, _dots(direction, product))
         x += length * direction

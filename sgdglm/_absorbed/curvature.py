@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._absorbed.conjugate import Enough, Solved, conjugate_gradients
+from sgdglm._absorbed.conjugate import Enough, Preconditioner, Solved, conjugate_gradients
+from sgdglm._absorbed.links import link_solver
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._kernels import levels
@@ -101,13 +102,15 @@ def _reduced_diagonal(
 class AbsorbedCurvature:
     """`weights` is the diagonal of DᵀWD, `cross` is DᵀWx and `gram` is xᵀWx.
 
-    `diagonal` preconditions the other factors. `lightest` is the least row's share of the weight.
+    `diagonal` and `anchors` are as in `_reduced_diagonal`. `lightest` is the least row's share of
+    the weight.
     """
 
     rows: Rows
     numbering: Numbering
     weights: np.ndarray
     diagonal: np.ndarray
+    anchors: np.ndarray
     lightest: float
     cross: np.ndarray
     gram: np.ndarray
@@ -118,7 +121,9 @@ class AbsorbedCurvature:
         sums = _Sums(*rows.total(start, partial(_add_sums, first), _combine_sums))
         diagonal = _reduced_diagonal(rows, first, sums.weights, sums.anchors)
         share = float(sums.lightest[0]) / (float(sums.weights[first:].sum()) or 1.0)
-        return cls(rows, numbering, sums.weights, diagonal, share, sums.cross, sums.gram)
+        return cls(
+            rows, numbering, sums.weights, diagonal, sums.anchors, share, sums.cross, sums.gram
+        )
 
     def with_columns(self, rows: Rows, p: int) -> "AbsorbedCurvature":
         """For rows with the same weights, and p other columns."""
@@ -154,6 +159,16 @@ class AbsorbedCurvature:
     def _precondition(self, reduced: np.ndarray) -> np.ndarray:
         p, (matrix, numbers) = len(self.gram), self._rates
         return np.concatenate([matrix @ reduced[:p], numbers * reduced[p:]])
+
+    def _stronger(self) -> Preconditioner | None:
+        """With the links between levels in place of `diagonal`. Only the ridge is then a floor."""
+        p, solve = len(self.gram), link_solver(self.rows, self.numbering.others, self.anchors)
+        if solve is None:
+            return None
+        return Preconditioner(
+            lambda reduced: np.concatenate([self._rates[0] @ reduced[:p], solve(reduced[p:])]),
+            lambda _: _RIDGE,
+        )
 
     def _smallest(self, steps: int) -> float:
         """A floor for the preconditioned eigenvalues.
@@ -200,10 +215,10 @@ class AbsorbedCurvature:
         reduced -= self._reduced_product(np.zeros_like(right[:p]), effects)
         x, gain, error = conjugate_gradients(
             self._times,
-            self._precondition,
+            Preconditioner(self._precondition, self._smallest),
+            self._stronger,
             reduced,
             lambda gain, error, left: enough(known + gain, error, left),
-            self._smallest,
             _STEPS_AN_UNKNOWN * len(reduced) + _SPARE_STEPS,
         )
         right[:p] = x[:p]

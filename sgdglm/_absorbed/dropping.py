@@ -6,6 +6,7 @@ repeated until no level is left to drop.
 """
 
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ from sgdglm._absorbed.effects import INFINITE, SINGLE
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._design.coded import CodedRows
 from sgdglm._family import Family
-from sgdglm._kernels.levels import add_by_level, predictor
-from sgdglm._sources.held import hold, on_threads, zeros
+from sgdglm._kernels.levels import add_by_level, add_columns, peel, predictor
+from sgdglm._sources.held import Held, hold, on_threads, zeros
 from sgdglm._sources.source import Store
 
 _PIECE_ROWS = 1 << 16
+# A chain of single rows loses one row a round. So once in this many, it is followed to its end.
+_ROUNDS = 8
 
 
 class Kept(NamedTuple):
@@ -68,6 +71,13 @@ def _tally(piece: _Piece, tallies: np.ndarray, rows: np.ndarray | slice = slice(
         add_by_level(codes, frequency * end, tallies[1])
 
 
+def _touched(fresh: np.ndarray, piece: _Piece) -> np.ndarray:
+    """Each row's sum of `fresh` over its levels."""
+    touched = np.empty(len(piece.codes))
+    predictor(piece.codes, np.empty((len(touched), 0)), np.empty(0), fresh, touched)
+    return touched
+
+
 def _tally_lost(
     numbering: Numbering,
     fresh: np.ndarray,
@@ -80,13 +90,25 @@ def _tally_lost(
 
     `fresh` is 1 for the levels dropped in this round, −∞ for those dropped before, and else 0.
     """
-    touched = np.empty(len(piece.codes))
-    predictor(piece.codes, np.empty((len(touched), 0)), np.empty(0), fresh, touched)
-    rows = np.flatnonzero(touched > 0)
+    rows = np.flatnonzero(_touched(fresh, piece) > 0)
     _tally(piece, tallies, rows)
     factor = np.argmax(fresh[piece.codes[rows][:, numbering.columns]], axis=1)
     cause = causes[piece.codes[rows, numbering.columns[factor]]]
     np.add.at(dropped, (factor, cause), _frequency(piece, rows))
+
+
+def _add_codes(fresh: np.ndarray, piece: _Piece, sums: np.ndarray) -> None:
+    rows = np.flatnonzero(_touched(fresh, piece) == 0)
+    codes = piece.codes[rows]
+    add_columns(codes, _frequency(piece, rows), codes.astype(float), sums, sums[:0])
+
+
+def _unravelling(pieces: Held, rows: np.ndarray, fresh: np.ndarray, factors: int) -> np.ndarray:
+    """A mask of the levels that single rows will cost in any number of further rounds."""
+    (sums,) = pieces.total(zeros((len(rows), factors)), partial(_add_codes, fresh))
+    alone = np.zeros(len(rows), dtype=bool)
+    peel(rows.copy(), sums, np.empty(len(rows), dtype=np.int32), alone)
+    return alone
 
 
 def drop_levels(store: Store, family: Family, numbering: Numbering) -> Kept:
@@ -95,8 +117,13 @@ def drop_levels(store: Store, family: Family, numbering: Numbering) -> Kept:
     fresh, causes = np.zeros(numbering.size), np.zeros(numbering.size, np.int8)
     dropped = np.zeros((len(numbering.counts), 2))
     rows, ends = tallies
-    while len(lost := np.flatnonzero((rows == 1) | ((rows > 0) & (np.abs(ends) == rows)))):
-        fresh[lost], causes[lost] = 1, np.where(rows[lost] == 1, SINGLE, INFINITE)
+    for now in count(1):
+        alone, infinite = rows == 1, (rows > 1) & (np.abs(ends) == rows)
+        if now % _ROUNDS == 0:
+            alone = _unravelling(pieces, rows, fresh, len(dropped))
+        if len(lost := np.flatnonzero(alone | infinite)) == 0:
+            break
+        fresh[lost], causes[lost] = 1, np.where(infinite[lost], INFINITE, SINGLE)
         gone, counts = pieces.total(
             zeros(tallies.shape, dropped.shape),
             partial(_tally_lost, numbering, fresh, causes),

@@ -33,7 +33,7 @@ class Islands(NamedTuple):
     labels: tuple[np.ndarray, np.ndarray]
 
     @property
-    def count(self) -> int:
+    def number(self) -> int:
         return int(self.labels[0].max()) + 1
 
 
@@ -159,7 +159,7 @@ def notes(effects: Effects, estimate: Estimate) -> list[str]:
     """What a reader of the summary should know about the absorbed factors."""
     found = [
         f"{' and '.join(repr(effects.names[k]) for k in islands.factors)} fall into "
-        f"{islands.count:,} islands that no row joins. Effects compare only within an island."
+        f"{islands.number:,} islands that no row joins. Effects compare only within an island."
         for islands in effects.islands
     ]
     if not effects.exact:

@@ -57,14 +57,14 @@ def _tree(pairs: Sequence[Islands], factors: Sequence[int]) -> Iterator[Islands]
     links = [*pairs, *(Islands(pair[::-1], labels[::-1]) for pair, labels in pairs)]
     while left:
         usable = (link for link in links if link.factors[0] in reached and link.factors[1] in left)
-        yield (link := max(usable, key=lambda link: link.count))
+        yield (link := max(usable, key=lambda link: link.number))
         reached.add(link.factors[1])
         left.remove(link.factors[1])
 
 
 def identified(pairs: Sequence[Islands], levels: Sequence[int], factors: Sequence[int]) -> int:
     """The rank of those factors' dummies: exact for two factors, and an upper bound for more."""
-    return sum(levels[k] for k in factors) - sum(link.count for link in _tree(pairs, factors))
+    return sum(levels[k] for k in factors) - sum(link.number for link in _tree(pairs, factors))
 
 
 def set_references(values: Sequence[np.ndarray], pairs: Sequence[Islands]) -> None:

@@ -16,10 +16,10 @@ _MOST_VALUES = 1 << 24
 
 
 class Meat(NamedTuple):
-    """The sum over `count` clusters of each one's gradient times its transpose."""
+    """The sum over clusters of each one's gradient times its transpose, and how many they are."""
 
     outer: np.ndarray
-    count: int
+    clusters: int
 
 
 def _add_outer(piece: Piece, outer: np.ndarray) -> None:

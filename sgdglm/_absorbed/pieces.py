@@ -103,7 +103,7 @@ class _Maker:
         for run in _cut(len(rows), _RUN_VALUES // (self.layout.size + 1)):
             whole = self._sorted(coded, rows[run])
             for own in _cut(len(whole.y), size):
-                yield Piece(*(None if array is None else array[own] for array in whole))
+                yield Piece._make(array if array is None else array[own] for array in whole)
 
     def _sorted(self, coded: CodedRows, rows: np.ndarray) -> Piece:
         """Columns are read in their own order and dealt out, which wastes few cache lines."""
@@ -119,6 +119,7 @@ class _Maker:
         order = np.argsort(layout.positions) if layout.slots else slice(None)
 
         def fill(share: slice) -> None:
+            assert coded.absorbed is not None
             left = places[share]
             for block in blocks(coded, layout, self.basis, rows[share], expanded=True):
                 to, left = np.split(left, [len(block.rows)])
@@ -131,7 +132,7 @@ class _Maker:
                     offset[to] = block.offset
                 if frequency is not None:
                     frequency[to] = block.frequencies
-                if clusters is not None:
+                if clusters is not None and coded.clusters is not None:
                     _deal_lines(coded.clusters.take(block.rows, axis=1).T.copy(), to, clusters)
 
         in_parallel(fill, shares(m, _PIECE_ROWS // 2))

@@ -44,7 +44,7 @@ def _evaluated(
     weight, concave = piece.prior if family.is_linear else terms.weight.copy(), 0
     if not (fisher or family.is_canonical):
         observed = terms.curvature
-        concave = np.count_nonzero(observed < 0)
+        concave = int(np.count_nonzero(observed < 0))
         weight = np.where(observed < 0, _LEAST_CURVATURE * weight, observed)
     totals = np.array([terms.loss.sum() + 0 * weight.sum(), terms.pearson.sum(), concave])
     return piece._replace(weight=weight, slope=terms.slope.copy(), totals=totals)

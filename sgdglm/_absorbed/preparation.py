@@ -135,7 +135,7 @@ def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Setu
     pairs = find_islands(rows, numbering, kept)
     effects = replace(
         effects,
-        islands=tuple(pair for pair in pairs if pair.count > 1),
+        islands=tuple(pair for pair in pairs if pair.number > 1),
         identified=identified(pairs, effects.levels, range(len(names))),
     )
 

@@ -77,8 +77,8 @@ def _explain(curvature: AbsorbedCurvature) -> tuple[np.ndarray, np.ndarray, bool
         solved, gain, error = effects_only.solve(right, enough)
         if groups > 1:
             explained[:, group] = solved
-        left[group], certain = _left(squares[group], gain), certain and enough(gain, error, 0).all()
-    return explained, np.sqrt(left), bool(certain)
+        left[group], certain = _left(squares[group], gain), certain and all(enough(gain, error, 0))
+    return explained, np.sqrt(left), certain
 
 
 def _subtracted(explained: np.ndarray, piece: Piece) -> Piece:
@@ -114,7 +114,8 @@ def _triangle(rows: Rows, lengths: np.ndarray) -> tuple[np.ndarray, bool]:
 
 def _dependent(triangle: np.ndarray, floor: np.ndarray) -> tuple[list[int], np.ndarray]:
     """The columns of which earlier ones leave less than `floor`, and a null vector for each."""
-    spanned, kept, lost = np.empty_like(triangle), [], []
+    spanned, lost = np.empty_like(triangle), []
+    kept: list[int] = []
     for j, rest in enumerate(triangle.T):
         for _ in range(2):  # once leaves too much rounding
             rest = rest - (spanned[: len(kept)] @ rest) @ spanned[: len(kept)]

@@ -121,7 +121,7 @@ def robust(
     if kind == "HC1":  # effects nested in a cluster cost it nothing, but one constant remains
         factors = not_nested(bread.rows, problem.numbering, len(spec.model.clusters))
         rank += max(identified(setup.pairs, setup.effects.levels, factors), 1)
-    counts, unit = [meat.count for meat in meats], Bordered.dense(np.eye(p))
+    counts, unit = [meat.clusters for meat in meats], Bordered.dense(np.eye(p))
     return clustered(
         lambda way, _: bread.around(meats[way].outer), unit, spec, counts, kind, setup.nobs, rank
     )

@@ -20,7 +20,7 @@ _AHEAD = 12
 
 
 @inlined
-def _start(matrix: np.ndarray, column: int) -> int:
+def _start(matrix: np.ndarray, column: int) -> Any:
     """The address of that column in the first line. Every matrix is C-contiguous."""
     return np.int64(matrix.ctypes.data) + DOUBLE * column
 
@@ -196,6 +196,32 @@ def add_away_from_anchors(
             away = weight[i] * (codes[i, f] != anchors[level, f])
             by_main[level, f] += away
             by_other[np.uintp(codes[i, f])] += away
+
+
+@kernel
+def peel(rows: np.ndarray, sums: np.ndarray, stack: np.ndarray, alone: np.ndarray) -> None:
+    """Mark every level that is left with one row, as such rows are taken away one after another.
+
+    `sums` is each level's sum of its rows' codes, which for a single row are that row's own.
+    """
+    top = 0
+    for level in range(len(rows)):
+        if rows[level] == 1:
+            stack[top], top = level, top + 1
+    while top > 0:
+        top -= 1
+        level = stack[top]
+        if rows[level] != 1:
+            continue
+        alone[level], rows[level] = True, 0
+        for f in range(sums.shape[1]):
+            other = int(sums[level, f])
+            if other != level:
+                rows[other] -= 1
+                for g in range(sums.shape[1]):
+                    sums[other, g] -= sums[level, g]
+                if rows[other] == 1:
+                    stack[top], top = other, top + 1
 
 
 @kernel

@@ -169,7 +169,7 @@ class _OnDisk:
         """A sample of the keys sets buckets, each of which takes a slice of every piece."""
         sample = np.concatenate([key(_viewed(each))[::_SAMPLED].copy() for each in self.stored])
         step = max(_BUCKET_PIECES * size // _SAMPLED, 1)
-        bounds = np.r_[np.sort(sample)[::step], np.iinfo(np.int64).max]
+        bounds = np.r_[np.sort(sample)[::step], np.iinfo(np.int32).max]
         cuts = np.array([np.searchsorted(key(_viewed(each)), bounds) for each in self.stored])
         writer = _Writer()
 

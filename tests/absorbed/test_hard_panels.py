@@ -6,6 +6,7 @@ import pytest
 from panels import by_elimination, chain, kept_rows, panel
 
 from sgdglm import SgdglmWarning, sgdglm
+from sgdglm._absorbed import curvature
 
 
 def assert_certified(fit, slope, se):
@@ -14,9 +15,27 @@ def assert_certified(fit, slope, se):
     assert fit.bse["x"] == pytest.approx(se, rel=1e-3)
 
 
-def test_a_chain_of_firms():
-    data = chain(1000)
+def test_a_long_chain_of_firms_takes_few_reads():
+    data = chain(5000)
+    fit = sgdglm("y ~ x | a + b", data)
+    assert_certified(fit, *by_elimination(data, "y", "x"))
+    assert fit._fitted.estimate.run.sweeps < 500
+
+
+def test_a_chain_without_the_stronger_preconditioner(monkeypatch):
+    monkeypatch.setattr(curvature, "link_solver", lambda *_: None)
+    data = chain(500)
     assert_certified(sgdglm("y ~ x | a + b", data), *by_elimination(data, "y", "x"))
+
+
+def test_workers_who_move_only_to_nearby_firms():
+    rng, a = np.random.default_rng(0), np.arange(18_000) // 3
+    b = a // 4 + rng.integers(4, size=len(a))
+    data = pd.DataFrame({"a": a, "b": b, "x": np.sqrt(b) + rng.normal(size=len(a))})
+    data["y"] = data["x"] + 9 * np.cos(b / 99) + rng.normal(size=len(a))
+    fit = sgdglm("y ~ x | a + b", data)
+    assert_certified(fit, *by_elimination(kept_rows(data, "ab"), "y", "x"))
+    assert fit._fitted.estimate.run.sweeps < 500
 
 
 def test_a_chain_of_counts():
