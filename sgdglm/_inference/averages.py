@@ -18,7 +18,7 @@ from sgdglm._inference.axes import Axis, crossed, settings
 from sgdglm._inference.census import variable_named
 from sgdglm._inference.gradients import delta_variances
 from sgdglm._inference.handle import Handle
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import NOTHING, Means
 from sgdglm._inference.scenarios import Scenario, scenarios
 from sgdglm._inference.totals import ALIASED, OUTSIDE_SPAN, Totals, stacked
 from sgdglm._kernels.threads import serial_blas
@@ -113,6 +113,7 @@ def judged(
     aliased = flags[:, ALIASED] & (flags[:, OUTSIDE_SPAN] | (fitted.effects is not None))
     invalid = ~np.isfinite(averages.value) & ~aliased
     value = np.where(aliased | invalid, np.nan, averages.value)
+    value[np.abs(value) < NOTHING] = 0
     with np.errstate(all="ignore"):
         variances = delta_variances(estimate.uncertainty.covariance, averages.gradient)
     if not has_error or not estimate.uncertainty.covariance.known:

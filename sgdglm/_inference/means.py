@@ -16,6 +16,7 @@ from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
 
 # On a log or probability scale, this η stands for the −∞ of a row with no exposure.
 _LEAST_ETA = -700.0
+NOTHING = 1e-290  # a mean below this comes from that stand-in, and is zero
 
 
 @dataclass(frozen=True, eq=False)

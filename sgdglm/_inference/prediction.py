@@ -18,14 +18,12 @@ from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import predictive, withheld
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import NOTHING, Means
 from sgdglm._inference.new_rows import Parts, own_weights, read_new, table_of, with_offset
 from sgdglm._objectives.likelihood import Sloped
 from sgdglm._objectives.predictors import Linear
 
 _TINY = np.finfo(float).smallest_subnormal
-# With no exposure, a mean below this is its limit, zero. See `Means.bounded`.
-_NOTHING = 1e-290
 _FIELDS = ["fit", "se", "lower", "upper"]
 _ONLY_FOR = {"class": "multinomial and ordinal", "zero": "zero-inflated and hurdle"}
 
@@ -53,6 +51,11 @@ def request(
         _check_interval(fitted, scale, interval)
     if interval != "prediction" and weights is not None:
         raise SgdglmError('weights= matters only with interval="prediction".')
+    if weights is not None and not fitted.family.is_glm:
+        raise SgdglmError(
+            f"weights= can't be used: under the {fitted.family.name} family, a weight does not "
+            "change a row's distribution."
+        )
     return Request(scale, interval, check_alpha(alpha), choose("unseen", unseen, ["error", "nan"]))
 
 
@@ -148,7 +151,7 @@ class _Predictor:
         if self.asked.interval is not None:
             values = self._with_interval(linear, eta, found)
         if scale != "link" and (unexposed := np.isneginf(raw).any(axis=0)).any():
-            values[:, np.abs(found.value) * unexposed + ~unexposed < _NOTHING] = 0
+            values[:, np.abs(found.value) * unexposed + ~unexposed < NOTHING] = 0
         return values
 
     def _with_interval(self, linear: Linear, eta: np.ndarray, found: Sloped) -> np.ndarray:

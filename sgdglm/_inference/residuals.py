@@ -15,9 +15,12 @@ from sgdglm._design import limits
 from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError, choose
 from sgdglm._fitting.fitted import Fitted
+from sgdglm._fitting.power import tweedie_dispersion
 from sgdglm._inference.determined import doubts
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.new_rows import fitted_rows
+from sgdglm._objectives.glm_likelihood import GlmLikelihood
+from sgdglm._objectives.likelihood import Likelihood
 from sgdglm._objectives.predictors import Linear
 
 _KINDS = ["deviance", "pearson", "response", "working", "standardized", "quantile"]
@@ -61,6 +64,9 @@ def means_and_residuals(fitted: Fitted, handle: Handle, kind: str) -> pd.DataFra
     _check_kind(fitted, kind)
     likelihood, dispersion = fitted.likelihood, fitted.estimate.dispersion or np.nan
     hat = _hat(fitted, handle, "A standardized residual") if kind == "standardized" else None
+    if kind == "quantile" and fitted.family.name == "tweedie":
+        dispersion = _tweedie_dispersion(fitted, handle) or np.nan
+        likelihood = GlmLikelihood(fitted.estimate.family, dispersion)
     rng = np.random.default_rng(np.random.SeedSequence(fitted.options.seed, spawn_key=(_STREAM,)))
 
     def both(linear: Linear, eta: np.ndarray) -> Any:
@@ -76,7 +82,7 @@ def means_and_residuals(fitted: Fitted, handle: Handle, kind: str) -> pd.DataFra
         if hat is not None:
             return mu, signed / np.sqrt(dispersion * _unexplained(hat(linear, eta)))
         if kind == "quantile":
-            return mu, _quantile(fitted, block, eta, rng, signed / np.sqrt(dispersion))
+            return mu, _quantile(fitted, likelihood, block, eta, rng, signed / np.sqrt(dispersion))
         return mu, signed
 
     return on_fitted_rows(fitted, handle, both).set_axis(["mu", "residual"], axis=1)
@@ -108,8 +114,24 @@ def _pearson(fitted: Fitted, block: Block, eta: np.ndarray, error: np.ndarray) -
     return np.asarray(weights * error**2 / fitted.likelihood.variance(eta))
 
 
+def _tweedie_dispersion(fitted: Fitted, handle: Handle) -> float:
+    """By maximum likelihood. A heavy tail inflates Pearson's, and with it the chance of a zero."""
+    estimate = fitted.estimate
+    if (power := estimate.family.codes[2]) == 1:
+        return estimate.dispersion
+    with handle.open(fitted) as rows:
+        source = fitted.working(rows.source)
+        bare = source.laid_out(source.layout.select([]))
+        return tweedie_dispersion(bare, power, estimate.deviance, estimate.nobs)[0]
+
+
 def _quantile(
-    fitted: Fitted, block: Block, eta: np.ndarray, rng: np.random.Generator, far_out: np.ndarray
+    fitted: Fitted,
+    likelihood: Likelihood,
+    block: Block,
+    eta: np.ndarray,
+    rng: np.random.Generator,
+    far_out: np.ndarray,
 ) -> np.ndarray:
     """Dunn and Smyth's randomized residuals. `far_out` stands in where a tail area is lost."""
     family, y = fitted.estimate.family, block.y
@@ -121,7 +143,7 @@ def _quantile(
             f"Quantile residuals of the {family.name} family need whole counts, and the response "
             'has others. For a rate, fit the count with offset(log(exposure)); or use "deviance".'
         )
-    below, upto = fitted.likelihood.cdf(eta, y, block)
+    below, upto = likelihood.cdf(eta, y, block)
     area = below + rng.random(len(y)) * (upto - below)
     return np.where((area < _LOWER_TAIL) | (area > 1 - _UPPER_TAIL), far_out, ndtri(area))
 

@@ -136,3 +136,4 @@ def test_no_exposure_gives_no_events(data, family, interval):
     fit = sgdglm("k ~ x1 + offset(log(t))", data, family)
     found = fit.predict(data[:2].assign(t=[0, 1]), interval=interval)
     assert (found.iloc[0] == 0).all() and found.iloc[1, 0] > 0
+    assert fit.margins({"t": 0}).estimate[0] == 0

@@ -91,6 +91,13 @@ def test_quantile_residuals_are_normal_under_the_model(data, family):
     assert stats.kstest(found, "norm").pvalue > 0.01 > stats.kstest(fit.residuals(), "norm").pvalue
 
 
+def test_a_heavy_tail_does_not_shift_the_residuals_of_tweedies_zeros(data):
+    rng = np.random.default_rng(0)
+    data["y"] = rng.gamma(rng.poisson(0.5, 2000)) * rng.lognormal(size=2000)
+    found = sgdglm("y ~ x1", data, families.tweedie(1.5)).residuals("quantile")
+    assert stats.norm.cdf(found[data.y == 0].max()) == pytest.approx((data.y == 0).mean(), abs=0.07)
+
+
 def test_a_quantile_residual_far_out(data):
     data.iloc[0, 4] = 100
     fit = sgdglm("y ~ x1", data)
