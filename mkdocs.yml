@@ -13,6 +13,7 @@ nav:
   - inference.md
   - answers.md
   - tables-and-plots.md
+  - absorbed.md
   - likelihoods.md
   - files.md
   - large-data.md
