@@ -13,7 +13,7 @@ from sgdglm._links import LINKS, Link
 
 
 class Kind(NamedTuple):
-    variance: int
+    variance: Any  # its code in the kernels
     link: str
     estimates_dispersion: bool
     statsmodels: str
@@ -36,7 +36,7 @@ class JointKind(NamedTuple):
     """A family with several linear predictors. Its likelihood is in `_objectives/kinds.py`."""
 
     links: tuple[str, ...]  # the first is the default
-    count: str | None = None  # the family of a two-part model's count
+    count_family: str | None = None  # of a two-part model's count
 
 
 JOINT_KINDS = {
@@ -105,7 +105,7 @@ class Family:
     @property
     def count(self) -> str | None:
         """The family of a two-part model's count."""
-        return None if self.is_glm else JOINT_KINDS[self.name].count
+        return None if self.is_glm else JOINT_KINDS[self.name].count_family
 
     @property
     def has_zero_part(self) -> bool:
@@ -129,7 +129,7 @@ class Family:
         return LINKS[self.link]
 
     @property
-    def variance(self) -> int:
+    def variance(self) -> Any:
         if self.name == "tweedie" and self.shape in (1, 2):  # the deviance's two limits
             return k.POISSON if self.shape == 1 else k.GAMMA
         return KINDS[self.name].variance

@@ -109,7 +109,9 @@ def _columns(part: Part, tally: Tally, design: int, spec: Spec) -> Columns:
     basis = widened(old.basis, at, columns.usable(scaling.sparse(layout)))
     witness = None if old.witness is None else columns.moved_witness(before, spec.layout)
     found = Columns.known(source, Design(layout, basis, witness))
-    aliased = {c.position: [] for c in spec.columns if c.name in before.aliased}
+    aliased: dict[int, list[int]] = {
+        c.position: [] for c in spec.columns if c.name in before.aliased
+    }
     return found._replace(sizes=np.where(found.sizes > 0, found.sizes, 1.0), depends=aliased)
 
 

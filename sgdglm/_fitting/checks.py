@@ -27,11 +27,8 @@ def _count(name: str, value: Any) -> int | None:
 
 
 def _positive(name: str, value: Any) -> float:
-    if (
-        not isinstance(value, Real)
-        or isinstance(value, bool)
-        or not 0 < value <= sys.float_info.max
-    ):
+    is_number: bool = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 < value <= sys.float_info.max:
         raise SgdglmError(f'{name} must be a positive number, or "auto"; got {value!r}.')
     return float(value)
 

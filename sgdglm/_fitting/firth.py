@@ -1,6 +1,7 @@
 """A fit with Firth's penalty: rounds of the natural method, each at the last one's leverages."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from sgdglm._fitting import aliasing, diagnosis
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
 from sgdglm._fitting.fit import Prepared, with_reads
 from sgdglm._fitting.methods.natural import solve
-from sgdglm._fitting.options import Options
+from sgdglm._fitting.options import DEFAULT_TOL, Options
 from sgdglm._fitting.response import describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.start import starting_at, user_start
 from sgdglm._objectives.firth import Firth
 from sgdglm._objectives.held import Held, Springs
-from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Objective
+from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Sums
 from sgdglm._solvers.certificate import largest_move
 from sgdglm._solvers.problem import GlmProblem, Progress
 from sgdglm._sources.source import Source
@@ -27,54 +28,66 @@ _MOST_PASSES = 2000
 # Rounds close the gap by a steady ratio, which is taken to lie in this range. It is only estimated,
 # so they go on until the gap seems to be this share of `tol`.
 _RATIOS, _AIM = (0.5, 0.999), 0.1
+_TIGHTEST = 1e-7  # the least `tol` of a round, below which rounding shows
 _COLLAPSED = 0.4  # a robust error's share of the model's own
 _REASON = "Wald, from the information at Firth's estimates. Under separation, prefer profile ones."
+
+
+class _Anchored(NamedTuple):
+    """The bound that touches at some θ, and Newton's step there by the information."""
+
+    firth: Firth
+    objective: Any  # the bound, with any springs
+    at: Sums
+    step: np.ndarray
+
+    @classmethod
+    def of(cls, problem: GlmProblem, theta: np.ndarray, springs: Springs | None) -> "_Anchored":
+        firth = Firth(problem.objective, theta)
+        objective = firth if springs is None else Held(firth, springs)
+        plain = firth.plain if springs is None else springs.added(firth.plain, theta)
+        at = objective.sums(theta, Detail.GRADIENT)
+        return cls(firth, objective, at, plain.information.cholesky.solve(at.gradient))
+
+    @property
+    def length(self) -> float:
+        """Of the step, in standard errors."""
+        return float(np.sqrt(abs(self.at.gradient @ self.step)))
 
 
 def solve_firth(
     problem: GlmProblem, options: Options, springs: Springs | None = None
 ) -> tuple[Firth, np.ndarray, Run]:
     """The objective whose anchor is the penalized optimum, the gap left, and the run."""
-    firth, runs, last = Firth(problem.objective, problem.start), list[Run](), np.inf
-    left, trace, distances = options.passes or _MOST_PASSES, [], []
+    here, tol = _Anchored.of(problem, problem.start, springs), options.tol
+    most_passes, most_move = options.passes or _MOST_PASSES, SMALL_DRIFT * max(1, tol / DEFAULT_TOL)
+    trace, distances, full_steps = [2 * here.firth.plain.loss], list[float](), 0
     while True:
-        objective: Objective = firth if springs is None else Held(firth, springs)
-        at, plain = objective.sums(firth.anchor, Detail.GRADIENT), firth.plain
-        held = plain if springs is None else springs.added(plain, firth.anchor)
-        gap = held.information.cholesky.solve(at.gradient)
-        size = float(np.sqrt(abs(at.gradient @ gap)))
-        remaining = 1 / (1 - float(np.clip(size / last, *_RATIOS)))
-        gap, last = gap * remaining, size or np.inf
-        trace += [2 * plain.loss] * (runs[-1].passes if runs else 1)
-        distances += [size * remaining] * (runs[-1].passes if runs else 0)
-        settled = largest_move(problem, gap) < SMALL_DRIFT * max(1, options.tol / 0.01)
-        if runs and ((settled and size * remaining < _AIM * options.tol) or left <= 0):
+        bound = replace(problem, objective=here.objective, start=here.firth.anchor, at_start=here.at)
+        solution, run = solve(bound, replace(options, passes=most_passes - len(distances), tol=tol))
+        before, here = here, _Anchored.of(problem, solution.theta, springs)
+        # The steps that remain are a geometric series.
+        steps_left = 1 / (1 - float(np.clip(here.length / (before.length or np.inf), *_RATIOS)))
+        gap, distance, passes = here.step * steps_left, here.length * steps_left, run.passes or 1
+        trace += [2 * here.firth.plain.loss] * passes
+        distances += [distance] * passes
+        full_steps += run.full_steps
+        settled = largest_move(problem, gap) < most_move
+        if (settled and distance < _AIM * options.tol) or len(distances) >= most_passes:
             break
-        round_ = replace(
-            problem,
-            objective=objective,
-            start=firth.anchor,
-            at_start=at,
-            warm=bool(runs) or problem.warm,
-        )
-        tol = min(options.tol, size / 100) if runs else options.tol
-        solution, run = solve(round_, replace(options, passes=left, tol=max(tol, 1e-7)))
-        firth, left = Firth(problem.objective, solution.theta), left - max(run.passes, 1)
-        runs.append(run)
-    return (
-        firth,
-        gap,
-        replace(
-            runs[-1],
-            rate=Inverse(plain.information, problem.nobs),
-            passes=len(distances),
-            converged=bool(settled and size * remaining < options.tol),
-            distance=size * remaining,
-            trace=trace,
-            distances=distances,
-            full_steps=sum(run.full_steps for run in runs),
-        ),
+        problem = replace(problem, warm=True)
+        tol = max(min(options.tol, here.length / 100), _TIGHTEST)
+    run = replace(
+        run,
+        rate=Inverse(here.firth.plain.information, problem.nobs),
+        passes=len(distances),
+        converged=settled and distance < options.tol,
+        distance=distance,
+        trace=trace,
+        distances=distances,
+        full_steps=full_steps,
     )
+    return here.firth, gap, run
 
 
 def prepare(source: Source, family: Family, name: str, progress: Progress) -> Prepared:

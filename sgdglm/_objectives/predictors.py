@@ -143,7 +143,7 @@ class Linear:
         for a in range(m):
             mine = dense_owner == a
             found[a] += dense_sum @ (square[:, mine] @ dense[mine] * dense)
-        for a, column, value in zip(slot_owner, columns, values, strict=True):
+        for a, column, value in zip(slot_owner.tolist(), columns, values, strict=True):
             present, which = np.unique(column, return_inverse=True)
             crossed = value * (dense_sum @ (covariance.part(present, places)[which].T * dense))
             found[a] += crossed
