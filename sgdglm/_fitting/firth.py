@@ -63,7 +63,9 @@ def solve_firth(
     most_passes, most_move = options.passes or _MOST_PASSES, SMALL_DRIFT * max(1, tol / DEFAULT_TOL)
     trace, distances, full_steps = [2 * here.firth.plain.loss], list[float](), 0
     while True:
-        bound = replace(problem, objective=here.objective, start=here.firth.anchor, at_start=here.at)
+        bound = replace(
+            problem, objective=here.objective, start=here.firth.anchor, at_start=here.at
+        )
         solution, run = solve(bound, replace(options, passes=most_passes - len(distances), tol=tol))
         before, here = here, _Anchored.of(problem, solution.theta, springs)
         # The steps that remain are a geometric series.
