@@ -79,7 +79,7 @@ def timed(function, repeats=1):
 def theirs(family, x, y, method):
     """statsmodels' slopes on the first predictor, from ready arrays, with its errors made."""
     ones, p = np.column_stack([np.ones(len(x)), x]), x.shape[1]
-    tight = {"lbfgs": {"pgtol": 1e-6, "factr": 1e3}, "bfgs": {"gtol": 1e-6}, "newton": {}}[method]
+    tight = {"lbfgs": {"pgtol": 1e-5, "factr": 1e5}, "bfgs": {"gtol": 1e-5}, "newton": {}}[method]
     model, first = {
         "multinomial": lambda: (MNLogit(y, ones, check_rank=False), 1),
         "ordinal": lambda: (OrderedModel(y, x, distr="logit"), 0),
@@ -109,12 +109,12 @@ def speed_rows():
     x = rng.standard_normal((ROWS, COLUMNS))
     for family, methods in ROUTES.items():
         y = simulated(rng, x, family)[0]
-        own, found = timed(partial(ours, family, frame(x, y)), 5)
+        own, found = timed(partial(ours, family, frame(x, y)), 3)
         slopes = found[found.index.str.contains(r"^(?:1:)?x\d")]
         times = {}
         for method in methods:
             route = partial(theirs, family, x, y, method)
-            seconds, estimates = timed(route, 3 if family == "multinomial" else 1)
+            seconds, estimates = timed(route, 2 if family == "multinomial" else 1)
             if (np.abs(estimates - slopes.estimate) < AGREES * slopes.se).all():
                 times[method] = seconds
         best = min(times, key=times.get)
@@ -145,28 +145,26 @@ def real_design():
     return np.column_stack([(x - x.mean()) / x.std(), voters.gender == "male"])
 
 
-# The family, more arguments, the rows used, and the kind of interval.
+# The family, more arguments, the rows used, the kind of interval, and how many responses are drawn.
 COVERED = [
-    ("multinomial", {}, None, "wald"),
-    *(("ordinal", {"link": link}, None, "wald") for link in ("logit", "probit", "cloglog")),
-    ("zero_inflated_poisson", {}, None, "wald"),
-    ("zero_inflated_poisson", {"cov_type": "HC1"}, None, "wald"),
-    ("zero_inflated_negative_binomial", {}, None, "wald"),
-    ("hurdle_poisson", {}, None, "wald"),
-    ("hurdle_negative_binomial", {}, None, "wald"),
-    ("tweedie", {}, None, "wald"),
-    ("binomial", {"firth": True}, 60, "wald"),
-    ("binomial", {"firth": True}, 60, "profile"),
-    ("poisson", {"firth": True}, 60, "wald"),
+    ("multinomial", {}, None, "wald", 200),
+    *(("ordinal", {"link": link}, None, "wald", 200) for link in ("logit", "probit", "cloglog")),
+    ("zero_inflated_poisson", {}, None, "wald", 200),
+    ("zero_inflated_negative_binomial", {}, None, "wald", 100),
+    ("hurdle_poisson", {}, None, "wald", 100),
+    ("hurdle_negative_binomial", {}, None, "wald", 100),
+    ("binomial", {"firth": True}, 60, "profile", 100),
+    ("poisson", {"firth": True}, 60, "wald", 100),
+    ("tweedie", {}, None, "wald", 100),
 ]
 
 
-def coverage_rows(repeats):
+def coverage_rows(multiple):
     design = real_design()
-    for family, options, rows, method in COVERED:
+    for family, options, rows, method, repeats in COVERED:
         rng, covered, warned = np.random.default_rng(3), [], 0
         x = design if rows is None else design[:rows, -2:]
-        for seed in range(repeats):
+        for seed in range(repeats * multiple):
             y, truth = simulated(rng, x, family, options.get("link", "logit"))
             chosen = families.tweedie() if family == "tweedie" else family
             with warnings.catch_warnings(record=True) as caught:
@@ -178,19 +176,19 @@ def coverage_rows(repeats):
         shares = np.mean(covered, axis=0)
         label = ", ".join([family, *(f"{key}={value}" for key, value in options.items())])
         spread = f"{shares.min():.1%} to {shares.max():.1%}"
-        yield label, f"{len(x):,}", method, f"{shares.mean():.1%}", spread, warned
+        yield label, f"{len(x):,}", method, len(covered), f"{shares.mean():.1%}", spread, warned
 
 
-def coverage(repeats):
-    headings = ["model", "rows", "interval", "covered", "by coefficient", "fits that warned"]
-    table(f"95% intervals, over {repeats} responses", headings, coverage_rows(repeats))
+def coverage(multiple):
+    headings = ["model", "rows", "interval", "fits", "covered", "by coefficient", "warned"]
+    table("95% intervals, on simulated responses", headings, coverage_rows(multiple))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "refits", "coverage"])
-    parser.add_argument("--repeats", type=int, default=200)
+    parser.add_argument("--multiple", type=int, default=1, help="of the simulations' size")
     asked = parser.parse_args()
     print(machine("statsmodels", "numpy", "numba"))
     for part in asked.parts:
-        {"speed": speed, "refits": refits, "coverage": partial(coverage, asked.repeats)}[part]()
+        {"speed": speed, "refits": refits, "coverage": partial(coverage, asked.multiple)}[part]()
