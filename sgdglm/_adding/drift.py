@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from sgdglm._adding.earlier import Earlier
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import Bordered, Cholesky
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.history import Change, Drift
 from sgdglm._objectives.objective import Detail, Objective, Sums
@@ -55,6 +55,11 @@ def _rank(part: Bordered, ridge: np.ndarray) -> int:
     return round(len(ridge) - ridge @ part.stable_factor(ridge).inverse().diagonal())
 
 
+def informed(earlier: Earlier, whole: Bordered) -> Cholesky:
+    """Solves with the earlier rows' information, leaving alone the directions that it lacks."""
+    return (earlier.quadratic.information + whole.times(_UNINFORMED)).cholesky
+
+
 def compared(rows: Objective, earlier: Earlier, estimate: Estimate, nobs: int) -> Compared:
     """`estimate` is that of the earlier rows together with the new `rows`, which number `nobs`."""
     old, drift, theta = earlier.quadratic.information, earlier.drift, estimate.theta
@@ -62,7 +67,7 @@ def compared(rows: Objective, earlier: Earlier, estimate: Estimate, nobs: int) -
     assert whole is not None
     ridge = _UNINFORMED * np.abs(whole.main_diagonal()) + np.finfo(float).tiny
     pull = old @ (theta - earlier.quadratic.centre)
-    solver = (old + whole.times(_UNINFORMED)).cholesky
+    solver = informed(earlier, whole)
     steadying = old.times(_STEADYING * nobs / (estimate.nobs - nobs))
     move = _Move(solver.solve(pull), solver.solve(drift.lag), ridge, steadying)
 

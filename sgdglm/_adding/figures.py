@@ -25,21 +25,14 @@ class Totals:
     null: NullRow
 
     def llf(self, family: Family, deviance: float) -> float:
-        return float(
-            _shaped_like(family).log_likelihood(deviance, self.saturated, self.nobs, self.weight)
-        )
-
-
-def _shaped_like(family: Family) -> Family:
-    """A Tweedie likelihood has no closed form. It varies with the deviance nearly as a normal's."""
-    return Family("gaussian", "identity") if family.name == "tweedie" else family
+        return float(family.log_likelihood(deviance, self.saturated, self.nobs, self.weight))
 
 
 def saturated(family: Family, llf: float, deviance: float, nobs: int, weight: float) -> float:
     """What `Totals.saturated` is, for rows that have that log-likelihood at that deviance."""
     if deviance <= 0 and family.estimates_dispersion:  # their log-likelihood is infinite
         return 0.0 if family.name == "gaussian" and weight == nobs else np.nan
-    return llf - _shaped_like(family).log_likelihood(deviance, 0.0, nobs, weight)
+    return llf - family.log_likelihood(deviance, 0.0, nobs, weight)
 
 
 def totals_of(fitted: Fitted, history: History) -> Totals:

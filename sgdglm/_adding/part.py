@@ -78,9 +78,9 @@ class Part:
         source, response, nobs = self.rows.source, self.response, self.scaling.observations
         same = family == self.old.estimate.family
         null = self.null if same else fit_null(source, family, response)
-        typical = self.old.estimate.deviance / self.old.estimate.nobs * nobs or 1.0
-        llf = log_likelihood(source, family, response, typical)
-        saturated = figures.saturated(family, llf, typical, nobs, response.weight)
+        # A Tweedie's likelihood would need every row again, at the dispersion of them all.
+        llf = np.nan if family.name == "tweedie" else log_likelihood(source, family, response, 1.0)
+        saturated = figures.saturated(family, llf, 1.0, nobs, response.weight)
         deviance, row = max(null.deviance, 0.0), null_row(family, response, null)
         return Totals(nobs, float(response.weight), saturated, deviance, row)
 

@@ -12,7 +12,9 @@ from sgdglm._adding.part import Part
 from sgdglm._adding.separation import separation
 from sgdglm._adding.shape import Shaped, next_shape
 from sgdglm._algebra.curvature import Bordered
+from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError
+from sgdglm._family import Family
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Estimate, Run
 from sgdglm._fitting.fit import separated_positions, with_reads
@@ -86,7 +88,27 @@ def _meat(part: Part) -> Bordered | None:
 def _solve(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Solved:
     objective = WithEarlier(glm, earlier.terms, earlier.meat, partial(separation, glm, earlier))
     problem = Problem(**part.settings(objective, earlier.theta))
-    return Solved(glm, earlier, problem, *solve(problem, options))
+    solution, run = solve(problem, options)
+    if glm.family.estimates_dispersion and not glm.family.is_linear:
+        pearson = solution.at.pearson + _pearson_change(glm, earlier, solution)
+        solution = replace(solution, at=solution.at._replace(pearson=pearson))
+    return Solved(glm, earlier, problem, solution, run)
+
+
+def _block_variance_change(
+    family: Family, theta: np.ndarray, step: np.ndarray, block: Block
+) -> float:
+    before, after = (family.means(block.eta(at)).variance for at in (theta - step, theta))
+    return float(np.nansum(np.log(before / after)))
+
+
+def _pearson_change(glm: Glm, earlier: Earlier, solution: Solution) -> float:
+    """The earlier rows' squared residuals are now over other variances, as the new rows' show."""
+    assert solution.information is not None
+    pull = earlier.quadratic.sums(solution.theta, Detail.GRADIENT).gradient
+    step = drift.informed(earlier, solution.information).solve(pull)
+    total = glm.source.reduce(partial(_block_variance_change, glm.family, solution.theta, step))
+    return float(earlier.quadratic.pearson * np.expm1(np.clip(total / glm.source.count, -1, 1)))
 
 
 def _with_shape(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Solved:

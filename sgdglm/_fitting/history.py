@@ -68,4 +68,4 @@ class History:
     drift: Drift | None = None
     change: Change | None = None
     counts: tuple[np.ndarray, np.ndarray] | None = None  # a non-GLM's responses, and their weights
-    squares: np.ndarray | None = None  # of a descent: each factor column's sum of squares
+    squares: np.ndarray | None = None  # a descent's information on each level that came late

@@ -67,7 +67,7 @@ def _natural_pass(problem: GlmProblem, seed: int) -> np.ndarray:
     ]
     with np.errstate(all="ignore"):  # a step too far shows in the loss
         if shared_rate.suits(problem):
-            passes = shared_rate._Passes(problem, batches)
+            passes = shared_rate.Passes(problem, batches)
             return passes.theta if passes.one_pass(first=True) else problem.start
         caution = Caution(problem)
         return Surrogate(problem, batches).one_pass(problem.start, caution.prior, caution.detail)[0]

@@ -9,12 +9,12 @@ import numpy as np
 
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import RANDOM_SCALING, Uncertainty
-from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._fitting.methods.task import Outcome, Task, leverage_warning
 from sgdglm._solvers.descent import Averaged, Schedule
 from sgdglm._solvers.problem import Solution
 
 _POWER = 2 / 3
-_FEWEST_MIXINGS, _AUTO_MIXINGS = 10, (12, 200)
+_FEWEST_MIXINGS, _FEWEST_DAMPED, _AUTO_MIXINGS = 10, 4, (12, 200)
 # The bias, in standard errors, is about a sixth of mixings·(tr F/λmin)/√N on the papers' logistic
 # model. This many times √N·λmin/tr F mixings keep it near a quarter.
 _BIAS_BUDGET = 1.5
@@ -25,6 +25,8 @@ _SMOOTHING = 4.5
 # The bias lies along θ itself. An interval would not cover past this many standard errors of it,
 # and it is told from noise by this many times the gap in other directions.
 _MOST_BIAS, _NOISE = 0.75, 3
+# A far-out row whose last step would remove its whole residual counts for less than in the MLE.
+_LONG_STEP = 1.0
 
 
 def fit(task: Task) -> Outcome:
@@ -39,22 +41,33 @@ def fit(task: Task) -> Outcome:
     descent = Averaged(problem, start, Schedule(rate, delay, _POWER), True, None, task.batch_size)
     solution = task.judged(task.passes(descent), 2 if options.replace else 1)
     mixings, uncertainty = rate * per_rate, None
+    # An implicit step is damped by its row's size, so the path mixes less than its steps suggest.
+    damped = mixings / (1 + mixings / smallest / steps * pilot.information.trace)
     if options.replace or solution.passes > 1:
         why = "Random scaling needs each row exactly once: use one pass, without replacement."
     elif mixings < _FEWEST_MIXINGS:
         least = _FEWEST_MIXINGS / per_rate
         why = f"Random scaling needs a learning_rate of at least {least:.3g} on these data."
-    elif problem.is_exact(solution.at) or not solution.converged or _is_biased(task, solution):
+    elif (
+        damped < _FEWEST_DAMPED
+        or problem.is_exact(solution.at)
+        or not solution.converged
+        or _is_biased(task, solution)
+    ):
         why = (
             "The mean of the iterates is too far from the MLE for random scaling to hold: it needs "
             'more rows for so many columns. Use method="natural" or "implicit".'
         )
     else:
-        variances = descent.variances() * (1 + _SMOOTHING / mixings) ** 2
+        variances = descent.variances() * (1 + _SMOOTHING / damped) ** 2
         why = "Random scaling of the averaged iterates; the statistic is not normal."
         uncertainty = Uncertainty(Unknown(problem.p), why, RANDOM_SCALING, None, variances)
     uncertainty = uncertainty or Uncertainty(Unknown(problem.p), why)
-    return task.outcome(solution, uncertainty, rate, information=pilot.information, delay=delay)
+    outcome = task.outcome(solution, uncertainty, rate, information=pilot.information, delay=delay)
+    if not uncertainty.has_intervals:
+        return outcome
+    last = rate * (delay + steps) ** -_POWER / task.batch_size
+    return outcome._replace(warnings=leverage_warning(problem, solution.at, last, _LONG_STEP))
 
 
 def _is_biased(task: Task, solution: Solution) -> bool:

@@ -10,21 +10,17 @@ import numpy as np
 from scipy.linalg import eigvalsh
 from scipy.special import ndtri
 
-from sgdglm._errors import listed
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Uncertainty
-from sgdglm._fitting.methods.task import FALSE_ALARM, Outcome, Task
-from sgdglm._objectives.objective import Sums
+from sgdglm._fitting.methods.task import FALSE_ALARM, Outcome, Task, leverage_warning
 from sgdglm._rates.information import NARROW
 from sgdglm._rates.selectors import SELECTORS, Evidence, Rate
 from sgdglm._solvers.descent import Descent, Schedule
-from sgdglm._solvers.problem import GlmProblem, Solution
+from sgdglm._solvers.problem import Solution
 
-# A row has much of a column's information if it has this share of its sum of squares.
-_LEVERAGE = 0.02
-# Such a row's last step, as a share of its own residual, is too long past the first of these from a
-# pilot, and past the second from the user's start. Simulated coverage held up to about twice each.
-_LONG_STEP, _LONG_STEP_FROM_COLD = 1.0, 0.25
+# A far-out row's last step, as a share of its own residual, is too long past the first of these for
+# implicit steps from a pilot, and past the second otherwise.
+_LONG_STEP, _LONG_UNSAFE_STEP = 1.0, 0.25
 
 
 def _chosen_rate(task: Task) -> Rate:
@@ -92,29 +88,12 @@ def _fit(task: Task, implicit: bool) -> Outcome:
         delay=descent.schedule.delay,
         widening=widening,
     )
-    starts_at_the_mle = options.start is None and problem.p <= NARROW
-    if starts_at_the_mle or not uncertainty.has_intervals:
+    is_safe = implicit and options.start is None
+    if not uncertainty.has_intervals or (is_safe and problem.p <= NARROW):  # it starts at the MLE
         return outcome
-    longest = _LONG_STEP if options.start is None else _LONG_STEP_FROM_COLD
-    return outcome._replace(warnings=_leverage_warning(problem, at, rate.value, longest))
-
-
-def _leverage_warning(
-    problem: GlmProblem, at: Sums, rate: float | np.ndarray, longest: float
-) -> tuple[str, ...]:
-    """The interval assumes that no row's step is long by the end of the pass."""
-    step = at.weight / problem.n * (rate.diagonal() if isinstance(rate, np.ndarray) else rate)
-    layout = problem.source.layout
-    far_out = (problem.extent / np.minimum(problem.reach, 1)) ** 2 > _LEVERAGE * problem.n
-    if not (
-        at_fault := np.flatnonzero(far_out & (step * problem.extent**2 > longest * problem.n))
-    ).size:
-        return ()
-    return (
-        "One-pass intervals may cover too seldom here, since a few rows hold much of the "
-        f"information on {listed(layout.columns[k].name for k in at_fault)}: rare values, or "
-        'far-out ones. Use method="natural".',
-    )
+    last = (np.diagonal(rate.value) if np.ndim(rate.value) else rate.value) / problem.n
+    warnings = leverage_warning(problem, at, last, _LONG_STEP if is_safe else _LONG_UNSAFE_STEP)
+    return outcome._replace(warnings=warnings)
 
 
 def _each_is_near(

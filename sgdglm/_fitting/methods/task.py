@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from sgdglm._algebra.covariance import Dense
 from sgdglm._design.basis import Basis
-from sgdglm._errors import SgdglmError
+from sgdglm._errors import SgdglmError, listed
 from sgdglm._fitting.estimate import Run, Uncertainty
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.objective import Detail, Sums
@@ -24,6 +24,8 @@ from sgdglm._solvers.problem import GlmProblem, Solution
 FALSE_ALARM = 1e-3
 # A deviance this many times the start's is a divergence.
 _DIVERGED = 10
+# A row has much of a column's information if it has this share of its sum of squares.
+_LEVERAGE = 0.02
 
 
 class Singular(Exception):
@@ -45,6 +47,20 @@ def check_divergence(problem: GlmProblem, method: str, at: Sums, stable: bool = 
     where = f"to a deviance of {2 * at.loss:.3g}" if finite else "to means that are not valid"
     remedy = "" if stable else 'a smaller learning_rate, method="implicit" or '
     raise SgdglmError(f'method="{method}" diverged {where}. Use {remedy}method="natural".')
+
+
+def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -> tuple[str, ...]:
+    """The intervals assume that, by the last `step`, no one row moves θ far.
+
+    A step's length is taken as the share of its row's residual that it would remove.
+    """
+    far_out = (problem.extent / np.minimum(problem.reach, 1)) ** 2 > _LEVERAGE * problem.n
+    long = step * at.weight / problem.n * problem.extent**2 > longest
+    names = [problem.source.layout.columns[k].name for k in np.flatnonzero(far_out & long)]
+    return (
+        "One-pass intervals may cover too seldom here, since a few rows hold much of the "
+        f'information on {listed(names)}: rare values, or far-out ones. Use method="natural".',
+    ) * bool(names)
 
 
 class Passed(NamedTuple):
