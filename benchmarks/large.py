@@ -1,6 +1,6 @@
 """Time and peak memory of a logistic fit of 30 columns from Parquet, by pandas, streamed and Dask.
 
-    python benchmarks/large.py [--rows 10000000 30000000]
+    python benchmarks/large.py [--rows 4000000 16000000]
 
 Each fit runs in a fresh process, after a small one that loads the kernels. The data are written to
 a temporary folder: with the fit's own temporary file, that takes 500 bytes a row. pandas and Dask
@@ -132,7 +132,7 @@ def dask_row(rows, workers, result, reference):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000, 30_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[4_000_000, 16_000_000])
     parser.add_argument("--workers", type=int, nargs="*", default=[1, 2], help="Dask's")
     parser.add_argument("--keep", metavar="FOLDER", help="keep the data here for later runs")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)

@@ -4,8 +4,10 @@ Every task is a pure function of a partition and the seed, so Dask can redo a lo
 """
 
 import operator
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -28,8 +30,8 @@ from sgdglm._sources.table import Coder
 
 # How many sums one task adds up. Fewer would mean more tasks, and more would crowd one worker.
 _FAN_IN = 8
-# An idle worker steals tasks, and their rows with them, unless they have this name. Tying a task
-# to its worker would do too, but it could then never run if that worker died.
+# An idle worker steals tasks, and their rows with them, unless they have this name. Tying each
+# task to its worker would do too, but would mean asking the scheduler where the rows are.
 _NEVER_STOLEN = "split-shuffle"
 
 
@@ -105,13 +107,26 @@ def beside_each(
 
     If `fixed` is `large`, it is sent once to each worker, and not with every task.
     """
-    task = _task(function, *fixed)
+    task, tasks = _task(function, *fixed), []
+    holders = _holders(parts) if large else {}
     if large:
         task = partial(dask.delayed(operator.call, pure=False), task)
-    return [
-        task(*[number] * numbered, part, dask_key_name=f"{_NEVER_STOLEN}-{uuid.uuid4().hex}")
-        for number, part in enumerate(parts)
-    ]
+    for number, part in enumerate(parts):
+        # A large task has two inputs, and Dask might otherwise bring the rows to the other one.
+        own = holders.get(part.key)
+        with dask.annotate(workers=own, allow_other_workers=True) if own else nullcontext():
+            name = f"{_NEVER_STOLEN}-{uuid.uuid4().hex}"
+            tasks.append(task(*[number] * numbered, part, dask_key_name=name))
+    return tasks
+
+
+def _holders(parts: Sequence[Any]) -> dict[Any, list[str]]:
+    """The workers that hold each persisted part, by its key. It is empty without a cluster."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or not (futures := distributed.futures_of(list(parts))):
+        return {}
+    distributed.wait(futures)
+    return futures[0].client.who_has(futures)
 
 
 def total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:

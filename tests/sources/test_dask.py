@@ -8,10 +8,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 from sgdglm import SgdglmError, sgdglm
-from sgdglm._sources.dask_table import DaskStore
+from sgdglm._sources.dask_table import DaskStore, beside_each
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,15 @@ def test_only_sums_travel_and_the_rows_are_freed(client):
             break
         time.sleep(0.1)
     assert not client.who_has()
+
+
+def test_rows_stay_put_when_a_task_is_larger_than_they_are(client):
+    def where(_, part):
+        return get_worker().address
+
+    homes = list(client.nthreads()) * 3
+    parts = [dask.delayed(np.zeros, pure=False)(10).persist(workers=home) for home in homes]
+    assert list(dask.compute(*beside_each(parts, where, np.ones(10**6), large=True))) == homes
 
 
 def test_errors_come_back_as_ours(client, trips):

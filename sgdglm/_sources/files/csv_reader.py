@@ -74,9 +74,10 @@ class CsvReader:
             yield to_frame(columns, rows)
 
     def close(self) -> None:
-        """Delete the spool."""
+        """Delete the spool, and have Arrow give back the memory that it has freed."""
         if self._spool is not None:
             self._spool.close()
+        pa.default_memory_pool().release_unused()
 
     def _parse(self, columns: list[CsvColumn], keys: dict[str, pa.Array]) -> Spool:
         spool = Spool()

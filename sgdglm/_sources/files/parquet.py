@@ -78,7 +78,8 @@ class ParquetReader:
             yield frame
 
     def close(self) -> None:
-        """No file stays open between calls."""
+        """No file stays open between calls, but Arrow keeps freed memory that a fit could use."""
+        pa.default_memory_pool().release_unused()
 
     def _tables(self, names: list[str]) -> Iterator[pa.Table]:
         keys = self._key_values
