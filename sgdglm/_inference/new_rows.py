@@ -192,7 +192,7 @@ def with_offset(fitted: Fitted, offset: Any) -> Spec:
     if offset is None:
         if any(OFFSET in columns_of(node) for node in given):
             raise SgdglmError(
-                "The fit's offset was an array, so offset= is needed for the new rows."
+                "The fit's offset was an array, so a prediction needs offset= for the new rows."
             )
         return fitted.spec
     if not given:

@@ -121,7 +121,9 @@ def test_every_route_gives_the_same_answers(data, tmp_path, route):
         lambda fit: fit.marginal_effects(over="g"),
         lambda fit: fit.score(rows).to_frame(),
     ):
-        assert_frame_equal(*map(ask, fits), rtol=1e-3, check_dtype=False)
+        # A small p-value magnifies the rounding in the statistic, which determines it.
+        tables = (ask(fit).drop(columns="pvalue", errors="ignore") for fit in fits)
+        assert_frame_equal(*tables, rtol=1e-3, check_dtype=False)
 
 
 def test_intervals_cover():
