@@ -42,7 +42,7 @@ def _statsmodels(method, formula, data, family):
     y, x = _arrays(formula, data)
     own = {"binomial": sm.Logit, "poisson": sm.Poisson}.get(family)
     if method and own:
-        result = own(y, x, check_rank=False).fit(method=method, disp=False, maxiter=200)
+        result = own(y, x, check_rank=False).fit(method=method, disp=False, maxiter=100)
     else:
         gamma = sm.families.Gamma(sm.families.links.Log())
         kind = {"binomial": sm.families.Binomial(), "poisson": sm.families.Poisson()}

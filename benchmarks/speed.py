@@ -27,7 +27,8 @@ from sgdglm import sgdglm
 warnings.simplefilter("ignore")  # one airport in the flights data is separated
 
 FLIGHTS = "y ~ carrier + origin + dest + C(month) + hour"
-# A contestant is run up to five times, or until it has had this many seconds. Its best time counts.
+# A contestant is run up to five times, or until it has had this many seconds, or twice as many in a
+# first run that may have been cold. Its best time counts.
 PATIENCE = 3
 # A deviance this many dispersions above the least is 0.1 standard errors from the MLE.
 _SAME_ANSWER = 0.01
@@ -35,7 +36,7 @@ _SAME_ANSWER = 0.01
 
 def timed(function):
     times = []
-    while len(times) < 5 and sum(times) < PATIENCE:
+    while len(times) < 5 and sum(times) < PATIENCE * (2 if len(times) == 1 else 1):
         time.sleep(0.2)  # the last contestant's idle threads spin for a moment
         began = time.perf_counter()
         result = function()
@@ -117,8 +118,6 @@ def race():
             _, data, family = case = make()
             mine, (fit, _) = timed(partial(ours, *case))
             routes = peers.statsmodels_routes(data, family) if len(fit.params) < 1000 else {}
-            if name == "flights":  # L-BFGS is still far off after 200 steps, which take minutes
-                del routes["L-BFGS"]
             slow, glum = (
                 fastest(routes, case, fit),
                 fastest(peers.glum_routes(data, family), case, fit),
