@@ -60,10 +60,10 @@ class RowLoss:
         found = np.empty(0 if wanted is None else len(block.rows))
         coded, kept = block.coded, Terms._fields.index(wanted) if isinstance(wanted, str) else 0
         by_row = tuple(_NONE if v is None else v for v in (coded.y, coded.weights, coded.offset))
-        totals = sweep(
+        loss, pearson, weight = sweep(
             *block.recipe, block.rows, self.family.codes, by_row, vectors, total, kept, found
         )
-        return Sums(*totals, total[1:] if with_gradient else None, None), found
+        return Sums(loss, pearson, weight, total[1:] if with_gradient else None, None), found
 
     def term(self, name: str, block: Block) -> np.ndarray:
         """One field of `terms`, which is quicker to get."""

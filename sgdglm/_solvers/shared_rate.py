@@ -110,6 +110,3 @@ def run(search: Search, batches: list[Batch]) -> None:
         at := problem.sums(passes.theta, Detail.LOSS)
     ):
         search.move(passes.theta, at.loss)
-
-
-_Passes = Passes
