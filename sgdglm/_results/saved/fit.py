@@ -90,7 +90,7 @@ def _read_effects(field: Field, spec: Spec) -> Effects | None:
         raise Damaged(str(error.__cause__ or error)) from error
     names = tuple(factor.name for factor in spec.model.absorbed)
     field.require(effects.names == names, "those of the formula's factors")
-    pairs = {islands.factors: islands.count for islands in effects.islands}
+    pairs = {islands.factors: islands.number for islands in effects.islands}
     field["islands"].require(len(pairs) == len(effects.islands), "without repeats")
     if len(names) == 2:  # each island then leaves one effect unidentified
         wanted = sum(effects.levels) - pairs.get((0, 1), 1)
