@@ -90,7 +90,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", help=f"any of {', '.join(DESIGNS)}; all by default")
     parser.add_argument("--methods", nargs="+", default=METHODS)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     given = parser.parse_args()
     print(report.machine("numpy", "numba"))
     report.table(
