@@ -68,5 +68,7 @@ def checked_options(given: Mapping[str, Any] | None) -> ReadOptions:
 def _words(na: Any) -> tuple[str, ...]:
     if isinstance(na, Mapping):
         raise SgdglmError("na must be a list of words or numbers, which holds for every column.")
-    several = isinstance(na, Iterable) and not isinstance(na, str) and getattr(na, "shape", None) != ()
+    several = (
+        isinstance(na, Iterable) and not isinstance(na, str) and getattr(na, "shape", None) != ()
+    )
     return tuple(str(word).strip() for word in (na if several else [na]))
