@@ -3,7 +3,7 @@
     python benchmarks/absorbed.py speed [--rows 1000000] [--limit 60] [--rscript Rscript]
     python benchmarks/absorbed.py write FOLDER [--rows 30000000]
     python benchmarks/absorbed.py large FOLDER
-    python benchmarks/absorbed.py coverage [--runs 1000]
+    python benchmarks/absorbed.py coverage [--runs 1000] [--cases 0 1 2]
 
 `speed` times each package in a fresh process, from a data frame and a formula to standard errors,
 after a small fit that loads its code. A peer is stopped at the limit, in seconds. It needs R with
@@ -237,7 +237,7 @@ def coverage(arguments):
         ("logistic, 60 × 60", "binomial", long, "", {}),
         ("logistic, 300 × 8", "binomial", short, "", {}),
     ]
-    rows = (coverage_row(*case, arguments.runs) for case in cases)
+    rows = (coverage_row(*cases[k], arguments.runs) for k in arguments.cases or range(len(cases)))
     title = f"95% intervals in {arguments.runs:,} runs"
     report.table(title, ["design", "errors", "bias", "coverage"], rows)
 
@@ -257,6 +257,7 @@ def main():
     commands[speed].add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     commands[write].add_argument("--rows", type=int, default=30_000_000)
     commands[coverage].add_argument("--runs", type=int, default=1000)
+    commands[coverage].add_argument("--cases", type=int, nargs="+", help="by number, from 0")
     for run in (write, large):
         commands[run].add_argument("folder", type=Path)
     arguments = parser.parse_args()

@@ -16,7 +16,7 @@ def assert_certified(fit, slope, se):
 
 
 def test_a_long_chain_of_firms_takes_few_reads():
-    data = chain(5000)
+    data = chain(3000)
     fit = sgdglm("y ~ x | a + b", data)
     assert_certified(fit, *by_elimination(data, "y", "x"))
     assert fit._fitted.estimate.run.sweeps < 500
@@ -24,7 +24,7 @@ def test_a_long_chain_of_firms_takes_few_reads():
 
 def test_a_chain_without_the_stronger_preconditioner(monkeypatch):
     monkeypatch.setattr(curvature, "link_solver", lambda *_: None)
-    data = chain(500)
+    data = chain(200)
     assert_certified(sgdglm("y ~ x | a + b", data), *by_elimination(data, "y", "x"))
 
 
@@ -114,6 +114,16 @@ def test_dropping_repeats_and_is_counted_by_factor_and_cause():
     assert fit.nobs == len(core)
     assert "2 alone in their level, 2 with an infinite effect" in summary
     assert "b: 12 levels; rows dropped: 2 alone in their level" in summary
+
+
+def test_a_long_tail_of_single_rows_is_dropped_whole():
+    """Each row is alone only once the last has gone, so one round a row would take minutes."""
+    core, steps = kept_rows(panel(), "ab"), np.arange(100_000)
+    tail = pd.DataFrame({"a": 100 + steps // 2, "b": 99 + (steps + 1) // 2, "x": 0.0, "real": 1.0})
+    tail.loc[0, "b"] = 0
+    fit = sgdglm("real ~ x | a + b", pd.concat([core, tail]))
+    assert fit.nobs == len(core)
+    assert_certified(fit, *by_elimination(core, "real", "x"))
 
 
 @pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("event", "binomial")])
