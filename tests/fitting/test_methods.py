@@ -199,6 +199,15 @@ def test_a_fit_without_intervals_says_why(options, reason):
         fit.conf_int()
 
 
+@pytest.mark.parametrize("method", ["explicit", "averaged"])
+def test_only_far_out_rows_are_warned_of(method):
+    data = simulated("gaussian", n=2000)
+    assert sgdglm("y ~ x + z", data, method=method).bse.notna().all()
+    data.loc[0, "x"] = 500
+    with pytest.warns(SgdglmWarning, match="a few rows hold much of the information on 'x'"):
+        sgdglm("y ~ x + z", data, method=method)
+
+
 def test_random_scaling_has_its_own_critical_values():
     fit = sgdglm(FORMULA, simulated("gaussian"), method="averaged")
     for alpha, critical in {0.05: 6.747, 0.1: 5.323, 0.2: 3.875}.items():

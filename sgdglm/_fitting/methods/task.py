@@ -24,8 +24,9 @@ from sgdglm._solvers.problem import GlmProblem, Solution
 FALSE_ALARM = 1e-3
 # A deviance this many times the start's is a divergence.
 _DIVERGED = 10
-# A row has much of a column's information if it has this share of its sum of squares.
-_LEVERAGE = 0.02
+# A row is far out if it may hold this share of its column's sum of squares, and the column spans
+# this many standard deviations, which a normal one does not.
+_LEVERAGE, _WIDE_RANGE = 0.02, 10
 
 
 class Singular(Exception):
@@ -54,7 +55,8 @@ def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -
 
     A step's length is taken as the share of its row's residual that it would remove.
     """
-    far_out = (problem.extent / np.minimum(problem.reach, 1)) ** 2 > _LEVERAGE * problem.n
+    span = problem.extent / np.minimum(problem.reach, 1)
+    far_out = span**2 > max(_LEVERAGE * problem.n, _WIDE_RANGE**2)
     long = step * at.weight / problem.n * problem.extent**2 > longest
     names = [problem.source.layout.columns[k].name for k in np.flatnonzero(far_out & long)]
     return (
