@@ -199,11 +199,11 @@ def test_a_fit_without_intervals_says_why(options, reason):
         fit.conf_int()
 
 
-@pytest.mark.parametrize("method", ["explicit", "averaged"])
-def test_only_far_out_rows_are_warned_of(method):
+@pytest.mark.parametrize(("method", "far"), [("explicit", 500), ("averaged", 150)])
+def test_only_far_out_rows_are_warned_of(method, far):
     data = simulated("gaussian", n=2000)
     assert sgdglm("y ~ x + z", data, method=method).bse.notna().all()
-    data.loc[0, "x"] = 500
+    data.loc[0, "x"] = far
     with pytest.warns(SgdglmWarning, match="a few rows hold much of the information on 'x'"):
         sgdglm("y ~ x + z", data, method=method)
 
