@@ -2,7 +2,7 @@
 
     python benchmarks/answers.py cost [--rows 200000] [--levels 2000]
     python benchmarks/answers.py memory
-    python benchmarks/answers.py coverage [--runs 400]
+    python benchmarks/answers.py coverage [--runs 200]
 
 `cost` gives each call's time over its fit's, both the best of three. `memory` is the peak that
 Python and NumPy allocate. `coverage` draws new responses for real rows from a fit to them.
@@ -139,7 +139,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--levels", type=int, default=2000)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=200)
     arguments = parser.parse_args()
     print(report.machine("sgdglm", "numpy", "pandas"))
     parts[arguments.part](arguments)
