@@ -10,11 +10,13 @@ nav:
   - from-r.md
   - formulas.md
   - methods.md
+  - one-pass.md
   - inference.md
   - answers.md
   - tables-and-plots.md
   - absorbed.md
   - likelihoods.md
+  - new-rows.md
   - files.md
   - large-data.md
   - command-line.md
