@@ -33,3 +33,6 @@ validation:
 
 plugins:
   - search
+
+hooks:
+  - tools/site_links.py
