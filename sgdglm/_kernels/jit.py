@@ -68,7 +68,7 @@ def reordering(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A piece of a kernel. Inlining lets a constant argument prune its branches."""
+    """A small part of a kernel. Inlining lets a constant argument prune its branches."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, fastmath=_FUSED, **_COMMON)(
         function
     )

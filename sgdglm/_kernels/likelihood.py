@@ -12,22 +12,16 @@ import numpy as np
 from sgdglm._kernels.elementary import atanh, exp, log
 from sgdglm._kernels.jit import inlined, kernel, reading, wide_vectors
 from sgdglm._kernels.links import (
-    CLOGLOG,
     IDENTITY,
-    INVERSE,
-    INVERSE_SQUARED,
     LOG,
     LOGIT,
     PROBIT,
-    SQRT,
     bend,
     inverse_link,
     log_mean,
     log_normals,
     log_rest,
 )
-
-__all__ = ["CLOGLOG", "IDENTITY", "INVERSE", "INVERSE_SQUARED", "LOG", "LOGIT", "PROBIT", "SQRT"]
 
 CONSTANT, BINOMIAL, POISSON, GAMMA, INVERSE_GAUSSIAN, NEGATIVE_BINOMIAL, TWEEDIE = np.arange(7)
 

@@ -4,6 +4,7 @@ Links are integer codes, because kernels that take functions are compiled anew i
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from sgdglm._kernels.elementary import atanh, exp, log
 from sgdglm._kernels.jit import inlined
 
 # As NumPy integers, since numba compiles a callee once more for each plain constant it is given.
-IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARED, SQRT = np.arange(8)
+_CODES: Any = np.arange(8)
+IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, INVERSE, INVERSE_SQUARED, SQRT = _CODES
 
 # From here on the normal tail comes from its continued fraction, of so many terms.
 _FAR_TAIL, _FRACTION_TERMS = 8.0, 24

@@ -97,7 +97,7 @@ def cross(
         first, held = first + len(own), held + len(own)
         if most and (held + LONGEST > most or first == len(rows)):
             _add_square(root, held, panel)
-            held = 0
+            held = START
 
 
 @inlined
@@ -126,8 +126,9 @@ def _add_moments(address: int, m: int, origin: float, out: np.ndarray, c: int) -
 
 @reading
 def moments(recipe: Any, space: Any, rows: np.ndarray, out: np.ndarray) -> None:
-    """Fill the lines of `out`, which are zero, with each raw column's mean, sum of squared
-    deviations, least and greatest value, and count of entries. They have a spare entry in front.
+    """Fill the five lines of `out`, which start at zero and have a spare entry in front.
+
+    They are each raw column's mean, sum of squared deviations, least and greatest value, and count.
     """
     d, first, origin = len(recipe[1]), START, space[5][0]
     while first < len(rows):

@@ -17,8 +17,10 @@ from sgdglm._kernels.jit import piece
 LONGEST = 512
 # Fewer neighbours than the first of these are gathered, the second many at a time.
 _SHORTEST, _GATHERED = 24, 256
+# Space for up to this many columns, 4 MB, is kept for the next call.
+_KEPT_COLUMNS = 1000
 # numba would compile a callee once more for a plain 0.
-START = np.int64(0)
+START: Any = np.int64(0)
 
 
 class Recipe(NamedTuple):
@@ -56,7 +58,8 @@ def _space(d: int, k: int, _thread: int) -> tuple[np.ndarray, ...]:
 
 def space_for(dense: int, slots: int) -> tuple[np.ndarray, ...]:
     """This thread's `Space` for so many dense columns and slots. Fresh memory is slow to touch."""
-    return _space(dense, slots, threading.get_ident())
+    make = _space if dense <= _KEPT_COLUMNS else _space.__wrapped__
+    return make(dense, slots, threading.get_ident())
 
 
 @piece
