@@ -27,6 +27,7 @@ bench: .venv/bench
 
 papers: .venv/bench
 	$(BIN)/python benchmarks/papers.py
+	$(BIN)/python benchmarks/real_designs.py
 
 bench-large: .venv/bench
 	$(BIN)/python benchmarks/large.py

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -111,8 +112,10 @@ class Bordered:
             return factor
         size = np.abs(self.main_diagonal())
         size += _JITTERS[0] * size.max(initial=0) + np.finfo(float).tiny
-        for jitter in _JITTERS:
-            if factor := self.factor(ridge + jitter * size):
+        # The last makes the diagonal outweigh all else, which is enough for any finite matrix.
+        dominant = 2 * (np.abs(self.panel).sum() + size)
+        for extra in chain((jitter * size for jitter in _JITTERS), [dominant]):
+            if factor := self.factor(ridge + extra):
                 return replace(factor, jittered=True)
         raise np.linalg.LinAlgError("the information is not finite")
 

@@ -1,9 +1,12 @@
 """The default: a learnt matrix rate, whose interval is the MLE's."""
 
+from dataclasses import replace
+
 from sgdglm._algebra.curvature import Inverse
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Run
+from sgdglm._fitting.maxima import highest
 from sgdglm._fitting.methods.task import Outcome, Task
 from sgdglm._fitting.options import Options
 from sgdglm._solvers.natural import natural
@@ -14,9 +17,12 @@ _MOST_BATCHES = 2000
 
 
 def fit(task: Task) -> Outcome:
-    solution, run = solve(task.problem, task.options)
-    uncertainty = intervals.at_mle(task.problem, solution)
-    return Outcome(task.problem.source.basis, solution, uncertainty, run)
+    problem, options = task.problem, task.options
+    solution, run, warnings = highest(
+        problem, lambda k: solve(problem, replace(options, seed=options.seed + k))
+    )
+    uncertainty = intervals.at_mle(problem, solution)
+    return Outcome(problem.source.basis, solution, uncertainty, run, warnings=warnings)
 
 
 def solve(problem: Problem, options: Options) -> tuple[Solution, Run]:
