@@ -1,11 +1,12 @@
 """Each peer's routes from a frame to estimates and standard errors.
 
-A route is a function of (formula, data, family). It gives its standard errors, and a function for
-its deviance, by which a route that stops short of the answer is set aside.
+A route is a function of (formula, data, family). It gives its standard errors and, for statsmodels,
+a function for its deviance, by which a route that stops short of the answer is set aside.
 """
 
 import subprocess
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -32,13 +33,14 @@ def _deviance(y, mu, family):
         return -2 * (xlogy(y, mu) + xlogy(1 - y, 1 - mu)).sum()
     if family == "poisson":
         return 2 * (xlogy(y, y / mu) - y + mu).sum()
-    return 2 * (y / mu - 1 - np.log(y / mu)).sum() if family == "gamma" else ((y - mu) ** 2).sum()
+    return 2 * (y / mu - 1 - np.log(y / mu)).sum()
 
 
 def _statsmodels(method, formula, data, family):
     """`method` is None for GLM's default, IRLS. Otherwise the family's own class is used."""
     import statsmodels.api as sm
 
+    warnings.simplefilter("ignore")  # importing it turns its own back on
     y, x = _arrays(formula, data)
     own = {"binomial": sm.Logit, "poisson": sm.Poisson}.get(family)
     if method and own:
@@ -58,8 +60,7 @@ def _glum(solver, formula, data, family):
         family=family, alpha=0, formula=formula, drop_first=True, solver=solver, robust=False
     )
     model.fit(data, store_covariance_matrix=True, context={"np": np})
-    y = data[formula.split("~")[0].strip()].to_numpy()
-    return model.std_errors(), lambda: _deviance(y, model.predict(data, context={"np": np}), family)
+    return model.std_errors(), None
 
 
 def _glum_on_arrays(solver, formula, data, family):
@@ -68,18 +69,18 @@ def _glum_on_arrays(solver, formula, data, family):
     x, y = data.drop(columns="y").to_numpy(), data["y"].to_numpy()
     model = GeneralizedLinearRegressor(family=family, alpha=0, solver=solver, robust=False)
     model.fit(x, y, store_covariance_matrix=True)
-    return model.std_errors(), lambda: _deviance(y, model.predict(x), family)
+    return model.std_errors(), None
 
 
 statsmodels_default = partial(_statsmodels, None)
 
 
-def statsmodels_routes(data, family):
+def statsmodels_routes(family):
     routes = {"L-BFGS": partial(_statsmodels, "lbfgs"), "Newton": partial(_statsmodels, "newton")}
     return routes | ({"IRLS": statsmodels_default} if family == "gamma" else {})
 
 
-def glum_routes(data, family):
+def glum_routes(data):
     """On a frame of floats it is quicker without its formula."""
     route = _glum_on_arrays if (data.dtypes == np.dtype(float)).all() else _glum
     return {"L-BFGS": partial(route, "lbfgs"), "IRLS": partial(route, "irls-ls")}

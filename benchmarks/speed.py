@@ -89,12 +89,12 @@ def ours(formula, data, family, **options):
     return fit, fit.bse
 
 
-def fastest(routes, case, fit):
-    """The time and name of the quickest route that ends within 0.1 standard errors of our fit."""
+def fastest(routes, case, fit=None):
+    """The time and name of the quickest route; given our fit, of those that reach its answer."""
     found = []
     for name, route in routes.items():
         took, (_, deviance) = timed(partial(route, *case))
-        if deviance() - fit.deviance < _SAME_ANSWER * fit.dispersion:
+        if fit is None or deviance() - fit.deviance < _SAME_ANSWER * fit.dispersion:
             found.append((took, name))
     return min(found, default=(None, ""))
 
@@ -117,11 +117,11 @@ def race():
         for name, make in CASES.items():
             _, data, family = case = make()
             mine, (fit, _) = timed(partial(ours, *case))
-            routes = peers.statsmodels_routes(data, family) if len(fit.params) < 1000 else {}
-            slow, glum = (
-                fastest(routes, case, fit),
-                fastest(peers.glum_routes(data, family), case, fit),
-            )
+            routes = peers.statsmodels_routes(family) if len(fit.params) < 1000 else {}
+            if name == "flights":  # there L-BFGS runs out of steps short of the answer
+                del routes["L-BFGS"]
+            # glum's default tolerance often stops it a little short, which is not held against it.
+            slow, glum = fastest(routes, case, fit), fastest(peers.glum_routes(data), case)
             results[name] = (mine, glum[0], slow[0])
             yield name, seconds(mine), *against(slow, mine), *against(glum, mine)
             if "×" in name and "levels" not in name:
