@@ -128,7 +128,8 @@ def table(
         exponentiate: Show ratios with their intervals. A list says so for each fit.
         keep: Show only these terms, as in `summary()`.
         drop: Leave these terms out.
-        labels: Text to show in place of the name of a coefficient, term, column or response.
+        labels: Text to show in place of the name of a coefficient, term, column, level, absorbed
+            factor or response.
         alpha: One minus the intervals' level.
     """
     titles = [str(title) for title in fits] if isinstance(fits, Mapping) else None

@@ -119,17 +119,17 @@ class Fit:
 
     @property
     def nobs(self) -> int:
-        """The rows used. Those of zero weight don't count."""
+        """The rows used, each as often as `freq_weights` says. Those of zero weight don't count."""
         return self._fitted.estimate.nobs
 
     @property
     def df_resid(self) -> int:
-        """The rows used, less the coefficients estimated."""
+        """The rows used, less the coefficients estimated and any absorbed effects."""
         return self._fitted.estimate.df_resid
 
     @property
     def deviance(self) -> float:
-        """The residual deviance."""
+        """The residual deviance; −2 × `llf` for a multinomial, ordinal or two-part model."""
         return self._fitted.estimate.deviance
 
     @property
@@ -149,7 +149,7 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. An estimated dispersion or theta counts as a parameter."""
+        """Akaike's criterion. An estimated dispersion, theta or power counts as a parameter."""
         return 2 * self._fitted.estimate.parameters - 2 * self.llf
 
     @property
@@ -186,12 +186,19 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether the fit is within `tol` of the MLE, or as near as its method's theory allows."""
+        """Whether the fit is within `tol` of the MLE, or as near as its method's theory allows.
+
+        After `add_rows`, the MLE here is the optimum of the new rows plus the old rows' quadratic.
+        """
         return self._fitted.estimate.run.converged
 
     @property
     def distance_to_mle(self) -> float:
-        """The Mahalanobis distance from the estimates to the MLE, in standard errors."""
+        """How far the estimates are from the MLE, in standard errors.
+
+        It is the Mahalanobis distance or, if larger, the worst coefficient's gap in its own `bse`.
+        After `add_rows`, it is an estimate of the gap to a fit of all the rows.
+        """
         return self._fitted.estimate.run.distance
 
     @property
