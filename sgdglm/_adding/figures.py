@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import entr
 
 from sgdglm._family import Family
@@ -92,6 +91,8 @@ def _inferred_null(fitted: Fitted, weight: float) -> NullRow:
         return NullRow(working / weight, weight)  # the working weights add up to the counts
     if not family.is_binomial:
         return _UNKNOWN
+    from scipy.optimize import brentq  # slow to import, and few fits come here
+
     # The null deviance is the entropy of the share of events, which gives it or its complement.
     entropy = min(old.null_deviance / weight / 2, np.log(2))
     share = brentq(lambda m: entr(m) + entr(1 - m) - entropy, 0, 0.5, xtol=1e-15)
