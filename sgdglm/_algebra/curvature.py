@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from sgdglm._algebra.covariance import Covariance, Dense, Factored
+from sgdglm._kernels.threads import serial_blas
 
 # Ridges to try in turn, as shares of the diagonal, on a matrix that is not positive definite.
 _JITTERS = 10.0 ** np.arange(-15, 4, 2)
@@ -53,13 +54,16 @@ class Bordered:
     def times(self, factor: float) -> "Bordered":
         return Bordered(self.panel * factor, self.diagonal * factor)
 
+    # BLAS rounds otherwise on several threads, and a loaded fit must give the same digits.
     @cached_property
     def cholesky(self) -> "Cholesky":
-        return self.stable_factor()
+        with serial_blas():
+            return self.stable_factor()
 
     @cached_property
     def inverse(self) -> Dense | Factored:
-        return self.cholesky.inverse()
+        with serial_blas():
+            return self.cholesky.inverse()
 
     def __add__(self, other: "Bordered") -> "Bordered":
         return Bordered(self.panel + other.panel, self.diagonal + other.diagonal)
