@@ -48,7 +48,7 @@ def text(fit):
 )
 def test_a_linear_model_is_exact_as_levels_arrive(draw, formula, options):
     parts = [draw(4, "a"), draw(300, "ab"), draw(200, "bcd"), draw(1, "e"), draw(400, "abcdef")]
-    parts[0]["h"] = ["u", "v"] * 2  # the reference stays, so the first part must have the whole's
+    parts[0]["h"] = "u"  # the reference stays, so the first part must have the whole's
     parts = [part.assign(times=1 + part["count"]) for part in parts]
     assert_same(*both(formula, parts, **options))
 
