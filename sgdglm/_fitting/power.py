@@ -99,7 +99,7 @@ def estimate_power(objective: Glm, theta: np.ndarray, progress: Progress) -> tup
     source, family = objective.source, objective.family
 
     def heights(points: np.ndarray) -> np.ndarray:
-        progress.sweep("estimating the power")
+        progress.report("estimating the power")
         return source.reduce(partial(_block_heights, family, objective.to_block(theta), points))
 
     deviance = max(2 * objective.sums(theta, Detail.LOSS).loss, np.finfo(float).tiny)

@@ -67,7 +67,7 @@ def _estimate_theta(objective: Glm, theta: np.ndarray, progress: Progress) -> tu
     shape, low, high = objective.family.codes[2], _SMALLEST_THETA, LARGEST_THETA
     score = partial(_block_score, objective.family, objective.to_block(theta))
     for _ in range(_MOST_STEPS):
-        progress.sweep("estimating theta")
+        progress.report("estimating theta")
         slope, curvature = objective.source.reduce(partial(score, shape))
         low, high = (shape, high) if slope > 0 else (low, shape)
         bend = curvature * shape - slope

@@ -21,13 +21,11 @@ from sgdglm._objectives import assembly
 from sgdglm._objectives.likelihood import Arrangement, Sloped
 from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
 from sgdglm._objectives.predictors import Linear, Predictor
+from sgdglm._objectives.separation import perfect_loss
 from sgdglm._sources.source import Batch, Source, add_fields
 
 # A row of unit weight has about this much information on a log odds.
 _ROW_INFORMATION = 0.2
-# What separated rows still lose adds up to about the fall that Newton's step promises. This many
-# times it takes them all in, as does any loss under the second number.
-_PERFECT, _NO_LOSS = 20, 1e-9
 # A direction is followed until it has moved some η this far, to see that the loss doesn't rise.
 _FAR = 200.0
 # A coefficient's part in a direction, relative to the largest, below which it is rounding.
@@ -228,7 +226,7 @@ class Joint:
         `known` is the information of other rows than these, which must leave it free too.
         """
         at = self.sums(theta, Detail.GRADIENT)
-        tiny = max(_PERFECT * abs(at.gradient @ gap), _NO_LOSS)
+        tiny = perfect_loss(abs(at.gradient @ gap))
         doubtful = self.source.reduce(partial(self.at(theta).undecided, tiny))
         free = NullSpace.of(doubtful if known is None else doubtful + known)
         if free.dimension == 0:

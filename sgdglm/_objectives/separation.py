@@ -26,6 +26,11 @@ _PERFECT, _NO_LOSS = 20, 1e-9
 _ROUNDING = 1e-8
 
 
+def perfect_loss(fall: float) -> float:
+    """The most loss that a separated row can have, where Newton's step promises that fall."""
+    return max(_PERFECT * fall, _NO_LOSS)
+
+
 def moves(direction: np.ndarray, block: Block) -> np.ndarray:
     """How far each row's η moves along a direction, with rounding made zero."""
     move = block.times(direction)
@@ -74,7 +79,7 @@ def separation(
     source: Source, loss: RowLoss, gap: np.ndarray, fall: float, more: Summarized | None = None
 ) -> Separation | None:
     """`fall` is the gradient times the gap, at the coefficients that `loss` holds."""
-    bound = max(_PERFECT * fall, _NO_LOSS)
+    bound = perfect_loss(fall)
 
     def undetermined(direction: np.ndarray | None) -> tuple[NullSpace, np.ndarray, int]:
         out = partial(_perfect, loss, bound) if direction is None else partial(moves, direction)

@@ -115,7 +115,7 @@ def certify(problem: Problem, theta: np.ndarray, tol: float, at: Sums | None = N
     if newton is None or (rate.jittered and here.separation is None):  # no proper minimum
         return here
 
-    problem.progress.sweep("checking")
+    problem.progress.report("checking")
     step = Step(theta, rate.solve(at.gradient), here.gap, information.inverse, here.separation)
     after, drift = objective.after(step)
     if not drift <= _MOST_DRIFT * min(max(1, tol / _USUAL_TOL), 10):

@@ -26,9 +26,6 @@ class Progress:
 
     report: Callable[[str], None] = lambda _: None
 
-    def sweep(self, doing: str) -> None:
-        self.report(doing)
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -72,7 +69,7 @@ class Problem:
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         if batch is None:
-            self.progress.sweep("checking")
+            self.progress.report("checking")
         return self.objective.sums(theta, detail, batch)
 
     def is_exact(self, at: Sums) -> bool:
@@ -117,7 +114,7 @@ class GlmProblem(Problem):
 
     def fisher_product(self, theta: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Fv, for the information F of one row."""
-        self.progress.sweep("measuring the information")
+        self.progress.report("measuring the information")
         return self.objective.information_times(theta, v) / self.n
 
 
