@@ -16,7 +16,7 @@ from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._family import Family
 from sgdglm._fitting import diagnosis
 from sgdglm._fitting.estimate import Estimate, Run
-from sgdglm._fitting.fit import with_reads
+from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.options import DEFAULT_METHOD, Options
 from sgdglm._fitting.response import log_likelihood
 from sgdglm._fitting.shape import first_shape

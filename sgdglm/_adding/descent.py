@@ -12,11 +12,11 @@ from scipy.special import ndtri
 from sgdglm._adding import columns, drift, figures
 from sgdglm._adding.part import Part
 from sgdglm._adding.resuming import OWN_PASSES, State, settled, stopped, with_late_levels
-from sgdglm._algebra.covariance import Covariance, Dense
+from sgdglm._algebra.covariance import Dense
 from sgdglm._algebra.null_space import mixture
 from sgdglm._design.layout import Layout
 from sgdglm._fitting.estimate import STUDENT, Estimate
-from sgdglm._fitting.fit import with_reads
+from sgdglm._fitting.finishing import on_blocks, with_reads
 from sgdglm._fitting.history import History
 from sgdglm._fitting.methods.task import FALSE_ALARM, check_divergence
 from sgdglm._objectives.glm import Glm
@@ -63,7 +63,7 @@ def add(part: Part) -> Estimate:
     assert estimate.history is not None
     run = replace(estimate.run, trace=trace, warm_ups=OWN_PASSES * bool(state.arriving.any()))
     history = replace(estimate.history, steps=state.steps + descent.steps)
-    return _on_blocks(replace(estimate, run=with_reads(run, glm.source), history=history))
+    return on_blocks(replace(estimate, run=with_reads(run, glm.source), history=history))
 
 
 def _judged(part: Part, problem: GlmProblem, state: State, theta: np.ndarray, at: Sums) -> Estimate:
@@ -147,25 +147,3 @@ def _witness(part: Part, layout: Layout) -> np.ndarray | None:
     empty = np.setdiff1d(np.flatnonzero(witness == 0), layout.positions)
     witness[empty] = mixture(len(empty))
     return witness
-
-
-def _on_blocks(estimate: Estimate) -> Estimate:
-    """In the coordinates that apply to a block as they are."""
-    factors, history, rate = estimate.basis.factors, estimate.history, estimate.run.rate
-    if factors is None:
-        return estimate
-    assert history is not None
-
-    def mapped(covariance: Covariance) -> Covariance:
-        return covariance.explicit().mapped(factors.scale, factors.center)
-
-    return replace(
-        estimate,
-        basis=estimate.basis.on_blocks(),
-        theta=factors.to_user(estimate.theta),
-        uncertainty=replace(
-            estimate.uncertainty, covariance=mapped(estimate.uncertainty.covariance)
-        ),
-        run=estimate.run if isinstance(rate, float) else replace(estimate.run, rate=mapped(rate)),
-        history=replace(history, gap=factors.to_user(history.gap)),
-    )

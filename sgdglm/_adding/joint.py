@@ -14,7 +14,7 @@ from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.fit import with_reads
+from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.joint import estimate_of, history_of, null_deviance
 from sgdglm._fitting.joint_setup import Columns, Setup, Solved, count_rows
 from sgdglm._fitting.methods.natural import solve

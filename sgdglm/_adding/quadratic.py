@@ -17,7 +17,7 @@ from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Estimate, Run
-from sgdglm._fitting.fit import separated_positions, with_reads
+from sgdglm._fitting.finishing import separated_positions, with_reads
 from sgdglm._fitting.history import History, MeanRows
 from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import DEFAULT_METHOD, Options

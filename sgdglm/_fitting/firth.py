@@ -9,19 +9,21 @@ from sgdglm._algebra.curvature import Inverse
 from sgdglm._design.basis import user_variances
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
-from sgdglm._fitting import aliasing, diagnosis
+from sgdglm._fitting import aliasing
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
-from sgdglm._fitting.fit import Prepared, with_reads
+from sgdglm._fitting.finishing import estimate_at
+from sgdglm._fitting.fit import completed
 from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import DEFAULT_TOL, Options
-from sgdglm._fitting.response import describe_response, log_likelihood
+from sgdglm._fitting.prepared import Prepared
+from sgdglm._fitting.response import describe_response
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.start import starting_at, user_start
 from sgdglm._objectives.firth import Firth
 from sgdglm._objectives.held import Held, Springs
 from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Sums
 from sgdglm._solvers.certificate import largest_move
-from sgdglm._solvers.problem import GlmProblem, Progress
+from sgdglm._solvers.problem import GlmProblem, Progress, Solution
 from sgdglm._sources.source import Source
 
 _MOST_PASSES = 2000
@@ -103,37 +105,28 @@ def fit_firth(
 ) -> tuple[Estimate, np.ndarray]:
     """The estimate, and θ minus the optimum. The deviance and likelihood have no penalty."""
     prepared = prepare(source, family, name, progress)
-    (problem, null), screened = prepared.problem(family), prepared.screened
-    names = {column.position: column.name for column in sorted(source.layout.columns)}
+    problem, null = prepared.problem(family)
+    names = [column.name for column in sorted(source.layout.columns)]
     if options.start is not None:
-        problem = starting_at(problem, user_start(options.start, list(names.values())))
+        problem = starting_at(problem, user_start(options.start, names))
     if not problem.at_start.is_finite():
         raise SgdglmError("The start gives some rows an infinite loss. Give another start=.")
     firth, gap, run = solve_firth(problem, options)
     at = firth.plain
-    estimate = Estimate(
-        family=family,
-        positions=problem.source.layout.positions,
-        basis=problem.source.basis,
-        standard=prepared.standard(options.standardize),
-        theta=firth.anchor,
-        uncertainty=Uncertainty(Inverse(at.information), _REASON),
-        separated=[],
-        witness=screened.witness if screened.witness.any() else None,
-        grouped=prepared.response.boundary < problem.n,
-        nobs=problem.nobs,
-        deviance=float(2 * at.loss),
-        null_deviance=float(max(null.deviance, 0.0)),
-        pearson=float(at.pearson),
-        dispersion=1.0,
-        llf=float(log_likelihood(source, family, prepared.response, 2 * at.loss)),
-        run=with_reads(run, source),
-        warnings=[],
+    solution = Solution(
+        firth.anchor,
+        at,
+        gap,
+        run.passes,
+        run.distance,
+        run.converged,
+        [],
         information=at.information,
     )
-    warnings = diagnosis.aliasing_warning(screened.depends, names)
-    warnings += diagnosis.warnings(estimate, source.layout, prepared.response, options)
-    return replace(estimate, warnings=warnings), gap
+    uncertainty = Uncertainty(Inverse(at.information), _REASON)
+    estimate = estimate_at(solution, problem, uncertainty, run, prepared.response, null)
+    # The penalty is not a sum over rows, so add_rows can't go on from here.
+    return completed(replace(estimate, history=None), prepared, source.layout, options), gap
 
 
 def sandwich_warnings(estimate: Estimate, names: list[str]) -> list[str]:

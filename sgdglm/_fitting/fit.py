@@ -1,34 +1,33 @@
 """One fit, start to finish."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.basis import Coordinates
 from sgdglm._design.layout import Layout
-from sgdglm._errors import SgdglmError
+from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
 from sgdglm._fitting import aliasing, diagnosis
-from sgdglm._fitting.estimate import Estimate, Run
-from sgdglm._fitting.keeping import first_history
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.methods import METHODS, forms_matrix
-from sgdglm._fitting.methods.task import Singular
+from sgdglm._fitting.methods.task import Singular, Task
 from sgdglm._fitting.options import Options
-from sgdglm._fitting.prepared import Prepared, Solved, solve
+from sgdglm._fitting.prepared import Prepared
 from sgdglm._fitting.response import describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.shape import Shape, first_shape, next_shape
+from sgdglm._fitting.start import starting_at, user_start
+from sgdglm._objectives.glm import Glm
 from sgdglm._rates.information import NARROW
-from sgdglm._solvers.problem import Problem, Progress
+from sgdglm._solvers.problem import Progress
 from sgdglm._sources.source import Source
-
-__all__ = ["Prepared", "fit", "separated_positions", "with_reads"]
 
 # An estimated shape has settled when a round moves it by this share of `tol` standard errors.
 _SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
-# A column's part in a direction, relative to the largest, below which it is rounding.
-_PART = 1e-6
 
 
 def fit(
@@ -92,60 +91,54 @@ def _check_size(layout: Layout, options: Options) -> None:
 def _estimate(
     prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
 ) -> Estimate:
-    shape_se = None
     if (shape := first_shape(family)) is not None:
-        solved, shape_se = _solve_with_shape(prepared, full, family, shape, options, warm)
+        estimate = _solve_with_shape(prepared, full, family, shape, options, warm)
     else:
-        solved = solve(prepared, full, family, options, warm)
-    problem, null, outcome, runaway = solved
-    basis, solution, uncertainty, run = outcome[:4]
-    source, at = problem.source, solution.at
-    exact = problem.is_exact(at)
-    deviance = 0.0 if exact else max(2 * at.loss, 0.0)
-    undefined = family.estimates_dispersion and problem.nobs <= problem.p
-    estimate = Estimate(
-        family=problem.family,
-        positions=source.layout.positions,
-        basis=basis,
+        estimate = _solve(prepared, full, family, options, warm)
+    return completed(estimate, prepared, full, options)
+
+
+def completed(estimate: Estimate, prepared: Prepared, full: Layout, options: Options) -> Estimate:
+    """With what no solver knows: the aliased columns, the log-likelihood and the warnings."""
+    screened, response = prepared.screened, prepared.response
+    llf = log_likelihood(screened.source, estimate.family, response, estimate.deviance)
+    estimate = replace(
+        estimate,
         standard=prepared.standard(options.standardize),
-        theta=solution.theta,
-        uncertainty=uncertainty,
-        separated=separated_positions(problem, basis, source.layout.positions, runaway),
-        witness=prepared.screened.witness if prepared.screened.witness.any() else None,
-        grouped=prepared.response.boundary < problem.n,
-        nobs=problem.nobs,
-        deviance=float(deviance),
-        null_deviance=float(max(null.deviance, 0.0)),
-        pearson=float(at.pearson),
-        dispersion=np.nan if undefined else 0.0 if exact else float(problem.dispersion(at)),
-        llf=float(log_likelihood(source, problem.family, prepared.response, deviance)),
-        shape_se=shape_se,
-        run=with_reads(run, source),
-        warnings=[],
-        information=solution.information,
-        runaway=runaway,
-        on_edge=solution.on_edge,
-        history=first_history(problem.family, prepared.response, null, solution.gap),
+        witness=screened.witness if screened.witness.any() else None,
+        llf=float(llf),
+        run=with_reads(estimate.run, screened.source),
     )
     names = {column.position: column.name for column in full.columns}
-    warnings = diagnosis.aliasing_warning(prepared.screened.depends, names)
-    warnings += diagnosis.warnings(estimate, full, prepared.response, options)
-    return replace(estimate, warnings=[*warnings, *outcome.warnings])
+    warnings = diagnosis.aliasing_warning(screened.depends, names)
+    warnings += diagnosis.warnings(estimate, full, response, options)
+    return replace(estimate, warnings=warnings + estimate.warnings)
 
 
-def with_reads(run: Run, source: Source) -> Run:
-    """The run with all the reads of the data counted, including the one that checked its values."""
-    return replace(run, sweeps=max(1 + round(source.reads.total) - run.passes - run.warm_ups, 0))
-
-
-def separated_positions(
-    problem: Problem, basis: Coordinates, positions: np.ndarray, witness: np.ndarray | None
-) -> list[int]:
-    """The positions of the user's coefficients that have a part in a separation's witness."""
-    if witness is None:
-        return []
-    parts = np.abs(basis.to_user(witness)) * problem.extent * basis.scale
-    return sorted(positions[parts > _PART * parts.max()].tolist())
+def _solve(
+    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
+) -> Estimate:
+    """Run the method that the options name, under a family whose shape is known."""
+    layout = prepared.screened.source.layout
+    names = [column.name for column in sorted(full.columns)]
+    if layout.size == 0:  # nothing to step along, as in y ~ 0 + offset(x)
+        options = Options(seed=options.seed)
+    problem, null = prepared.problem(
+        family, prepared.standard(options.standardize) if METHODS[options.method].by_row else None
+    )
+    if options.start is not None:
+        problem = starting_at(problem, user_start(options.start, names))
+    elif warm is not None:
+        warmed = replace(starting_at(problem, warm), warm=True)
+        problem = warmed if warmed.at_start.loss < problem.at_start.loss else problem
+    if not np.isfinite(problem.at_start.loss + problem.at_start.weight):
+        raise SgdglmError(
+            f"The start gives some rows a mean that the {family.name} family can't have under the "
+            f"{family.link} link. Give another start=, or check the offset."
+        )
+    if np.ndim(options.learning_rate) == 2:
+        options = replace(options, learning_rate=_rate_matrix(options.learning_rate, names, layout))
+    return METHODS[options.method].fit(Task(prepared, problem, null, options))
 
 
 def _solve_with_shape(
@@ -155,21 +148,39 @@ def _solve_with_shape(
     shape: Shape,
     options: Options,
     warm: np.ndarray | None,
-) -> tuple[Solved, float]:
+) -> Estimate:
     """Alternate between the coefficients and the shape, as MASS::glm.nb does."""
     for _ in range(_MOST_ROUNDS):
-        solved = solve(prepared, full, replace(family, shape=shape.value), options, warm)
-        source, theta = solved.problem.source, solved.outcome.solution.theta
-        before, shape = shape.value, next_shape(solved.problem.objective, theta, prepared.progress)
+        estimate = _solve(prepared, full, replace(family, shape=shape.value), options, warm)
+        objective = Glm(replace(prepared.screened.source, basis=estimate.basis), estimate.family)
+        before, shape = shape.value, next_shape(objective, estimate.theta, prepared.progress)
         if abs(shape.value - before) <= _SETTLED_SHAPE * options.tol * min(shape.se, shape.value):
-            break
+            return replace(estimate, shape_se=shape.se)
         if METHODS[options.method].certifies and options.passes is None:
-            warm = np.zeros(len(prepared.scaling.mean))
-            warm[source.layout.positions] = source.basis.to_user(theta)
+            warm = estimate.spread(
+                estimate.basis.to_user(estimate.theta), len(prepared.scaling.mean), 0.0
+            )
             options = replace(options, start=None)
-    else:
+    raise SgdglmError(
+        "The family's theta or power did not settle. Give it, as in "
+        "families.negative_binomial(1.5) or families.tweedie(1.5)."
+    )
+
+
+def _rate_matrix(rate: Any, names: list[str], layout: Layout) -> np.ndarray:
+    """The user's matrix, on the columns that aren't aliased, in the working order."""
+    if isinstance(rate, pd.DataFrame) and set(rate.index) == set(rate.columns) == set(names):
+        rate = rate.loc[names, names]
+    matrix = np.asarray(rate, dtype=float)
+    if matrix.shape != (len(names), len(names)):
         raise SgdglmError(
-            "The family's theta or power did not settle. Give it, as in "
-            "families.negative_binomial(1.5) or families.tweedie(1.5)."
+            f"learning_rate must be {len(names)}×{len(names)}, for {listed(names)}; got shape "
+            f"{matrix.shape}."
         )
-    return solved, shape.se
+    matrix = matrix[np.ix_(layout.positions, layout.positions)]
+    symmetric = np.isfinite(matrix).all() and np.allclose(
+        matrix, matrix.T, atol=1e-8 * np.abs(matrix).max()
+    )
+    if not symmetric or np.linalg.eigvalsh(matrix)[0] <= 0:
+        raise SgdglmError("A matrix learning_rate must be symmetric and positive definite.")
+    return (matrix + matrix.T) / 2

@@ -12,8 +12,9 @@ from sgdglm._errors import warn
 from sgdglm._family import Family
 from sgdglm._fitting.checks import check_model
 from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.firth import fit_firth, sandwich_warnings
-from sgdglm._fitting.fit import fit, with_reads
+from sgdglm._fitting.fit import fit
 from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import fit_joint
 from sgdglm._fitting.keeping import with_history

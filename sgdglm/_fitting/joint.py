@@ -14,7 +14,7 @@ from sgdglm._errors import SgdglmError
 from sgdglm._family import LARGEST_THETA, Family
 from sgdglm._fitting import joint_warnings
 from sgdglm._fitting.estimate import Estimate, Uncertainty
-from sgdglm._fitting.fit import with_reads
+from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.history import History, NullRow
 from sgdglm._fitting.joint_setup import Setup, Solved
 from sgdglm._fitting.options import Options

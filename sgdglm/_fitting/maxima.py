@@ -29,11 +29,11 @@ def _block_counts(loss: RowLoss, block: Block) -> np.ndarray:
 
 def highest(
     problem: GlmProblem, solve: Callable[[int], tuple[Solution, Run]]
-) -> tuple[Solution, Run, tuple[str, ...]]:
+) -> tuple[Solution, Run, list[str]]:
     """The best maximum found, and any warnings. `solve(k)` fits in the k-th random order."""
     found, family = [solve(0)], problem.family
     if family.is_canonical or family.is_binomial or not found[0][0].converged:
-        return *found[0], ()
+        return *found[0], []
     loss = problem.objective.at(found[0][0].theta)
     bent, infinite = problem.source.reduce(partial(_block_counts, loss))
     if bent and problem.n <= _FEW_ROWS and not problem.warm:
@@ -51,4 +51,4 @@ def highest(
             f"The fit gives an infinite mean to {counted(int(infinite), 'row')}, and so ignores "
             "the response there. Don't rely on it: try another link or family."
         )
-    return *found[int(alike.argmax())], tuple(warnings)
+    return *found[int(alike.argmax())], warnings

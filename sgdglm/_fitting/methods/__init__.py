@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.methods import adagrad, averaged, natural, rate_over_n, svrg
-from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._fitting.methods.task import Task
 from sgdglm._fitting.options import Options
 
 
 class Method(NamedTuple):
     """A way to fit, and all that the rest of the package may know of it."""
 
-    fit: Callable[[Task], Outcome]
+    fit: Callable[[Task], Estimate]
     certifies: bool  # it stops within `tol` of the MLE, and forms the information there
     by_row: bool  # it steps on single rows, in standardized coordinates, and so fits only a GLM
     has_intervals: bool  # False if it never gives any, so that their absence needs no warning

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sgdglm._algebra.covariance import Unknown
-from sgdglm._fitting.estimate import Uncertainty
-from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._fitting.estimate import Estimate, Uncertainty
+from sgdglm._fitting.methods.task import Task
 from sgdglm._solvers.descent import Adagrad, Schedule
 
 # The automatic rate makes the last step this many times 1/(n·λmin), to forget the start.
@@ -16,7 +16,7 @@ _NO_INTERVAL = (
 )
 
 
-def fit(task: Task) -> Outcome:
+def fit(task: Task) -> Estimate:
     problem, options, pilot = task.problem, task.options, task.pilot
     information, ends = pilot.information, pilot.information.spectrum
     steps = problem.n / task.batch_size * (options.passes or 1)
@@ -31,4 +31,4 @@ def fit(task: Task) -> Outcome:
     inflation = 1 + rate / damping * ends.largest * problem.n / task.batch_size
     solution = task.judged(task.passes(descent), inflation)
     uncertainty = Uncertainty(Unknown(problem.p), _NO_INTERVAL)
-    return task.outcome(solution, uncertainty, float(rate), information=information)
+    return task.estimate(solution, uncertainty, task.run(solution, rate), information)

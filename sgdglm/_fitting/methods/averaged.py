@@ -5,11 +5,13 @@ times in a pass. That count is λmin·Σγₙ. But on a curved loss, long steps 
 to the same sum. The automatic rate lies between the two. Where none does, there is no interval.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from sgdglm._algebra.covariance import Unknown
-from sgdglm._fitting.estimate import RANDOM_SCALING, Uncertainty
-from sgdglm._fitting.methods.task import Outcome, Task, leverage_warning
+from sgdglm._fitting.estimate import RANDOM_SCALING, Estimate, Uncertainty
+from sgdglm._fitting.methods.task import Task, leverage_warning
 from sgdglm._solvers.descent import Averaged, Schedule
 from sgdglm._solvers.problem import Solution
 
@@ -29,7 +31,7 @@ _MOST_BIAS, _NOISE = 0.75, 3
 _LONG_STEP = 1.0
 
 
-def fit(task: Task) -> Outcome:
+def fit(task: Task) -> Estimate:
     problem, options, pilot = task.problem, task.options, task.pilot
     start, delay = task.start()
     steps, smallest = problem.n / task.batch_size, pilot.information.spectrum.smallest
@@ -63,11 +65,12 @@ def fit(task: Task) -> Outcome:
         why = "Random scaling of the averaged iterates; the statistic is not normal."
         uncertainty = Uncertainty(Unknown(problem.p), why, RANDOM_SCALING, None, variances)
     uncertainty = uncertainty or Uncertainty(Unknown(problem.p), why)
-    outcome = task.outcome(solution, uncertainty, rate, information=pilot.information, delay=delay)
+    run = task.run(solution, rate, delay=delay)
+    estimate = task.estimate(solution, uncertainty, run, pilot.information)
     if not uncertainty.has_intervals:
-        return outcome
+        return estimate
     last = rate * (delay + steps) ** -_POWER / task.batch_size
-    return outcome._replace(warnings=leverage_warning(problem, solution.at, last, _LONG_STEP))
+    return replace(estimate, warnings=leverage_warning(problem, solution.at, last, _LONG_STEP))
 
 
 def _is_biased(task: Task, solution: Solution) -> bool:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from sgdglm._algebra.curvature import Inverse
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting import intervals
-from sgdglm._fitting.estimate import Run
+from sgdglm._fitting.estimate import Estimate, Run
 from sgdglm._fitting.maxima import highest
-from sgdglm._fitting.methods.task import Outcome, Task
+from sgdglm._fitting.methods.task import Task
 from sgdglm._fitting.options import Options
 from sgdglm._solvers.natural import natural
 from sgdglm._solvers.problem import Problem, Solution
@@ -16,13 +16,13 @@ from sgdglm._solvers.problem import Problem, Solution
 _MOST_BATCHES = 2000
 
 
-def fit(task: Task) -> Outcome:
+def fit(task: Task) -> Estimate:
     problem, options = task.problem, task.options
     solution, run, warnings = highest(
         problem, lambda k: solve(problem, replace(options, seed=options.seed + k))
     )
     uncertainty = intervals.at_mle(problem, solution)
-    return Outcome(problem.source.basis, solution, uncertainty, run, warnings=warnings)
+    return replace(task.estimate(solution, uncertainty, run), warnings=warnings)
 
 
 def solve(problem: Problem, options: Options) -> tuple[Solution, Run]:

@@ -11,8 +11,8 @@ from scipy.linalg import eigvalsh
 from scipy.special import ndtri
 
 from sgdglm._fitting import intervals
-from sgdglm._fitting.estimate import Uncertainty
-from sgdglm._fitting.methods.task import FALSE_ALARM, Outcome, Task, leverage_warning
+from sgdglm._fitting.estimate import Estimate, Uncertainty
+from sgdglm._fitting.methods.task import FALSE_ALARM, Task, leverage_warning
 from sgdglm._rates.information import NARROW
 from sgdglm._rates.selectors import SELECTORS, Evidence, Rate
 from sgdglm._solvers.descent import Descent, Schedule
@@ -44,15 +44,15 @@ def _descent(task: Task, rate: float | np.ndarray, implicit: bool) -> Descent:
     return Descent(problem, start, Schedule(number, delay), implicit, matrix, task.batch_size)
 
 
-def implicit(task: Task) -> Outcome:
+def implicit(task: Task) -> Estimate:
     return _fit(task, implicit=True)
 
 
-def explicit(task: Task) -> Outcome:
+def explicit(task: Task) -> Estimate:
     return _fit(task, implicit=False)
 
 
-def _fit(task: Task, implicit: bool) -> Outcome:
+def _fit(task: Task, implicit: bool) -> Estimate:
     problem, options = task.problem, task.options
     rate = _chosen_rate(task)
     descent = _descent(task, rate.value, implicit)
@@ -79,21 +79,15 @@ def _fit(task: Task, implicit: bool) -> Outcome:
     solution = task.judged(passed, inflation)
     if solution.converged and not _each_is_near(task, solution, uncertainty, ends.smallest):
         solution = replace(solution, converged=False)
-    outcome = task.outcome(
-        solution,
-        uncertainty,
-        rate.value,
-        information=passed.information,
-        automatic="inverse-power",
-        delay=descent.schedule.delay,
-        widening=widening,
-    )
+    delay = descent.schedule.delay
+    run = task.run(solution, rate.value, automatic="inverse-power", delay=delay, widening=widening)
+    estimate = task.estimate(solution, uncertainty, run, passed.information)
     is_safe = implicit and options.start is None
     if not uncertainty.has_intervals or (is_safe and problem.p <= NARROW):  # it starts at the MLE
-        return outcome
+        return estimate
     last = (np.diagonal(rate.value) if np.ndim(rate.value) else rate.value) / problem.n
     warnings = leverage_warning(problem, at, last, _LONG_STEP if is_safe else _LONG_UNSAFE_STEP)
-    return outcome._replace(warnings=warnings)
+    return replace(estimate, warnings=warnings)
 
 
 def _each_is_near(

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sgdglm._fitting import intervals
-from sgdglm._fitting.methods.task import Outcome, Task, check_divergence, regular
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.methods.task import Task, check_divergence, regular
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.information import Information, information_at
 from sgdglm._solvers.certificate import is_near
@@ -42,7 +43,7 @@ def _on_blocks(problem: GlmProblem) -> GlmProblem:
     )
 
 
-def fit(task: Task) -> Outcome:
+def fit(task: Task) -> Estimate:
     problem, options, blocked = task.problem, task.options, _on_blocks(task.problem)
     information = information_at(problem, problem.start)
     theta, at, ends = problem.start, information.at, regular(information.spectrum)
@@ -68,5 +69,5 @@ def fit(task: Task) -> Outcome:
                 search.certify()
     solution, schedule = search.solution(), descent.schedule
     uncertainty = intervals.at_mle(blocked, solution)
-    outcome = task.outcome(solution, uncertainty, schedule.rate, delay=schedule.delay)
-    return outcome._replace(basis=blocked.source.basis)
+    run = task.run(solution, schedule.rate, delay=schedule.delay)
+    return replace(task, problem=blocked).estimate(solution, uncertainty, run)

@@ -1,7 +1,6 @@
-"""What a method is given and gives back, and the steps that the row-by-row methods share."""
+"""What a method is given, and the steps that the row-by-row methods share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,17 +10,24 @@ from scipy.special import chdtri
 from sgdglm._algebra.covariance import Dense
 from sgdglm._design.basis import Basis
 from sgdglm._errors import SgdglmError, listed
-from sgdglm._fitting.estimate import Run, Uncertainty
-from sgdglm._fitting.options import Options
+from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
+from sgdglm._fitting.finishing import estimate_at, on_blocks, separated_positions
+from sgdglm._fitting.options import DEFAULT_TOL, Options
+from sgdglm._fitting.prepared import Prepared
+from sgdglm._fitting.start import Null
 from sgdglm._objectives.objective import Detail, Sums
-from sgdglm._rates.information import Information, information_at
+from sgdglm._rates.information import NARROW, Information, information_at
 from sgdglm._rates.pilot import Pilot, pilot
 from sgdglm._rates.spectrum import Spectrum, curvatures
+from sgdglm._solvers.certificate import largest_move
 from sgdglm._solvers.descent import Descent
+from sgdglm._solvers.natural import natural
 from sgdglm._solvers.problem import GlmProblem, Solution
 
 # The chance that a sound fit of fixed passes is reported as too far from the MLE.
 FALSE_ALARM = 1e-3
+# Along a separation, Newton's step always moves η by more than this.
+_MAY_BE_SEPARATED = 0.05
 # A deviance this many times the start's is a divergence.
 _DIVERGED = 10
 # A row is far out if it may hold this share of its column's sum of squares, and the column spans
@@ -50,7 +56,7 @@ def check_divergence(problem: GlmProblem, method: str, at: Sums, stable: bool = 
     raise SgdglmError(f'method="{method}" diverged {where}. Use {remedy}method="natural".')
 
 
-def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -> tuple[str, ...]:
+def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -> list[str]:
     """The intervals assume that, by the last `step`, no one row moves θ far.
 
     A step's length is taken as the share of its row's residual that it would remove.
@@ -59,10 +65,10 @@ def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -
     far_out = span**2 > max(_LEVERAGE * problem.n, _WIDE_RANGE**2)
     long = step * at.weight / problem.n * problem.extent**2 > longest
     names = [problem.source.layout.columns[k].name for k in np.flatnonzero(far_out & long)]
-    return (
+    return [
         "One-pass intervals may cover too seldom here, since a few rows hold much of the "
         f'information on {listed(names)}: rare values, or far-out ones. Use method="natural".',
-    ) * bool(names)
+    ] * bool(names)
 
 
 class Passed(NamedTuple):
@@ -74,24 +80,14 @@ class Passed(NamedTuple):
     information: Information
 
 
-class Outcome(NamedTuple):
-    """What a method gives back, in the coordinates of `basis`."""
-
-    basis: Basis
-    solution: Solution
-    uncertainty: Uncertainty
-    run: Run
-    may_be_separated: bool = True  # False if the method has seen that the MLE is finite
-    warnings: tuple[str, ...] = ()
-
-
 @dataclass
 class Task:
-    """A problem and the options to solve it with. `optimum` gives its MLE by the natural method."""
+    """A problem on the `prepared` rows, its null model, and the options to solve it with."""
 
+    prepared: Prepared
     problem: GlmProblem
+    null: Null
     options: Options
-    optimum: Callable[[], np.ndarray]
     warm_ups: int = 0
 
     @cached_property
@@ -101,6 +97,16 @@ class Task:
     @property
     def batch_size(self) -> int:
         return min(self.options.batch_size or 1, self.problem.n)
+
+    @cached_property
+    def _at_mle(self) -> tuple[Basis, Solution]:
+        own = self.prepared.problem(self.problem.family)[0]
+        return own.source.basis, natural(own, seed=self.options.seed, tol=DEFAULT_TOL)
+
+    def optimum(self) -> np.ndarray:
+        """The MLE, by the natural method."""
+        basis, solution = self._at_mle
+        return self.problem.source.basis.from_user(basis.to_user(solution.theta))
 
     @cached_property
     def pilot(self) -> Pilot:
@@ -146,28 +152,23 @@ class Task:
         near = distance**2 <= inflation * chdtri(self.problem.p, FALSE_ALARM)
         return Solution(theta, at, gap, len(trace), distance, near, trace)
 
-    def outcome(
+    def run(
         self,
         solution: Solution,
-        uncertainty: Uncertainty,
         rate: Any,
         *,
-        information: Information | None = None,
         automatic: str = "auto",
         delay: float = 0.0,
         widening: tuple[float, float] | None = None,
-    ) -> Outcome:
+    ) -> Run:
         """`automatic` is what to call the rate's origin when the user gave none."""
         asked = self.options.learning_rate
-        run = Run(
+        origin = asked if isinstance(asked, str) else automatic if asked is None else "given"
+        return Run(
             method=self.options.method,
             rate=Dense(rate) if np.ndim(rate) else float(rate),
             certifies=solution.information is not None,
-            rate_origin=automatic
-            if asked is None
-            else asked
-            if isinstance(asked, str)
-            else "given",
+            rate_origin=origin,
             passes=solution.passes,
             converged=bool(solution.converged),
             distance=solution.distance,
@@ -178,5 +179,28 @@ class Task:
             full_steps=solution.full_steps,
             widening=widening,
         )
-        finite = information is not None and information.is_near_the_mle
-        return Outcome(self.problem.source.basis, solution, uncertainty, run, not finite)
+
+    def estimate(
+        self,
+        solution: Solution,
+        uncertainty: Uncertainty,
+        run: Run,
+        information: Information | None = None,
+    ) -> Estimate:
+        """What a method gives back. Its `information` may have shown that the MLE is finite."""
+        problem, response = self.problem, self.prepared.response
+        estimate = on_blocks(estimate_at(solution, problem, uncertainty, run, response, self.null))
+        runaway, finite = estimate.runaway, information is not None and information.is_near_the_mle
+        if runaway is None and not finite and self._may_hide_separation(solution, run):
+            basis, found = self._at_mle
+            if found.separation is not None:
+                runaway = estimate.basis.from_user(basis.to_user(found.separation.witness))
+        separated = separated_positions(problem, estimate.basis, estimate.positions, runaway)
+        return replace(estimate, runaway=runaway, separated=separated)
+
+    def _may_hide_separation(self, solution: Solution, run: Run) -> bool:
+        """A fit that stops short of the optimum can't show one, so it takes a second fit to see."""
+        short = not (run.certifies and run.converged and self.options.tol <= DEFAULT_TOL)
+        moving = largest_move(self.problem, solution.gap) > _MAY_BE_SEPARATED
+        affordable = run.certifies or self.problem.p <= NARROW
+        return bool(self.prepared.response.boundary and short and moving and affordable)
