@@ -9,7 +9,7 @@ import numpy as np
 _PATIENCE = 40
 
 
-class Solved(NamedTuple):
+class Bounded(NamedTuple):
     """A solution x of Ax = b, with an entry of `gain` and `error` for each column of b.
 
     bᵀA⁻¹b is at least `gain`, and at most `gain + error`. The squared distance from x to the exact
@@ -47,7 +47,7 @@ def conjugate_gradients(
     right: np.ndarray,
     enough: Enough,
     most_steps: int,
-) -> Solved:
+) -> Bounded:
     """Solve for every column of `right` at once.
 
     A small residual proves nothing by itself: a direction that few rows determine hides a large
@@ -77,4 +77,4 @@ def conjugate_gradients(
         before, size = size, _dots(residual, scaled)
         direction = scaled + _ratio(size, before) * direction
         pooled = pooled * _ratio(size, pooled + size)
-    return Solved(x, gain, error)
+    return Bounded(x, gain, error)

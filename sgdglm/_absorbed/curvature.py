@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._absorbed.conjugate import Enough, Preconditioner, Solved, conjugate_gradients
+from sgdglm._absorbed.conjugate import Bounded, Enough, Preconditioner, conjugate_gradients
 from sgdglm._absorbed.links import link_solver
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
@@ -205,7 +205,7 @@ class AbsorbedCurvature:
         product = self._reduced_product(reduced[: len(self.gram)], self._effects(reduced))
         return product + self._ridge * reduced
 
-    def solve(self, right: np.ndarray, enough: Enough) -> Solved:
+    def solve(self, right: np.ndarray, enough: Enough) -> Bounded:
         """The matrix's inverse times each column of `right`, which is overwritten."""
         p, first = len(self.gram), self.numbering.others
         reduced, effects = right[: p + first].copy(), right[p:]
@@ -223,4 +223,4 @@ class AbsorbedCurvature:
         )
         right[:p] = x[:p]
         effects += self._effects(x)
-        return Solved(right, known + gain, error)
+        return Bounded(right, known + gain, error)

@@ -6,9 +6,9 @@ import numpy as np
 
 from sgdglm._absorbed.effects import Effects
 from sgdglm._absorbed.point import AbsorbedProblem
-from sgdglm._absorbed.preparation import Setup, set_up
+from sgdglm._absorbed.preparation import AbsorbedSetup, set_up
 from sgdglm._absorbed.separation import Separated
-from sgdglm._absorbed.solve import Certified, Solver
+from sgdglm._absorbed.solve import AbsorbedSolver, Certified
 from sgdglm._algebra.covariance import Dense
 from sgdglm._design.layout import DesignColumn, Layout
 from sgdglm._design.spec import Spec
@@ -54,7 +54,7 @@ def fit_absorbed(
     null, p = _null(setup, family), setup.layout.size
     sizes = (setup.nobs - p - setup.effects.identified, null.level + null.deviance)
     problem = AbsorbedProblem(setup.projected.rows, setup.numbering, p, family, *sizes, progress)
-    solver = Solver.after_first_pass(setup, options, problem, null.intercept, warm)
+    solver = AbsorbedSolver.after_first_pass(setup, options, problem, null.intercept, warm)
     solver.reach(solver.target)
     shape_se = None
     if shape is not None:
@@ -81,14 +81,16 @@ def _check(options: Options) -> None:
         )
 
 
-def _null(setup: Setup, family: Family) -> Null:
+def _null(setup: AbsorbedSetup, family: Family) -> Null:
     """The model with one constant in place of all the factors, as it would be with dummies."""
     constant = Layout.of([DesignColumn(0, "Intercept", -1, (), ())], setup.layout.level_counts)
     source = setup.source.laid_out(replace(constant, pinned=setup.layout.pinned))
     return fit_null(source, family, setup.response)
 
 
-def _estimate(solver: Solver, end: Certified, null: Null, shape_se: float | None) -> Estimate:
+def _estimate(
+    solver: AbsorbedSolver, end: Certified, null: Null, shape_se: float | None
+) -> Estimate:
     setup, problem, descent = solver.setup, solver.problem, solver.descent
     point, family, positions = descent.point, problem.family, setup.layout.positions
     exact = problem.is_exact(point)
@@ -134,7 +136,7 @@ def _estimate(solver: Solver, end: Certified, null: Null, shape_se: float | None
 
 
 def _warnings(
-    setup: Setup, estimate: Estimate, full: Layout, separated: Separated, options: Options
+    setup: AbsorbedSetup, estimate: Estimate, full: Layout, separated: Separated, options: Options
 ) -> list[str]:
     """Those of any fit, but aliasing and separation are worded here, to name the factors."""
     names, found = {column.position: column.name for column in full.columns}, []

@@ -30,7 +30,7 @@ _MOST_VALUES = 1_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class AbsorbedSetup:
     """What a fit knows before it steps.
 
     `source` has the rows that are kept. `effects` are all zero, but are right in all else.
@@ -107,7 +107,7 @@ def _check_size(numbering: Numbering, p: int) -> None:
         )
 
 
-def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Setup:
+def set_up(source: Source, family: Family, options: Options, spec: Spec) -> AbsorbedSetup:
     layout, name = source.layout, spec.model.response.text
     numbering = Numbering.of([len(ids) for ids in spec.absorbed])
     _check_size(numbering, layout.size)
@@ -144,4 +144,4 @@ def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Setu
     projected = project(rows, numbering, floor[np.argsort(layout.positions)])
     layout = layout.select(np.delete(np.sort(layout.positions), projected.aliased).tolist())
     found = (numbering, effects, pairs, scaling, layout, projected, batches)
-    return Setup(kept_source, nobs, response, *found)
+    return AbsorbedSetup(kept_source, nobs, response, *found)

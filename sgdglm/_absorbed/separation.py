@@ -12,9 +12,9 @@ from scipy.linalg import solve_triangular
 
 from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem
-from sgdglm._absorbed.preparation import Setup
+from sgdglm._absorbed.preparation import AbsorbedSetup
 from sgdglm._absorbed.projection import project
-from sgdglm._absorbed.steps import NO_SLOPE, Descent
+from sgdglm._absorbed.steps import NO_SLOPE, FullDescent
 from sgdglm._absorbed.uncertainty import Bread
 from sgdglm._algebra.null_space import mixture
 from sgdglm._family import Family
@@ -77,7 +77,7 @@ def _count_weightless(piece: Piece, count: np.ndarray) -> None:
     count += np.count_nonzero(piece.weight == 0)
 
 
-def _by_columns(problem: AbsorbedProblem, descent: Descent, transform: np.ndarray) -> Separated:
+def _by_columns(problem: AbsorbedProblem, descent: FullDescent, transform: np.ndarray) -> Separated:
     """The separating directions are those that the rows not fitted perfectly leave undetermined."""
     point = descent.point
     limit = np.clip(_PERFECT * descent.distance**2, _LEAST_LOSS, _MOST_LOSS)
@@ -94,7 +94,7 @@ def _by_columns(problem: AbsorbedProblem, descent: Descent, transform: np.ndarra
 
 
 def last_moves(
-    problem: AbsorbedProblem, descent: Descent, setup: Setup, near: bool
+    problem: AbsorbedProblem, descent: FullDescent, setup: AbsorbedSetup, near: bool
 ) -> tuple[Bread, Separated, bool]:
     """The information, any separation, and whether the standard errors are steady.
 

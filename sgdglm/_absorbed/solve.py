@@ -11,10 +11,10 @@ from sgdglm._absorbed import stochastic
 from sgdglm._absorbed.effects import source_with_effects
 from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem
-from sgdglm._absorbed.preparation import Setup
+from sgdglm._absorbed.preparation import AbsorbedSetup
 from sgdglm._absorbed.projection import Projected
 from sgdglm._absorbed.separation import Separated, last_moves
-from sgdglm._absorbed.steps import Descent, descend
+from sgdglm._absorbed.steps import FullDescent, descend
 from sgdglm._absorbed.uncertainty import Bread, plain, robust
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError
@@ -70,24 +70,24 @@ def _gaps_to_edges(
 
 
 @dataclass
-class Solver:
+class AbsorbedSolver:
     """A fit in progress. `problem` changes with an estimated shape, and with `_rebase`."""
 
-    setup: Setup
+    setup: AbsorbedSetup
     options: Options
     problem: AbsorbedProblem
-    descent: Descent
+    descent: FullDescent
     on_edge: bool = False
 
     @classmethod
     def after_first_pass(
         cls,
-        setup: Setup,
+        setup: AbsorbedSetup,
         options: Options,
         problem: AbsorbedProblem,
         intercept: float,
         warm: np.ndarray | None,
-    ) -> "Solver":
+    ) -> "AbsorbedSolver":
         """`warm` is a guess at the user's coefficients, used only if it lowers the start's loss."""
         begun = stochastic.start(problem, intercept)
         if warm is not None and problem.p:
@@ -97,7 +97,7 @@ class Solver:
             begun = warmed if warmed.loss < begun.loss else begun
         gram = setup.projected.triangle.T @ setup.projected.triangle
         point = stochastic.first_pass(problem, begun, gram, setup.batches)
-        return cls(setup, options, problem, Descent(point, [2 * begun.loss, 2 * point.loss]))
+        return cls(setup, options, problem, FullDescent(point, [2 * begun.loss, 2 * point.loss]))
 
     @property
     def target(self) -> float:

@@ -35,7 +35,7 @@ _SLOWEST = 0.999
 
 
 @dataclass
-class Descent:
+class FullDescent:
     """Where the steps have got to, and their record.
 
     `distance` is an upper bound in standard errors, and `step` is the last that was worked out.
@@ -125,7 +125,9 @@ def _take_step(
     return best
 
 
-def descend(problem: AbsorbedProblem, descent: Descent, target: float, most_passes: int) -> None:
+def descend(
+    problem: AbsorbedProblem, descent: FullDescent, target: float, most_passes: int
+) -> None:
     """Step until the distance is certainly under `target`, and then take that last step too."""
     curvature, before = None, np.inf
     while not problem.is_exact(point := descent.point):

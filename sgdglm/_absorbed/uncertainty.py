@@ -13,7 +13,7 @@ from sgdglm._absorbed.islands import identified
 from sgdglm._absorbed.meat import cluster_meat, not_nested, row_outer
 from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._absorbed.point import AbsorbedProblem, Point
-from sgdglm._absorbed.preparation import Setup
+from sgdglm._absorbed.preparation import AbsorbedSetup
 from sgdglm._absorbed.projection import Projected, project
 from sgdglm._algebra.covariance import Dense, Unknown
 from sgdglm._algebra.curvature import Bordered
@@ -52,7 +52,7 @@ class Bread:
     certain: bool
 
     @classmethod
-    def at(cls, problem: AbsorbedProblem, point: Point, setup: Setup) -> "Bread":
+    def at(cls, problem: AbsorbedProblem, point: Point, setup: AbsorbedSetup) -> "Bread":
         rows, transform, first, last = point.rows, setup.transform, setup.projected, None
         if problem.p and not problem.family.is_linear:
             if not problem.family.is_canonical:
@@ -102,7 +102,7 @@ def robust(
     problem: AbsorbedProblem,
     bread: Bread,
     own: Uncertainty,
-    setup: Setup,
+    setup: AbsorbedSetup,
     options: Options,
     spec: Spec,
 ) -> tuple[Uncertainty, list[str]]:

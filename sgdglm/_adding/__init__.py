@@ -7,8 +7,8 @@ from sgdglm._adding.part import Part, rows_left_out
 from sgdglm._errors import SgdglmError, listed, warn
 from sgdglm._fitting import diagnosis
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.response import check_response_kind
+from sgdglm._models.fitted import Fitted
 from sgdglm._solvers.problem import Progress
 from sgdglm._sources.table import Table, dropped, opened
 

@@ -7,14 +7,14 @@ from scipy.special import entr
 
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.history import History, NullRow
+from sgdglm._models.fitted import Fitted
 
 _UNKNOWN = NullRow(np.nan, np.nan)
 
 
 @dataclass(frozen=True)
-class Totals:
+class RowFigures:
     """The figures of some rows that don't depend on the coefficients."""
 
     nobs: int
@@ -28,27 +28,27 @@ class Totals:
 
 
 def saturated(family: Family, llf: float, deviance: float, nobs: int, weight: float) -> float:
-    """What `Totals.saturated` is, for rows that have that log-likelihood at that deviance."""
+    """What `RowFigures.saturated` is, for rows that have that log-likelihood at that deviance."""
     if deviance <= 0 and family.estimates_dispersion:  # their log-likelihood is infinite
         return 0.0 if family.name == "gaussian" and weight == nobs else np.nan
     return llf - family.log_likelihood(deviance, 0.0, nobs, weight)
 
 
-def totals_of(fitted: Fitted, history: History) -> Totals:
+def totals_of(fitted: Fitted, history: History) -> RowFigures:
     old = fitted.estimate
     own = saturated(old.family, old.llf, old.deviance, old.nobs, history.weight)
-    return Totals(old.nobs, history.weight, own, old.null_deviance, history.null)
+    return RowFigures(old.nobs, history.weight, own, old.null_deviance, history.null)
 
 
-def reshaped(totals: Totals, old: Estimate, ratio: float, fall: float) -> Totals:
+def reshaped(totals: RowFigures, old: Estimate, ratio: float, fall: float) -> RowFigures:
     """At another shape, which multiplies deviances by `ratio` and costs `fall` in likelihood."""
     saturated = totals.saturated + (ratio - 1) * old.deviance / 2 - fall
     return replace(totals, saturated=saturated, null_deviance=ratio * totals.null_deviance)
 
 
-def joined(old: Totals, new: Totals, family: Family, intercept: bool) -> Totals:
+def joined(old: RowFigures, new: RowFigures, family: Family, intercept: bool) -> RowFigures:
     null, rise = _joined_null(old.null, new.null, family) if intercept else (old.null, 0.0)
-    return Totals(
+    return RowFigures(
         old.nobs + new.nobs,
         old.weight + new.weight,
         old.saturated + new.saturated,

@@ -16,7 +16,7 @@ from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.joint import estimate_of, history_of, null_deviance
-from sgdglm._fitting.joint_setup import Columns, Setup, Solved, count_rows
+from sgdglm._fitting.joint_setup import JointOptimum, JointSetup, ScreenedTerms, count_rows
 from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.robust import fit_robustly
@@ -39,7 +39,7 @@ def add(part: Part) -> Estimate:
         check_range(tally, rows.spec.model.response.text, old.family)
     parts = enumerate(likelihood.specs(rows.spec))
     found = tuple(_columns(part, tally, design, spec) for design, spec in parts)
-    setup = Setup(rows.source, rows.spec, found, tally, part.progress)
+    setup = JointSetup(rows.source, rows.spec, found, tally, part.progress)
     joint, names = setup.objective(likelihood), [c.name for c in likelihood.coefficients(rows.spec)]
     earlier = _earlier(part, joint, names)
     known = earlier.quadratic.information
@@ -67,7 +67,7 @@ def add(part: Part) -> Estimate:
     )
 
     def fit(options: Options) -> tuple[Estimate, WithEarlier, np.ndarray]:
-        solved = Solved(problem, *solve(problem, options))
+        solved = JointOptimum(problem, *solve(problem, options))
         estimate = estimate_of(setup, joint, solved, old.family, options, null)
         history = history_of(everything, solved.solution.gap)
         estimate = replace(
@@ -91,7 +91,7 @@ def obstacle(old: Estimate) -> str | None:
     return None if old.uncertainty.covariance.known else "it found no maximum."
 
 
-def _columns(part: Part, tally: Tally, design: int, spec: Spec) -> Columns:
+def _columns(part: Part, tally: Tally, design: int, spec: Spec) -> ScreenedTerms:
     """The old columns in their old coordinates, and those of new levels. Aliased ones stay so."""
     old, source = part.old.designs[design], part.rows.source.laid_out(spec.layout)
     before, scaling = columns.Before(part.old.specs[design].layout, old, None), Scaling.of(source)
@@ -108,7 +108,7 @@ def _columns(part: Part, tally: Tally, design: int, spec: Spec) -> Columns:
         raise SgdglmError(f"New levels can't join columns that are so nearly collinear. {_REFIT}")
     basis = widened(old.basis, at, columns.usable(scaling.sparse(layout)))
     witness = None if old.witness is None else columns.moved_witness(before, spec.layout)
-    found = Columns.known(source, Design(layout, basis, witness))
+    found = ScreenedTerms.known(source, Design(layout, basis, witness))
     aliased: dict[int, list[int]] = {
         c.position: [] for c in spec.columns if c.name in before.aliased
     }

@@ -8,18 +8,18 @@ import numpy as np
 
 from sgdglm._adding import figures
 from sgdglm._adding.columns import Before, usable
-from sgdglm._adding.figures import Totals
+from sgdglm._adding.figures import RowFigures
 from sgdglm._design.basis import Basis
 from sgdglm._design.layout import Layout
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.history import History
 from sgdglm._fitting.keeping import null_row
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.start import Null, fit_null, unit_of
 from sgdglm._fitting.widening import places, widened
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.objective import Detail, Objective
 from sgdglm._solvers.problem import Progress
 from sgdglm._sources.source import Source
@@ -73,7 +73,7 @@ class Part:
             others = usable(self.scaling.standard(layout))
         return widened(self.old.estimate.standard, places(self.old.layout, layout), others)
 
-    def totals(self, family: Family) -> Totals:
+    def totals(self, family: Family) -> RowFigures:
         """Of the new rows alone."""
         source, response, nobs = self.rows.source, self.response, self.scaling.observations
         same = family == self.old.estimate.family
@@ -82,7 +82,7 @@ class Part:
         llf = np.nan if family.name == "tweedie" else log_likelihood(source, family, response, 1.0)
         saturated = figures.saturated(family, llf, 1.0, nobs, response.weight)
         deviance, row = max(null.deviance, 0.0), null_row(family, response, null)
-        return Totals(nobs, float(response.weight), saturated, deviance, row)
+        return RowFigures(nobs, float(response.weight), saturated, deviance, row)
 
     def settings(self, objective: Objective, start: np.ndarray) -> dict[str, Any]:
         """The fields of a `Problem` that starts from the old estimate, or as near as is valid."""

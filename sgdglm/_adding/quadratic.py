@@ -34,7 +34,7 @@ from sgdglm._solvers.problem import Problem, Solution
 _SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
 
 
-class Solved(NamedTuple):
+class Merged(NamedTuple):
     """The optimum of the new rows, which are `glm`, and the `earlier` ones."""
 
     glm: Glm
@@ -58,7 +58,7 @@ def add(part: Part) -> Estimate:
         options = replace(options, method=DEFAULT_METHOD, passes=None, batch_size=None)
 
     earlier = earlier.drawn_back(part.null.mean_eta)
-    last: list[Solved] = []
+    last: list[Merged] = []
 
     def fit(options: Options) -> tuple[Estimate, WithEarlier, np.ndarray]:
         last[:] = [(_solve if old.shape_se is None else _with_shape)(part, glm, earlier, options)]
@@ -85,14 +85,14 @@ def _meat(part: Part) -> Bordered | None:
     return Bordered(meat[:, :border].copy(), meat.diagonal()[border:])
 
 
-def _solve(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Solved:
+def _solve(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Merged:
     objective = WithEarlier(glm, earlier.terms, earlier.meat, partial(separation, glm, earlier))
     problem = Problem(**part.settings(objective, earlier.theta))
     solution, run = solve(problem, options)
     if glm.family.estimates_dispersion and not glm.family.is_linear:
         pearson = solution.at.pearson + _pearson_change(glm, earlier, solution)
         solution = replace(solution, at=solution.at._replace(pearson=pearson))
-    return Solved(glm, earlier, problem, solution, run)
+    return Merged(glm, earlier, problem, solution, run)
 
 
 def _block_variance_change(
@@ -111,7 +111,7 @@ def _pearson_change(glm: Glm, earlier: Earlier, solution: Solution) -> float:
     return float(earlier.quadratic.pearson * np.expm1(np.clip(total / glm.source.count, -1, 1)))
 
 
-def _with_shape(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Solved:
+def _with_shape(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Merged:
     """Alternate between the coefficients and the shape, which are orthogonal."""
     solved = _solve(part, glm, earlier, options)
     for _ in range(_MOST_ROUNDS):
@@ -128,7 +128,7 @@ def _with_shape(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Sol
     raise SgdglmError("theta did not settle. Give it, as in families.negative_binomial(1.5).")
 
 
-def _scored(solved: Solved) -> WithEarlier:
+def _scored(solved: Merged) -> WithEarlier:
     """The objective for a sandwich. A mean row counts as its rows, each of unit weight."""
     meat, means = solved.earlier.meat, solved.earlier.mean_loss
     if meat is not None and means is not None:
@@ -137,7 +137,7 @@ def _scored(solved: Solved) -> WithEarlier:
     return WithEarlier(solved.glm, solved.earlier.terms, meat)
 
 
-def _estimate(part: Part, solved: Solved, carried: columns.Carried) -> Estimate:
+def _estimate(part: Part, solved: Merged, carried: columns.Carried) -> Estimate:
     glm, earlier, problem, solution, run, shaped = solved
     layout, basis, witness = carried.design
     family, at, exact = glm.family, solution.at, problem.is_exact(solution.at)
@@ -175,7 +175,7 @@ def _estimate(part: Part, solved: Solved, carried: columns.Carried) -> Estimate:
 
 
 def _with_history(
-    part: Part, solved: Solved, carried: columns.Carried, estimate: Estimate
+    part: Part, solved: Merged, carried: columns.Carried, estimate: Estimate
 ) -> Estimate:
     """The estimate with what the next part will need, and its distance to a fit of all the rows."""
     glm, earlier, problem, solution = solved[:4]
@@ -199,7 +199,7 @@ def _with_history(
     return replace(estimate, history=history, run=run)
 
 
-def _perfect(solved: Solved, estimate: Estimate) -> MeanRows | None:
+def _perfect(solved: Merged, estimate: Estimate) -> MeanRows | None:
     earlier, theta, runaway = solved.earlier, estimate.theta, estimate.runaway
     if runaway is None or (found := mean_rows(solved.glm, theta, runaway, earlier.perfect)) is None:
         return None

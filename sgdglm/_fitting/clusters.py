@@ -18,7 +18,7 @@ _MOST_VALUES = 10_000_000
 _DENSE_SHARE = 0.1
 
 
-class Totals(NamedTuple):
+class KeyedSums(NamedTuple):
     """A column of `values` for each key. Keys are below `bound`."""
 
     keys: np.ndarray
@@ -26,26 +26,26 @@ class Totals(NamedTuple):
     bound: int
 
 
-# Totals not yet merged: of the dense columns by cluster, and of the slots by cluster and column.
+# Sums not yet merged: of the dense columns by cluster, and of the slots by cluster and column.
 # The third item is the places in θ of the dense columns.
-Parts = tuple[list[Totals], list[Totals], np.ndarray]
+Parts = tuple[list[KeyedSums], list[KeyedSums], np.ndarray]
 
 
-def _by_key(keys: np.ndarray, values: np.ndarray, bound: int) -> Totals:
+def _by_key(keys: np.ndarray, values: np.ndarray, bound: int) -> KeyedSums:
     few = bound <= len(keys)  # then counting into every key is quicker than sorting
     found, which = (np.arange(bound), keys) if few else np.unique(keys, return_inverse=True)
     totals = np.empty((len(values), len(found)))
     for total, row in zip(totals, values, strict=True):
         total[:] = np.bincount(which, row, len(found))
-    return Totals(found, totals, bound)
+    return KeyedSums(found, totals, bound)
 
 
-def _merged(parts: list[Totals]) -> Totals:
+def _merged(parts: list[KeyedSums]) -> KeyedSums:
     keys, values, bounds = zip(*parts, strict=True)
     return _by_key(np.concatenate(keys), np.concatenate(values, axis=1), bounds[0])
 
 
-def _gathered(parts: list[Totals]) -> list[Totals]:
+def _gathered(parts: list[KeyedSums]) -> list[KeyedSums]:
     """Merge only once the rest outweigh the first, so that merging costs linear time in all."""
     waiting = sum(len(part.keys) for part in parts[1:])
     return [_merged(parts)] if waiting >= len(parts[0].keys) else parts

@@ -19,8 +19,8 @@ from sgdglm._fitting.prepared import Prepared
 from sgdglm._fitting.response import describe_response
 from sgdglm._fitting.scaling import Scaling
 from sgdglm._fitting.start import starting_at, user_start
+from sgdglm._objectives.constrained import Constrained, Springs
 from sgdglm._objectives.firth import Firth
-from sgdglm._objectives.held import Held, Springs
 from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Sums
 from sgdglm._solvers.certificate import largest_move
 from sgdglm._solvers.problem import GlmProblem, Progress, Solution
@@ -46,7 +46,7 @@ class _Anchored(NamedTuple):
     @classmethod
     def of(cls, problem: GlmProblem, theta: np.ndarray, springs: Springs | None) -> "_Anchored":
         firth = Firth(problem.objective, theta)
-        objective = firth if springs is None else Held(firth, springs)
+        objective = firth if springs is None else Constrained(firth, springs)
         plain = firth.plain if springs is None else springs.added(firth.plain, theta)
         at = objective.sums(theta, Detail.GRADIENT)
         return cls(firth, objective, at, plain.information.cholesky.solve(at.gradient))

@@ -16,7 +16,7 @@ from sgdglm._fitting import joint_warnings
 from sgdglm._fitting.estimate import Estimate, Uncertainty
 from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.history import History, NullRow
-from sgdglm._fitting.joint_setup import Setup, Solved
+from sgdglm._fitting.joint_setup import JointOptimum, JointSetup
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.start import user_start
 from sgdglm._fitting.tally import Tally, check_counts, check_range
@@ -50,7 +50,7 @@ def fit_joint(
     if family.has_zero_part:
         check_counts(tally, spec.model.response.text, family)
     layouts = [part.layout for part in likelihood.specs(spec)]
-    setup = Setup.of(source, spec, likelihood, layouts, tally, progress)
+    setup = JointSetup.of(source, spec, likelihood, layouts, tally, progress)
     solved, null = optimum(setup, likelihood, options), null_deviance(source, spec, family, tally)
     objective: Any = solved.problem.objective
     estimate = estimate_of(setup, objective, solved, family, options, null)
@@ -67,7 +67,12 @@ def history_of(tally: Tally, gap: np.ndarray) -> History:
 
 
 def estimate_of(
-    setup: Setup, objective: Joint, solved: Solved, family: Family, options: Options, null: float
+    setup: JointSetup,
+    objective: Joint,
+    solved: JointOptimum,
+    family: Family,
+    options: Options,
+    null: float,
 ) -> Estimate:
     """`family` is as it was asked for, and `null` is the null deviance."""
     (problem, solution, run), spec = solved, setup.spec
@@ -122,7 +127,7 @@ def _block_pearson(loss: JointLoss, block: Block) -> float:
     return float(block.weights @ np.where(squares > 0, squares / loss.likelihood.variance(eta), 0))
 
 
-def optimum(setup: Setup, likelihood: Any, options: Options) -> Solved:
+def optimum(setup: JointSetup, likelihood: Any, options: Options) -> JointOptimum:
     """Only a convex loss can start from constants. The others start from a simpler model's fit."""
     if isinstance(likelihood, TwoPart) and likelihood.has_shape:
         return _with_shape(setup, likelihood, options)
@@ -138,7 +143,7 @@ def optimum(setup: Setup, likelihood: Any, options: Options) -> Solved:
     return setup.solve(likelihood, options, start).after(hurdle)
 
 
-def _rough_hurdle(setup: Setup, seed: int) -> Solved:
+def _rough_hurdle(setup: JointSetup, seed: int) -> JointOptimum:
     """On a sample, if that determines every coefficient, and otherwise on all the rows."""
     options = Options(passes=_START_PASSES, tol=_START_TOL, seed=seed)
     rows = _START_ROWS * sum(design.layout.size for design in setup.designs)
@@ -151,7 +156,7 @@ def _rough_hurdle(setup: Setup, seed: int) -> Solved:
     return setup.solve(Hurdle(False), options)
 
 
-def _with_shape(setup: Setup, likelihood: TwoPart, options: Options) -> Solved:
+def _with_shape(setup: JointSetup, likelihood: TwoPart, options: Options) -> JointOptimum:
     """The negative binomial's optimum, or the Poisson's if no finite theta improves on it."""
     poisson = optimum(setup, replace(likelihood, has_shape=False), options)
     objective, theta = setup.objective(likelihood), poisson.solution.theta
@@ -167,7 +172,7 @@ def _with_shape(setup: Setup, likelihood: TwoPart, options: Options) -> Solved:
     return setup.solve(likelihood, options, np.append(best, theta)).after(poisson)
 
 
-def _given(setup: Setup, likelihood: Any, options: Options) -> np.ndarray:
+def _given(setup: JointSetup, likelihood: Any, options: Options) -> np.ndarray:
     names = [coefficient.name for coefficient in likelihood.coefficients(setup.spec)]
     objective = setup.objective(likelihood)
     positions, basis, *_ = objective.arrangement
@@ -197,6 +202,6 @@ def null_deviance(source: Source, spec: Spec, family: Family, tally: Tally | Non
         return float(-2 * totals @ np.log(totals / totals.sum()))
     elif len(values) < len(spec.outcomes or ()):
         return np.nan
-    null = Setup.of_constants(source, spec, likelihood, tally)
+    null = JointSetup.of_constants(source, spec, likelihood, tally)
     options = Options(tol=_NULL_TOL, batch_size=None if tally.has_offsets else len(values))
     return float(2 * optimum(null, likelihood, options).solution.at.loss)

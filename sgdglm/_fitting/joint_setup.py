@@ -27,18 +27,20 @@ from sgdglm._solvers.problem import Problem, Progress, Solution
 from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 
 
-class Solved(NamedTuple):
+class JointOptimum(NamedTuple):
+    """A problem of several linear predictors, its solution, and how that was reached."""
+
     problem: Problem
     solution: Solution
     run: Run
 
-    def after(self, earlier: "Solved") -> "Solved":
+    def after(self, earlier: "JointOptimum") -> "JointOptimum":
         """With the passes of the fit that gave this one its start counted as warm-ups."""
         warm_ups = self.run.warm_ups + earlier.run.warm_ups + earlier.run.passes
         return self._replace(run=replace(self.run, warm_ups=warm_ups))
 
 
-class Columns(NamedTuple):
+class ScreenedTerms(NamedTuple):
     """One list of terms, screened for aliasing. `sizes` are `Problem.reach` and `.extent`."""
 
     design: Design
@@ -48,7 +50,7 @@ class Columns(NamedTuple):
     observations: int
 
     @classmethod
-    def of(cls, source: Source, layout: Layout) -> "Columns":
+    def of(cls, source: Source, layout: Layout) -> "ScreenedTerms":
         source = source.laid_out(layout)
         scaling = Scaling.of(source)
         found = aliasing.screen(source, scaling)
@@ -58,12 +60,12 @@ class Columns(NamedTuple):
         return cls(design, sizes, found.depends, found.well_conditioned, scaling.observations)
 
     @classmethod
-    def known(cls, source: Source, design: Design) -> "Columns":
+    def known(cls, source: Source, design: Design) -> "ScreenedTerms":
         scaling = Scaling.of(source.laid_out(design.layout))
         return cls(design, _sizes(scaling, design), {}, False, scaling.observations)
 
     @classmethod
-    def intercept_of(cls, layout: Layout, observations: int) -> "Columns":
+    def intercept_of(cls, layout: Layout, observations: int) -> "ScreenedTerms":
         layout = layout.select([0] * layout.intercept)
         design = Design(layout, Basis.identity(layout.size, layout.size))
         return cls(design, np.ones((2, layout.size)), {}, False, observations)
@@ -110,12 +112,12 @@ class _Sample(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class JointSetup:
     """What is the same for every likelihood and start that a fit tries."""
 
     source: Source
     spec: Spec
-    columns: tuple[Columns, ...]
+    columns: tuple[ScreenedTerms, ...]
     tally: Tally
     progress: Progress
 
@@ -128,29 +130,33 @@ class Setup:
         layouts: Sequence[Layout],
         tally: Tally,
         progress: Progress,
-    ) -> "Setup":
+    ) -> "JointSetup":
         if (size := len(likelihood.coefficients(spec))) > limits.MATRIX_COEFFICIENTS:
             raise SgdglmError(
                 f"The model has {size:,} coefficients over all its outcomes or parts, past the "
                 f"limit of {limits.MATRIX_COEFFICIENTS:,}. Merge some levels or outcomes."
             )
-        columns = [Columns.of(source, layouts[-1])] * len(layouts)
+        columns = [ScreenedTerms.of(source, layouts[-1])] * len(layouts)
         first = count_rows(source, likelihood, tally)
         if first is not source or layouts[0] is not layouts[-1]:
-            columns[0] = Columns.of(first, layouts[0])
+            columns[0] = ScreenedTerms.of(first, layouts[0])
         return cls(source, spec, tuple(columns), tally, progress)
 
     @classmethod
-    def of_fit(cls, source: Source, spec: Spec, designs: Sequence[Design], tally: Tally) -> "Setup":
+    def of_fit(
+        cls, source: Source, spec: Spec, designs: Sequence[Design], tally: Tally
+    ) -> "JointSetup":
         """In the coordinates of a finished fit."""
-        columns = tuple(Columns.known(source, design) for design in designs)
+        columns = tuple(ScreenedTerms.known(source, design) for design in designs)
         return cls(source, spec, columns, tally, Progress())
 
     @classmethod
-    def of_constants(cls, source: Source, spec: Spec, likelihood: Any, tally: Tally) -> "Setup":
+    def of_constants(
+        cls, source: Source, spec: Spec, likelihood: Any, tally: Tally
+    ) -> "JointSetup":
         """For the null model."""
         parts = likelihood.specs(spec)
-        columns = tuple(Columns.intercept_of(part.layout, source.count) for part in parts)
+        columns = tuple(ScreenedTerms.intercept_of(part.layout, source.count) for part in parts)
         source = source if tally.has_offsets else tally.in_place_of(source)
         return cls(source, spec, columns, tally, Progress())
 
@@ -158,7 +164,7 @@ class Setup:
     def designs(self) -> tuple[Design, ...]:
         return tuple(columns.design for columns in self.columns)
 
-    def sampled(self, rows: int) -> "Setup":
+    def sampled(self, rows: int) -> "JointSetup":
         """On about that many of the rows."""
         store: Any = _Sample(self.source.store, rows / self.source.count)
         columns = tuple(c._replace(observations=rows) for c in self.columns)
@@ -206,8 +212,10 @@ class Setup:
             warm=start is not None,
         )
 
-    def solve(self, likelihood: Any, options: Options, start: np.ndarray | None = None) -> Solved:
+    def solve(
+        self, likelihood: Any, options: Options, start: np.ndarray | None = None
+    ) -> JointOptimum:
         problem = self.problem(likelihood, start)
         if not problem.at_start.is_finite():
             raise SgdglmError("No start gives every row a probability. Check the offset.")
-        return Solved(problem, *solve(problem, options))
+        return JointOptimum(problem, *solve(problem, options))

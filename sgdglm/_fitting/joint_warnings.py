@@ -9,7 +9,7 @@ from sgdglm._errors import counted, listed
 from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting import diagnosis
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.joint_setup import Setup
+from sgdglm._fitting.joint_setup import JointSetup
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.joint import Joint, JointLoss, logistic
 from sgdglm._objectives.two_part import Hurdle, ZeroInflated
@@ -22,7 +22,9 @@ _VANISHED, _NEARLY_ALL = 1e-4, 0.9
 _WELL_KNOWN = 0.25
 
 
-def warnings(setup: Setup, objective: Joint, estimate: Estimate, options: Options) -> list[str]:
+def warnings(
+    setup: JointSetup, objective: Joint, estimate: Estimate, options: Options
+) -> list[str]:
     likelihood, family, run = objective.likelihood, estimate.family, estimate.run
     names = [coefficient.name for coefficient in likelihood.coefficients(setup.spec)]
     found, parts = [], zip(likelihood.specs(setup.spec), setup.columns, ("", "zero_"), strict=False)

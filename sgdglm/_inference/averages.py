@@ -12,16 +12,16 @@ import pandas as pd
 from sgdglm._design.chunk import Chunk
 from sgdglm._design.evaluate import Scope
 from sgdglm._errors import counted, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import withheld
 from sgdglm._inference.axes import Axis, crossed, settings
 from sgdglm._inference.census import variable_named
 from sgdglm._inference.gradients import delta_variances
 from sgdglm._inference.handle import Handle
-from sgdglm._inference.means import NOTHING, Means
+from sgdglm._inference.means import NOTHING, MeanFunction
 from sgdglm._inference.scenarios import Scenario, scenarios
-from sgdglm._inference.totals import ALIASED, OUTSIDE_SPAN, Totals, stacked
+from sgdglm._inference.totals import ALIASED, OUTSIDE_SPAN, ScenarioSums, stacked
 from sgdglm._kernels.threads import serial_blas
+from sgdglm._models.fitted import Fitted
 from sgdglm._sources.source import folded
 
 FIGURES = ("estimate", "se", "statistic", "pvalue", "lower", "upper")
@@ -39,7 +39,7 @@ class _Maybe:
 
 
 def _on_chunk(
-    means: Means, function: Callable[[Scenario], Any], scope: Scope, chunk: Chunk
+    means: MeanFunction, function: Callable[[Scenario], Any], scope: Scope, chunk: Chunk
 ) -> _Maybe:
     with np.errstate(all="ignore"), serial_blas():
         return _Maybe(folded(map(function, scenarios(means, scope, chunk)), operator.add))
@@ -47,7 +47,7 @@ def _on_chunk(
 
 @contextmanager
 def sweeping(
-    fitted: Fitted, handle: Handle, means: Means, over: Sequence[str]
+    fitted: Fitted, handle: Handle, means: MeanFunction, over: Sequence[str]
 ) -> Iterator[Callable[[Callable[[Scenario], Any]], Any]]:
     """A function that adds up another over the fitted rows, wherever they are."""
     known = fitted.spec.model.columns()
@@ -59,9 +59,9 @@ def sweeping(
 def at_settings(
     rows: Scenario,
     axes: Sequence[Axis],
-    at_one: Callable[[Scenario], Totals],
-    at_levels: Callable[[Scenario, str, Sequence[Any]], Totals],
-) -> Totals:
+    at_one: Callable[[Scenario], ScenarioSums],
+    at_levels: Callable[[Scenario, str, Sequence[Any]], ScenarioSums],
+) -> ScenarioSums:
     """Totals at each combination of the axes' values, the first varying slowest.
 
     The factor with the most levels is set last, when `at_levels` can take them all at once.
@@ -103,7 +103,7 @@ def _named(table: pd.DataFrame, which: np.ndarray, noun: str) -> str:
 
 
 def judged(
-    fitted: Fitted, averages: Totals, table: pd.DataFrame, noun: str, has_error: bool
+    fitted: Fitted, averages: ScenarioSums, table: pd.DataFrame, noun: str, has_error: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and their errors, with NaN and a warning for those that don't hold.
 

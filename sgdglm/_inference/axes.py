@@ -14,7 +14,7 @@ from sgdglm._design.spec import Spec
 from sgdglm._design.values import kind_of, numbers, series
 from sgdglm._errors import SgdglmError, listed, unknown
 from sgdglm._inference.census import Values, factor_of, in_order, level_codes, variable_named
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 from sgdglm._inference.scenarios import Setting, reading
 
 # A numeric column stands for this many evenly spaced values, or for its own if it has few.
@@ -84,7 +84,7 @@ def across_rows(names: Sequence[str]) -> SgdglmError:
     )
 
 
-def axis(means: Means, name: str, given: Any, seen: Values) -> Axis:
+def axis(means: MeanFunction, name: str, given: Any, seen: Values) -> Axis:
     spec = means.spec
     values = _own_values(means, name, seen) if given is None else _typed(name, given, seen)
     if (variable := variable_named(spec, name)) is not None:
@@ -101,7 +101,7 @@ def axis(means: Means, name: str, given: Any, seen: Values) -> Axis:
     )
 
 
-def _own_values(means: Means, name: str, seen: Values) -> pd.Series:
+def _own_values(means: MeanFunction, name: str, seen: Values) -> pd.Series:
     """Each level, or a grid over the range."""
     spec, count = means.spec, len(seen.distinct)
     factor = factor_of(spec, name)

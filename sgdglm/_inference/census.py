@@ -13,7 +13,7 @@ from sgdglm._design.model import columns_of
 from sgdglm._design.spec import Spec
 from sgdglm._design.values import kind_of
 from sgdglm._errors import SgdglmError
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 from sgdglm._inference.scenarios import Scenario, read_strictly, reading
 
 
@@ -59,7 +59,7 @@ def factor_of(spec: Spec, column: str) -> str | None:
     return next((name for name in spec.factors if set(columns_of(nodes[name])) == {column}), None)
 
 
-def level_codes(means: Means, factor: str, column: str, values: pd.Series) -> np.ndarray:
+def level_codes(means: MeanFunction, factor: str, column: str, values: pd.Series) -> np.ndarray:
     """The level of that factor at each of those values of its column."""
     model = reading(means.spec.model, [column], offsets=False)
     model = replace(model, variables={factor: model.variables[factor]})
@@ -68,7 +68,7 @@ def level_codes(means: Means, factor: str, column: str, values: pd.Series) -> np
     return np.asarray(replace(means.spec, model=model, variables=variables).code(chunk).codes[0])
 
 
-def in_order(means: Means, name: str, distinct: pd.Series) -> pd.Series:
+def in_order(means: MeanFunction, name: str, distinct: pd.Series) -> pd.Series:
     """Sorted as levels are. If they are a factor's levels, in that factor's order."""
     factor = factor_of(means.spec, name)
     if factor is not None and len(distinct) == len(means.spec.factors[factor]):
@@ -132,7 +132,7 @@ class Groups:
     keys: np.ndarray  # of the table's rows
 
     @classmethod
-    def of(cls, means: Means, combinations: pd.DataFrame) -> "Groups":
+    def of(cls, means: MeanFunction, combinations: pd.DataFrame) -> "Groups":
         if combinations.columns.empty:
             return cls(pd.DataFrame(index=[0]), {}, np.zeros(1, dtype=int))
         levels = {

@@ -9,8 +9,8 @@ from sgdglm._algebra.covariance import Covariance
 from sgdglm._design.basis import user_variances
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate, Uncertainty
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.distributions import critical_value, p_value
+from sgdglm._models.fitted import Fitted
 
 
 def working_covariance(estimate: Estimate) -> Covariance:

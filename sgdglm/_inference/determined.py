@@ -10,7 +10,7 @@ from sgdglm._algebra.null_space import mixture
 from sgdglm._design.basis import Basis
 from sgdglm._design.block import Block
 from sgdglm._design.coded import CodedRows
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihood import Likelihood
 from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
 

@@ -9,9 +9,9 @@ from scipy.special import chdtrc, fdtrc
 
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.refits import Refit, Refitter, check_likelihood, refitting
+from sgdglm._models.fitted import Fitted
 
 # Deviances are right to about this many times the dispersion, so a smaller rise is no rise.
 _SLACK = 0.01

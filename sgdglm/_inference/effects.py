@@ -16,7 +16,6 @@ import pandas as pd
 from sgdglm._design import limits
 from sgdglm._design.values import kind_of
 from sgdglm._errors import SgdglmError, listed, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import averages, axes
 from sgdglm._inference.axes import Axis
 from sgdglm._inference.causes import Cause, causes
@@ -25,11 +24,12 @@ from sgdglm._inference.coefficients import tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.many_levels import level_totals
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 from sgdglm._inference.scenarios import Scenario
 from sgdglm._inference.shifts import at_each_level
 from sgdglm._inference.slopes import Slope, slope_totals
-from sgdglm._inference.totals import Totals, mean_totals, stacked
+from sgdglm._inference.totals import ScenarioSums, mean_totals, stacked
+from sgdglm._models.fitted import Fitted
 
 
 class _Levels(NamedTuple):
@@ -46,7 +46,7 @@ def marginal_effects(
     fitted: Fitted, handle: Handle, alpha: float, *, at: Any = None, over: Any = None
 ) -> pd.DataFrame:
     check_alpha(alpha)
-    spec, means = fitted.spec, Means.of(fitted)
+    spec, means = fitted.spec, MeanFunction.of(fitted)
     if across := [name for name in spec.across_rows if name in spec.variables]:
         raise axes.across_rows(across)
     wanted, over = axes.check_at(spec, at), axes.names_in("over", over)
@@ -91,7 +91,7 @@ def _without_own(
 
 
 def _estimates(
-    fitted: Fitted, totals: Totals, table: pd.DataFrame, effects: int
+    fitted: Fitted, totals: ScenarioSums, table: pd.DataFrame, effects: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """An effect that moves nothing is NaN: its columns are aliased, or change only in steps."""
     found = totals.over(totals.weight)
@@ -111,7 +111,7 @@ def _census(at: list[str], over: list[str], rows: Scenario) -> Census:
     return replace(Census.of(rows, [*at, *labelled], over), causes=found)
 
 
-def _effect(means: Means, cause: Cause, census: Census) -> _Effect:
+def _effect(means: MeanFunction, cause: Cause, census: Census) -> _Effect:
     name, spec = cause.name, means.spec
     if cause.node is not None and cause.through is not None:
         return Slope.of(means, name, cause.node, cause.through)
@@ -134,12 +134,12 @@ def _effect(means: Means, cause: Cause, census: Census) -> _Effect:
 
 def _totals(
     effects: Sequence[_Effect], grid: Sequence[Axis], groups: Groups, rows: Scenario
-) -> Totals:
+) -> ScenarioSums:
     at_one, at_levels = partial(_effect_totals, effects), partial(_at_levels, effects)
     return averages.at_settings(groups.applied(rows), grid, at_one, at_levels)
 
 
-def _effect_totals(effects: Sequence[_Effect], rows: Scenario) -> Totals:
+def _effect_totals(effects: Sequence[_Effect], rows: Scenario) -> ScenarioSums:
     slopes = iter(slope_totals(rows, [effect for effect in effects if isinstance(effect, Slope)]))
     return stacked(
         [next(slopes) if isinstance(e, Slope) else _differences(rows, e.axis) for e in effects]
@@ -148,7 +148,7 @@ def _effect_totals(effects: Sequence[_Effect], rows: Scenario) -> Totals:
 
 def _at_levels(
     effects: Sequence[_Effect], rows: Scenario, name: str, levels: Sequence[Any]
-) -> Totals:
+) -> ScenarioSums:
     """A factor's own effects don't depend on its setting, so they are worked out once."""
     is_own = [isinstance(e, _Levels) and e.axis.variable == name for e in effects]
     others = [effect for effect, own in zip(effects, is_own, strict=True) if not own]
@@ -163,7 +163,7 @@ def _at_levels(
     return found.take(np.hstack([ends[0], np.tile(last, (len(levels), 1)), ends[1]]).ravel())
 
 
-def _differences(rows: Scenario, axis: Axis) -> Totals:
+def _differences(rows: Scenario, axis: Axis) -> ScenarioSums:
     if axis.variable is not None:
         found = level_totals(rows, axis.variable, axis.levels)
     else:

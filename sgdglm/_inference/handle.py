@@ -16,7 +16,7 @@ from sgdglm._design.evaluate import Scope
 from sgdglm._design.model import Grouping
 from sgdglm._design.syntax import Node
 from sgdglm._errors import SgdglmError
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._sources.files.stream import FileStream
 from sgdglm._sources.inputs import as_table, is_csv, is_dask, is_files, rereadable
 from sgdglm._sources.source import folded

@@ -17,7 +17,6 @@ from sgdglm._design.coded import CodedRows
 from sgdglm._design.model import FREQUENCIES, OFFSET, RESPONSE, WEIGHTS, Model
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, counted, listed, unknown, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.new_rows import (
     column_node,
@@ -27,6 +26,7 @@ from sgdglm._inference.new_rows import (
     without_unseen,
 )
 from sgdglm._kernels.threads import serial_blas
+from sgdglm._models.fitted import Fitted
 from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 from sgdglm._sources.table import Table, dropped
 

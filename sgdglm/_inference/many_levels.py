@@ -21,7 +21,7 @@ from sgdglm._inference.determined import CANCELLED, Direction
 from sgdglm._inference.gradients import by_rows
 from sgdglm._inference.scenarios import Scenario
 from sgdglm._inference.shifts import POINTS, at_each_level, interpolated
-from sgdglm._inference.totals import ORDINARY, SEPARATED, Totals, mean_totals
+from sgdglm._inference.totals import ORDINARY, SEPARATED, ScenarioSums, mean_totals
 from sgdglm._objectives.predictors import Predictor
 
 # Up to this many levels, a sweep for each is quicker.
@@ -30,7 +30,7 @@ _FEW_LEVELS = 8
 _PAIRS = 500_000
 
 
-def level_totals(rows: Scenario, name: str, levels: Sequence[Any]) -> Totals:
+def level_totals(rows: Scenario, name: str, levels: Sequence[Any]) -> ScenarioSums:
     """The totals with a variable at each of those levels in turn."""
     spec, predictors = rows.means.spec, rows.means.predictors
     if (
@@ -90,7 +90,7 @@ class _Cell:
 
 def _at_all_levels(
     rows: Scenario, factor: int, codes: np.ndarray, cells: list[np.ndarray]
-) -> Totals:
+) -> ScenarioSums:
     means, shape = rows.means, (len(codes), rows.count)
     (predictor,) = means.predictors
     size = predictor.layout.size
@@ -111,7 +111,7 @@ def _at_all_levels(
     gradient = by_rows(shared[:, None].repeat(len(flat), axis=1), flat[:, 1:].T, size)
     gradient += sparse.csr_array((values, (lines, places)), shape=gradient.shape)
     weight = np.tile(rows.by_group(rows.weights), len(codes))
-    return Totals(weight, flat[:, 0], gradient, flags.reshape(-1, 4))
+    return ScenarioSums(weight, flat[:, 0], gradient, flags.reshape(-1, 4))
 
 
 def _cell_sums(rows: Scenario, cell: _Cell, shared: np.ndarray, b: np.ndarray) -> np.ndarray:

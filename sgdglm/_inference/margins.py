@@ -11,7 +11,6 @@ import pandas as pd
 
 from sgdglm._design.model import columns_of
 from sgdglm._errors import SgdglmError, choose, counted, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import averages
 from sgdglm._inference.axes import Axis, axis, check_at, check_size, names_in
 from sgdglm._inference.census import Census, Groups
@@ -19,9 +18,10 @@ from sgdglm._inference.coefficients import exponentiated, tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.many_levels import level_totals
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 from sgdglm._inference.scenarios import Scenario, reading
-from sgdglm._inference.totals import OUTSIDE_SPAN, Totals, mean_totals
+from sgdglm._inference.totals import OUTSIDE_SPAN, ScenarioSums, mean_totals
+from sgdglm._models.fitted import Fitted
 
 
 def margins(
@@ -34,7 +34,7 @@ def margins(
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     check_alpha(alpha)
-    wanted, over, means = check_at(fitted.spec, at), names_in("over", over), Means.of(fitted)
+    wanted, over, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
     if contrast is not None:
         contrast = choose("contrast", contrast, ["difference", "ratio"])
         if not wanted:
@@ -59,11 +59,11 @@ def margins(
     return pd.concat([table, _figures(fitted, found, table, axes, contrast, alpha)], axis=1)
 
 
-def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> Totals:
+def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> ScenarioSums:
     return averages.at_settings(groups.applied(rows), axes, mean_totals, level_totals)
 
 
-def _compared(found: Totals, stride: int, contrast: str) -> Totals:
+def _compared(found: ScenarioSums, stride: int, contrast: str) -> ScenarioSums:
     """Each line against the one for the first value: their difference, or that of their logs."""
     lines = np.arange(stride, len(found))
     later, first = found.take(lines), found.take(lines % stride)
@@ -80,7 +80,7 @@ def _compared(found: Totals, stride: int, contrast: str) -> Totals:
 
 def _figures(
     fitted: Fitted,
-    found: Totals,
+    found: ScenarioSums,
     table: pd.DataFrame,
     axes: Sequence[Axis],
     contrast: str | None,

@@ -11,9 +11,9 @@ from sgdglm._design.basis import Basis
 from sgdglm._design.block import blocks
 from sgdglm._design.coded import CodedRows
 from sgdglm._errors import SgdglmError
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.new_rows import fitted_rows, read_new, table_of
+from sgdglm._models.fitted import Fitted
 
 MOST_VALUES = 250_000_000  # 2 GB
 

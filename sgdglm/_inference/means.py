@@ -9,8 +9,8 @@ from sgdglm._absorbed.effects import Effects
 from sgdglm._design.basis import Coordinates
 from sgdglm._design.coded import CodedRows
 from sgdglm._design.spec import Spec
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.determined import Doubts, doubts
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihood import Likelihood
 from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
 
@@ -20,7 +20,7 @@ NOTHING = 1e-290  # a mean below this comes from that stand-in, and is zero
 
 
 @dataclass(frozen=True, eq=False)
-class Means:
+class MeanFunction:
     """All of a fit that its means depend on. `unitless` is that of the link."""
 
     spec: Spec
@@ -33,7 +33,7 @@ class Means:
     doubts: Doubts
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "Means":
+    def of(cls, fitted: Fitted) -> "MeanFunction":
         estimate = fitted.estimate
         return cls(
             replace(fitted.spec, clusters=()) if fitted.spec.clusters else fitted.spec,

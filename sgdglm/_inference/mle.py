@@ -10,12 +10,12 @@ from sgdglm._algebra.covariance import Dense, Unknown
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import NORMAL, STUDENT, Estimate, Uncertainty
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.robust import with_sandwich
 from sgdglm._inference import coefficients
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.mle_glm import Arrays, absorbed_sandwich, statsmodels_glm
 from sgdglm._inference.mle_joint import has_model, statsmodels_joint
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.objective import Sums
 from sgdglm._sources.table import Opened
 

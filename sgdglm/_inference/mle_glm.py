@@ -12,7 +12,7 @@ from sgdglm._design.block import Block
 from sgdglm._family import KINDS, Family
 from sgdglm._fitting import robust
 from sgdglm._fitting.estimate import Uncertainty
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._sources.source import Source, add_fields
 
 

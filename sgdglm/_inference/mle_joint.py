@@ -24,7 +24,7 @@ _BFGS: dict[str, Any] = {"method": "bfgs", "maxiter": 1000, "gtol": 1e-8, **_QUI
 Found = tuple[np.ndarray, np.ndarray]
 
 
-class Arrays(NamedTuple):
+class JointArrays(NamedTuple):
     """The rows, each as often as it is repeated. `z` is a two-part model's second design."""
 
     y: np.ndarray
@@ -41,14 +41,14 @@ def _block_arrays(predictors: tuple[Predictor, ...], block: Block) -> tuple[list
     return tuple([array.repeat(repeats, axis=0)] for array in arrays)
 
 
-def _multinomial(_: Multinomial, data: Arrays) -> Found:
+def _multinomial(_: Multinomial, data: JointArrays) -> Found:
     from statsmodels.discrete.discrete_model import MNLogit
 
     result = MNLogit(data.y, data.x, check_rank=False).fit(maxiter=50, **_QUIET)
     return result.params.ravel(order="F"), result.cov_params()
 
 
-def _ordinal(likelihood: Ordinal, data: Arrays) -> Found:
+def _ordinal(likelihood: Ordinal, data: JointArrays) -> Found:
     """Its parameters are the slopes, the first threshold, and the logs of the gaps after that."""
     from scipy.stats import gumbel_l
     from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -76,7 +76,7 @@ def _differenced(model: Any, params: np.ndarray) -> np.ndarray:
     return np.linalg.inv(-approx_fprime(params, model.score, centered=True))
 
 
-def _zero_inflated(likelihood: ZeroInflated, data: Arrays) -> Found:
+def _zero_inflated(likelihood: ZeroInflated, data: JointArrays) -> Found:
     from statsmodels.discrete import count_model
 
     kind = count_model.ZeroInflatedPoisson
@@ -91,7 +91,7 @@ def _zero_inflated(likelihood: ZeroInflated, data: Arrays) -> Found:
     return _log_shape_first(*found) if likelihood.has_shape else found
 
 
-def _hurdle(likelihood: Hurdle, data: Arrays) -> Found:
+def _hurdle(likelihood: Hurdle, data: JointArrays) -> Found:
     """Its own hurdle has another zero part, so this joins its logit to its truncated count."""
     from statsmodels.discrete import truncated_model
     from statsmodels.discrete.discrete_model import Logit
@@ -108,7 +108,7 @@ def _hurdle(likelihood: Hurdle, data: Arrays) -> Found:
     return np.append(params, zero.params), block_diag(covariance, zero.cov_params())
 
 
-_FITS: dict[type, Callable[[Any, Arrays], Found]] = {
+_FITS: dict[type, Callable[[Any, JointArrays], Found]] = {
     Multinomial: _multinomial,
     Ordinal: _ordinal,
     ZeroInflated: _zero_inflated,
@@ -123,5 +123,5 @@ def has_model(likelihood: Any) -> bool:
 def statsmodels_joint(objective: Joint) -> Found:
     collect = partial(_block_arrays, objective.arrangement.predictors)
     parts = objective.source.reduce(collect, combine=add_fields, expanded=True)
-    data = Arrays(*map(np.concatenate, parts))
+    data = JointArrays(*map(np.concatenate, parts))
     return _FITS[type(objective.likelihood)](objective.likelihood, data)

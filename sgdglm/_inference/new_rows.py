@@ -20,8 +20,8 @@ from sgdglm._design.spec import Spec
 from sgdglm._design.syntax import Node
 from sgdglm._design.values import numbers
 from sgdglm._errors import SgdglmError, counted, listed, unknown, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.handle import Handle
+from sgdglm._models.fitted import Fitted
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.table import Table
 

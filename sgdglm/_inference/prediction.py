@@ -14,12 +14,12 @@ from sgdglm._design.coded import CodedRows
 from sgdglm._design.model import OFFSET, WEIGHTS
 from sgdglm._errors import SgdglmError, choose, counted, warn
 from sgdglm._family import Family
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import predictive, withheld
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
-from sgdglm._inference.means import NOTHING, Means
+from sgdglm._inference.means import NOTHING, MeanFunction
 from sgdglm._inference.new_rows import Parts, own_weights, read_new, table_of, with_offset
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihood import Sloped
 from sgdglm._objectives.predictors import Linear
 
@@ -103,7 +103,7 @@ class _Predictor:
 
     fitted: Fitted
     asked: Request
-    means: Means
+    means: MeanFunction
     doubtful: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -221,7 +221,7 @@ def _labelled(asked: Request, values: np.ndarray, index: pd.Index, columns: Any)
 
 def predictions(fitted: Fitted, asked: Request, parts: Parts) -> Iterator[Any]:
     """A Series or a DataFrame for each part. Any warning comes once, after the last."""
-    predictor = _Predictor(fitted, asked, Means.of(fitted))
+    predictor = _Predictor(fitted, asked, MeanFunction.of(fitted))
     yield from (predictor.part(index, coded) for index, coded in parts)
     predictor.warn()
 
@@ -230,4 +230,4 @@ def joined(fitted: Fitted, asked: Request, parts: Parts) -> Any:
     if found := list(predictions(fitted, asked, parts)):
         return pd.concat(found)
     nothing = CodedRows(0, (), np.empty((0, 0), dtype=np.int32), *[None] * 5)
-    return _Predictor(fitted, asked, Means.of(fitted)).part(pd.RangeIndex(0), nothing)
+    return _Predictor(fitted, asked, MeanFunction.of(fitted)).part(pd.RangeIndex(0), nothing)

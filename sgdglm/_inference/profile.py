@@ -7,10 +7,10 @@ from scipy.special import ndtri
 from sgdglm._algebra.covariance import variances
 from sgdglm._design.basis import picking
 from sgdglm._errors import SgdglmError, listed, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.refits import Refitter, check_likelihood, refitting
+from sgdglm._models.fitted import Fitted
 
 # The root of the deviance is all but straight, so one more secant step from this near is exact.
 _CLOSE = 0.01

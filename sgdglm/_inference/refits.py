@@ -16,15 +16,15 @@ from sgdglm._errors import SgdglmError, warn
 from sgdglm._fitting.estimate import Run
 from sgdglm._fitting.firth import prepare, solve_firth
 from sgdglm._fitting.fit import fit
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import optimum
-from sgdglm._fitting.joint_setup import Setup
+from sgdglm._fitting.joint_setup import JointSetup
 from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.tally import Tally
 from sgdglm._inference.handle import Handle
+from sgdglm._models.fitted import Fitted
+from sgdglm._objectives.constrained import Constrained, Springs
 from sgdglm._objectives.firth import Firth
-from sgdglm._objectives.held import Held, Springs
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.objective import Detail
 from sgdglm._solvers.problem import GlmProblem, Progress
@@ -144,8 +144,8 @@ class JointRefitter(Refitter):
     """Refits of a model with several linear predictors. Its theta is estimated anew each time."""
 
     @cached_property
-    def _setup(self) -> Setup:
-        return Setup.of_fit(self.source, self.fitted.spec, self.fitted.designs, self._tally)
+    def _setup(self) -> JointSetup:
+        return JointSetup.of_fit(self.source, self.fitted.spec, self.fitted.designs, self._tally)
 
     @cached_property
     def _tally(self) -> Tally:
@@ -159,7 +159,7 @@ class JointRefitter(Refitter):
             for design, part in enumerate(fitted.specs)
         ]
         likelihood = likelihood_of(fitted.family, spec)
-        setup = Setup.of(self.source, spec, likelihood, layouts, self._tally, Progress())
+        setup = JointSetup.of(self.source, spec, likelihood, layouts, self._tally, Progress())
         _, solution, run = optimum(setup, likelihood, self._options)
         _check_near(run)
         rank = (likelihood.arranged(spec, setup.designs).positions < len(fitted.names)).sum()
@@ -168,7 +168,7 @@ class JointRefitter(Refitter):
     def pinned(self, place: int, value: float) -> Refit:
         places, theta = np.array([place]), self.fitted.estimate.theta
         problem = self._setup.problem(self.fitted.likelihood, self._start(places, value))
-        held = Held(problem.objective, self._springs(places, value))
+        held = Constrained(problem.objective, self._springs(places, value))
         if not problem.at_start.is_finite():  # the quadratic has put thresholds out of order
             problem = replace(problem, start=theta, at_start=held.sums(theta, Detail.LOSS))
         solution, run = solve(replace(problem, objective=held), self._options)

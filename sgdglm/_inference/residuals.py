@@ -14,11 +14,11 @@ from scipy.special import ndtri
 from sgdglm._design import limits
 from sgdglm._design.block import Block
 from sgdglm._errors import SgdglmError, choose
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.power import tweedie_dispersion
 from sgdglm._inference.determined import doubts
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.new_rows import fitted_rows
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.glm_likelihood import GlmLikelihood
 from sgdglm._objectives.likelihood import Likelihood
 from sgdglm._objectives.predictors import Linear

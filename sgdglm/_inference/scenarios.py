@@ -17,7 +17,7 @@ from sgdglm._design.syntax import Node
 from sgdglm._design.values import aligned
 from sgdglm._errors import SgdglmError
 from sgdglm._inference.determined import Moves
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 
 # A large frame is taken in runs of about this many values, since each scenario copies some.
 _RUN_VALUES = 4_000_000
@@ -42,7 +42,7 @@ class Scenario:
     `groups` numbers each row's group, of `count` in all, and is None for one group.
     """
 
-    means: Means
+    means: MeanFunction
     scope: Scope
     places: np.ndarray | slice
     chunk: Chunk
@@ -159,7 +159,7 @@ def reading(model: Model, columns: Iterable[str], offsets: bool = True) -> Model
     )
 
 
-def read_strictly(means: Means, model: Model, data: pd.DataFrame) -> Chunk:
+def read_strictly(means: MeanFunction, model: Model, data: pd.DataFrame) -> Chunk:
     """Part of a model on some rows, all of which must have values and levels that the fit knows."""
     factors = {name: known for name, known in means.spec.factors.items() if name in model.variables}
     chunk, _ = read_chunk(Scope(model, data), factors)
@@ -170,7 +170,7 @@ def read_strictly(means: Means, model: Model, data: pd.DataFrame) -> Chunk:
     return chunk
 
 
-def scenarios(means: Means, scope: Scope, chunk: Chunk) -> Iterator[Scenario]:
+def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scenario]:
     """The rows of a chunk that the fit used, a run at a time."""
     rows, effects = chunk.rows, None
     if means.effects is not None:

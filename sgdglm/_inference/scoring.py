@@ -13,14 +13,14 @@ from sgdglm._design.block import Block
 from sgdglm._design.layout import DesignColumn, Layout
 from sgdglm._design.spec import Spec
 from sgdglm._errors import choose, warn
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import null_deviance
 from sgdglm._fitting.response import Response, describe_response, log_likelihood
 from sgdglm._fitting.start import fit_null
 from sgdglm._fitting.tally import Tally, check_range
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.held_out import scored_rows
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.predictors import Linear
 from sgdglm._sources.source import Source, add_fields
 
@@ -64,7 +64,7 @@ class _Sums(NamedTuple):
     ranking: _Ranking | None
 
 
-def _block_sums(means: Means, binary: bool, block: Block) -> _Sums:
+def _block_sums(means: MeanFunction, binary: bool, block: Block) -> _Sums:
     eta = means.eta(Linear.beside(means.predictors, block))
     y, weights, likelihood = block.y, block.weights, means.likelihood
     squared = ranking = None
@@ -88,7 +88,7 @@ def score(
 ) -> pd.Series:
     """The figures of the same names that a fit has, for its predictions of these rows."""
     unseen = choose("unseen", unseen, ["error", "nan"])
-    estimate, family, means = fitted.estimate, fitted.estimate.family, Means.of(fitted)
+    estimate, family, means = fitted.estimate, fitted.estimate.family, MeanFunction.of(fitted)
     binary = family.name == "binomial" or (family.is_binomial and not estimate.grouped)
     with scored_rows(fitted, rows, data, offset, weights, unseen, read_options) as source:
         response = _checked_response(fitted, source)
@@ -129,7 +129,7 @@ def _constant(spec: Spec) -> Layout:
     return Layout.of([DesignColumn(0, "Intercept", -1, (), ())] * spec.model.spans_constant, ())
 
 
-class Compared(NamedTuple):
+class Predicted(NamedTuple):
     """Responses beside their predictions, as (outcome, row). The rows are in no fixed order."""
 
     observed: np.ndarray
@@ -138,7 +138,7 @@ class Compared(NamedTuple):
     outcomes: tuple[Any, ...] | None
 
 
-def _block_compared(means: Means, block: Block) -> list[np.ndarray]:
+def _block_compared(means: MeanFunction, block: Block) -> list[np.ndarray]:
     predicted = means.likelihood.means(means.eta(Linear.beside(means.predictors, block))).value
     one = means.likelihood.outcomes is None
     observed = block.y if one else block.y == np.arange(len(predicted))[:, None]
@@ -147,11 +147,11 @@ def _block_compared(means: Means, block: Block) -> list[np.ndarray]:
 
 def observed_and_predicted(
     fitted: Fitted, rows: Callable[[], Handle], data: Any = None
-) -> Compared:
+) -> Predicted:
     """On any rows, or on the fitted ones. Those at a new level are left out, with a warning."""
-    means = Means.of(fitted)
+    means = MeanFunction.of(fitted)
     with scored_rows(fitted, rows, data, unseen="nan") as source:
         _checked_response(fitted, source)
         found = np.hstack(fitted.working(source).reduce(partial(_block_compared, means)))
     observed, predicted = np.split(found[:-1], 2)
-    return Compared(observed, predicted, found[-1], means.likelihood.outcomes)
+    return Predicted(observed, predicted, found[-1], means.likelihood.outcomes)

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import sparse
 
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 from sgdglm._inference.scenarios import Scenario, Setting
-from sgdglm._inference.totals import Totals, stacked
+from sgdglm._inference.totals import ScenarioSums, stacked
 
 # Enough Chebyshev points for nine digits of a logistic curve over 6 units of η.
 POINTS = 24
@@ -23,7 +23,7 @@ POINTS = 24
 # second share of its greatest where it changes sign.
 _ACCURACY, _ACROSS_ZERO = 1e-7, 1e-11
 
-TotalsFunction = Callable[[Scenario], Totals]
+TotalsFunction = Callable[[Scenario], ScenarioSums]
 
 
 def interpolated(
@@ -47,7 +47,7 @@ def interpolated(
     return found
 
 
-def shifted_places(means: Means, name: str) -> np.ndarray | None:
+def shifted_places(means: MeanFunction, name: str) -> np.ndarray | None:
     """Each level's place in θ or −1, if a factor only shifts the predictor that has the offset."""
     spec, factor = means.spec, list(means.spec.factors).index(name)
     if spec.variables[name].coding or any(name in t and len(t) > 1 for t in spec.model.terms):
@@ -64,7 +64,7 @@ def shifted_places(means: Means, name: str) -> np.ndarray | None:
 
 def at_each_level(
     rows: Scenario, name: str, levels: Sequence[Any], function: TotalsFunction
-) -> Totals:
+) -> ScenarioSums:
     """function(rows) with a variable at each of those levels in turn."""
 
     def at(level: Any) -> Scenario:
@@ -85,7 +85,7 @@ def at_each_level(
     return found.take(np.arange(len(found)).reshape(len(levels), -1)[order].ravel())
 
 
-def _is_plain(means: Means, name: str, places: np.ndarray) -> np.ndarray:
+def _is_plain(means: MeanFunction, name: str, places: np.ndarray) -> np.ndarray:
     """The levels that have a coefficient, and that most others share any doubts with."""
     factor, kinds = list(means.spec.factors).index(name), np.zeros((len(places), 3))
     for k, direction in enumerate(means.doubts):
@@ -102,7 +102,7 @@ def _is_plain(means: Means, name: str, places: np.ndarray) -> np.ndarray:
     return np.asarray((which.ravel() == counts.argmax()) & (places >= 0))
 
 
-def _from_one(rows: Scenario, places: np.ndarray, function: TotalsFunction) -> Totals:
+def _from_one(rows: Scenario, places: np.ndarray, function: TotalsFunction) -> ScenarioSums:
     """The rows are at the level of the first place. An offset moves them to each of the others."""
     theta, first = rows.means.theta, function(rows)
     lines, columns = first.gradient.nonzero()
@@ -123,4 +123,4 @@ def _from_one(rows: Scenario, places: np.ndarray, function: TotalsFunction) -> T
         shape=(count * len(places), len(theta)),
     )
     weight, flags = np.tile(first.weight, len(places)), np.tile(first.flags, (len(places), 1))
-    return Totals(weight, values[:, :count].ravel(), gradient, flags)
+    return ScenarioSums(weight, values[:, :count].ravel(), gradient, flags)

@@ -21,9 +21,9 @@ from sgdglm._errors import SgdglmError
 from sgdglm._inference.derivatives import derivative
 from sgdglm._inference.determined import Direction
 from sgdglm._inference.gradients import GroupedGradient, on_theta
-from sgdglm._inference.means import Means
+from sgdglm._inference.means import MeanFunction
 from sgdglm._inference.scenarios import Scenario
-from sgdglm._inference.totals import Sum, Totals, flags_of
+from sgdglm._inference.totals import ScenarioSums, Sum, flags_of
 from sgdglm._objectives.predictors import Predictor
 
 # The step in η of a central difference of the mean's slopes, which leaves them ten digits.
@@ -56,7 +56,7 @@ class Slope:
     doubts: list[list[_Part]]  # with each undetermined direction in place of the coefficients
 
     @classmethod
-    def of(cls, means: Means, name: str, source: Node, variables: Sequence[str]) -> "Slope":
+    def of(cls, means: MeanFunction, name: str, source: Node, variables: Sequence[str]) -> "Slope":
         spans, start = {}, 0
         for key, variable in means.spec.variables.items():
             if key in variables:
@@ -156,7 +156,7 @@ class _SlopeSum:
             )
         return np.asarray((np.abs(by) > rounding).any(axis=0))
 
-    def totals(self) -> Totals:
+    def totals(self) -> ScenarioSums:
         found, means = self.sum.totals(self.flags), self.rows.means
         gradient = found.gradient
         for part, direct in zip(self.slope.parts, self.direct, strict=True):
@@ -164,7 +164,7 @@ class _SlopeSum:
         return replace(found, gradient=gradient)
 
 
-def slope_totals(rows: Scenario, slopes: Sequence[Slope]) -> list[Totals]:
+def slope_totals(rows: Scenario, slopes: Sequence[Slope]) -> list[ScenarioSums]:
     """For each slope, from one reading of the rows."""
     means, ones = rows.means, np.ones(rows.chunk.size)
     sums = [_SlopeSum(rows, slope, ones) for slope in slopes]

@@ -10,13 +10,13 @@ from scipy import sparse
 from sgdglm._inference.gradients import GroupedGradient
 from sgdglm._inference.scenarios import Scenario
 
-# The columns of `Totals.flags`. The first three follow the order of `Doubts`: some row was changed
+# The columns of the `flags`. The first three follow the order of `Doubts`: some row was changed
 # to one that the direction moves. The last says that some row is not separated.
 SEPARATED, OUTSIDE_SPAN, ALIASED, ORDINARY = range(4)
 
 
 @dataclass(frozen=True, eq=False)
-class Totals:
+class ScenarioSums:
     """A line for each scenario, within it for each group, and within that for each outcome."""
 
     weight: np.ndarray
@@ -24,24 +24,26 @@ class Totals:
     gradient: Any  # sparse
     flags: np.ndarray
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: "ScenarioSums") -> "ScenarioSums":
         sums = self.weight + other.weight, self.value + other.value, self.gradient + other.gradient
-        return Totals(*sums, self.flags | other.flags)
+        return ScenarioSums(*sums, self.flags | other.flags)
 
     def __len__(self) -> int:
         return len(self.value)
 
-    def take(self, lines: np.ndarray) -> "Totals":
+    def take(self, lines: np.ndarray) -> "ScenarioSums":
         gradient = self.gradient[lines]
-        return Totals(self.weight[lines], self.value[lines], gradient, self.flags[lines])
+        return ScenarioSums(self.weight[lines], self.value[lines], gradient, self.flags[lines])
 
-    def minus(self, other: "Totals") -> "Totals":
+    def minus(self, other: "ScenarioSums") -> "ScenarioSums":
         """The differences. One is in doubt if either of its sides is."""
         flags = self.flags | other.flags
         flags[:, ORDINARY] = self.flags[:, ORDINARY] & other.flags[:, ORDINARY]
-        return Totals(self.weight, self.value - other.value, self.gradient - other.gradient, flags)
+        return ScenarioSums(
+            self.weight, self.value - other.value, self.gradient - other.gradient, flags
+        )
 
-    def over(self, divisors: np.ndarray) -> "Totals":
+    def over(self, divisors: np.ndarray) -> "ScenarioSums":
         gradient = sparse.csr_array(self.gradient.multiply(1 / divisors[:, None]))
         return replace(self, value=self.value / divisors, gradient=gradient)
 
@@ -55,8 +57,8 @@ class Totals:
         return np.asarray(self.flags[:, SEPARATED] | ~self.flags[:, ORDINARY])
 
 
-def stacked(parts: Sequence[Totals]) -> Totals:
-    return Totals(
+def stacked(parts: Sequence[ScenarioSums]) -> ScenarioSums:
+    return ScenarioSums(
         np.concatenate([part.weight for part in parts]),
         np.concatenate([part.value for part in parts]),
         sparse.vstack([part.gradient for part in parts], format="csr"),
@@ -92,16 +94,16 @@ class Sum:
         for j, (predictor, block) in enumerate(zip(linear.predictors, linear.blocks, strict=True)):
             self.gradient.add(block, slopes[:, j] * weights, predictor.places.start)
 
-    def totals(self, flags: np.ndarray) -> Totals:
+    def totals(self, flags: np.ndarray) -> ScenarioSums:
         """`flags` are by group."""
         weight, outcomes = self.rows.by_group(self.rows.weights), self.value.shape[1]
         gradient = self.gradient.matrix()
-        return Totals(
+        return ScenarioSums(
             weight.repeat(outcomes), self.value.ravel(), gradient, flags.repeat(outcomes, axis=0)
         )
 
 
-def mean_totals(rows: Scenario) -> Totals:
+def mean_totals(rows: Scenario) -> ScenarioSums:
     """Of the rows' means."""
     total, means = Sum(rows), rows.means
     for linear in means.blocks(rows.coded):

@@ -13,12 +13,12 @@ from sgdglm._design.model import columns_of
 from sgdglm._errors import SgdglmError, listed, unknown
 from sgdglm._fitting.checks import flag
 from sgdglm._fitting.estimate import STUDENT
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import mahalanobis, withheld
 from sgdglm._inference.coefficients import exponentiated, tested, working_covariance
 from sgdglm._inference.determined import is_separated
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.hypotheses import combinations, constraints
+from sgdglm._models.fitted import Fitted
 
 
 @dataclass(frozen=True)

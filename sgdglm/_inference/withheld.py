@@ -3,7 +3,7 @@
 import numpy as np
 
 from sgdglm._errors import warn
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 
 ABSORBED = (
     "the absorbed effects, whose own errors the fit does not estimate. To have them, move the "

@@ -40,7 +40,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class SideBySide:
     """Models side by side, a column each. Rules separate the `sections`."""
 
     header: list[list[str]]

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from sgdglm._design.model import columns_of
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, unknown
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 
 
-class Piece(NamedTuple):
+class NamePart(NamedTuple):
     """One variable's share in a coefficient."""
 
     variable: str  # as the formula spells it
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
     name: str  # as in `params`
     short: str  # the same without its outcome or part
-    pieces: tuple[Piece, ...]
+    pieces: tuple[NamePart, ...]
     group: str  # its outcome or part; empty for a GLM
     own_term: str | None  # as `drop1` names it, with any prefix of its part
     design: int  # which of the fit's `specs` it is from
@@ -47,11 +47,11 @@ def entries_of(fitted: Fitted) -> list[Entry]:
     ]
 
 
-def _pieces(spec: Spec) -> Iterator[tuple[Piece, ...]]:
+def _pieces(spec: Spec) -> Iterator[tuple[NamePart, ...]]:
     """Those of each of the design's columns, in the order in which its term names them."""
     reads = {name: tuple(columns_of(node)) for name, node in spec.model.variables.items()}
     numeric = [
-        Piece(name, reads[name], component=label[len(name) + 1 : -1] or None)
+        NamePart(name, reads[name], component=label[len(name) + 1 : -1] or None)
         for name, variable in spec.variables.items()
         for label in variable.labels
     ]
@@ -60,7 +60,7 @@ def _pieces(spec: Spec) -> Iterator[tuple[Piece, ...]]:
         found = {numeric[k].variable: numeric[k] for k in column.numeric}
         for factor, code in column.levels:
             name, levels = factors[factor]
-            found[name] = Piece(name, reads[name], level=str(levels[code]))
+            found[name] = NamePart(name, reads[name], level=str(levels[code]))
         term = spec.model.terms[column.term] if found else ()
         yield tuple(found[variable] for variable in term if variable in found)
 

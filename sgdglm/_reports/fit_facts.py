@@ -7,7 +7,7 @@ import pandas as pd
 
 from sgdglm._errors import counted
 from sgdglm._fitting.estimate import STUDENT, Estimate
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts
 from sgdglm._reports.ratios import ratio_note

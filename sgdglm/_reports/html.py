@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 
-from sgdglm._reports.documents import Facts, Line, Report, Row, Table
+from sgdglm._reports.documents import Facts, Line, Report, Row, SideBySide
 
 _LEFT = 'style="text-align: left; vertical-align: top"'
 _RIGHT = 'style="text-align: right; font-variant-numeric: tabular-nums; padding-left: 1em"'
@@ -68,7 +68,7 @@ def _line(line: Line, models: int) -> str:
     return f'<tr><th style="{style}">{label}</th>{cells}</tr>'
 
 
-def table_as_html(table: Table) -> str:
+def table_as_html(table: SideBySide) -> str:
     models = len(table.header[0])
     text = [_START, '<table style="border-collapse: collapse; border-top: 2px solid">']
     text.append(f"<thead {_RULED}>")

@@ -10,7 +10,7 @@ from sgdglm._design.model import Model, columns_of
 from sgdglm._design.syntax import Node
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._reports.documents import printable
-from sgdglm._reports.entries import Entry, Piece
+from sgdglm._reports.entries import Entry, NamePart
 
 # These only say how a column is coded, which the rows under its heading show anyway.
 _CODINGS = ("C", "factor", "as.factor", "ordered", "relevel")
@@ -69,7 +69,7 @@ class Labels:
         uses = Counter(found.values())
         return {name: text if uses[text] == 1 else self.of(name) for name, text in found.items()}
 
-    def within(self, piece: Piece) -> str:
+    def within(self, piece: NamePart) -> str:
         """What tells a piece from the others of its variable, or nothing if it has no others."""
         if piece.level is not None:
             return self.level(piece.level)

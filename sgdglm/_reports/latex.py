@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, groupby
 
-from sgdglm._reports.documents import Facts, Line, Report, Row, Table
+from sgdglm._reports.documents import Facts, Line, Report, Row, SideBySide
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -85,7 +85,7 @@ def _table_line(line: Line, models: int) -> str:
     return _line([label, *map(_cell, line.cells or [""] * models)])
 
 
-def table_as_latex(table: Table) -> str:
+def table_as_latex(table: SideBySide) -> str:
     models = len(table.header[0])
     columns, notes = f"{{@{{}}l{'c' * models}@{{}}}}", _text(" ".join(table.notes))
     head = [r"\toprule", *(_line(["", *map(_text, cells)]) for cells in table.header), r"\midrule"]

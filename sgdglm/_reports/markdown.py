@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 
-from sgdglm._reports.documents import Facts, Line, Report, Row, Table
+from sgdglm._reports.documents import Facts, Line, Report, Row, SideBySide
 from sgdglm._reports.text import labelled
 
 _SPECIAL = re.compile(r"[\\`*_\[\]|~$^@]|(?<=:)/|(?<=www)\.")  # the last two would make links
@@ -58,7 +58,7 @@ def _table_line(line: Line, models: int) -> str:
     return _line([label, *(cells or [""] * models)])
 
 
-def table_as_markdown(table: Table) -> str:
+def table_as_markdown(table: SideBySide) -> str:
     """A pipe table has one row of headings and no rules, so an empty row stands for a rule."""
     models = len(table.header[0])
     titles, *header = (_line(["", *map(_text, cells)]) for cells in table.header)

@@ -6,7 +6,7 @@ from sgdglm._absorbed.effects import summary_lines
 from sgdglm._adding import account
 from sgdglm._design.model import CLUSTER, FREQUENCIES, OFFSET, SECOND_CLUSTER, WEIGHTS
 from sgdglm._design.syntax import Node
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.documents import Facts
 from sgdglm._reports.entries import reference_levels
 from sgdglm._reports.fit_facts import is_in_parts

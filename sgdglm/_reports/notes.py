@@ -12,7 +12,7 @@ from sgdglm._absorbed import effects
 from sgdglm._adding import account
 from sgdglm._design.levels import look_alikes
 from sgdglm._errors import counted
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.fit_facts import is_in_parts
 
 # Counts are overdispersed when Pearson's statistic is this many times its degrees of freedom, and

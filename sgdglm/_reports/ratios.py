@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import coefficients
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.entries import Entry
 
 _COUNTS = ("poisson", "quasipoisson", "negative_binomial")

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._fitting.estimate import NORMAL
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import coefficients
 from sgdglm._inference.mle import Mle, comparison
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts, Report, Row, printable
 from sgdglm._reports.entries import chosen, entries_of

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.checks import flag
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import coefficients
 from sgdglm._inference.distributions import check_alpha
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
-from sgdglm._reports.documents import Line, Table, printable
+from sgdglm._reports.documents import Line, SideBySide, printable
 from sgdglm._reports.entries import Entry, chosen, entries_of, reference_levels
 from sgdglm._reports.labels import Labels
 from sgdglm._reports.model_facts import section_title
@@ -77,7 +77,7 @@ def table(
     notes = _other_references(fitteds, columns, names) + footnotes(
         fitteds, header[0], ratios, marks, alpha
     )
-    return Summary(Table(header, sections, notes))
+    return Summary(SideBySide(header, sections, notes))
 
 
 def _flags(exponentiate: Any, count: int) -> list[bool]:

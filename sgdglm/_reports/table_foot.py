@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import compress
 
 from sgdglm._fitting.estimate import RANDOM_SCALING
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Line
 from sgdglm._reports.labels import Labels

@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from sgdglm._reports.documents import Facts, Line, Report, Row, Table
+from sgdglm._reports.documents import Facts, Line, Report, Row, SideBySide
 
 WIDTH = 100
 # The figures close ranks to keep a name this long on its row. A longer one may get its own line.
@@ -93,7 +93,7 @@ def _label(line: Line) -> str:
     return "  " * line.indented + " x ".join(line.label)
 
 
-def table_as_text(table: Table) -> str:
+def table_as_text(table: SideBySide) -> str:
     header = [Line((), cells) for cells in table.header]
     filled = header + [line for _, lines in table.sections for line in lines if line.cells]
     indent = max(len(_label(line)) for line in filled)

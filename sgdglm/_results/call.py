@@ -22,10 +22,10 @@ from sgdglm._design.model import (
 from sgdglm._errors import SgdglmError, caller
 from sgdglm._family import resolve
 from sgdglm._fitting.checks import check_options
-from sgdglm._fitting.fit_model import fit_model
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.methods import METHODS
 from sgdglm._inference.handle import Handle
+from sgdglm._models.fit_model import fit_model
+from sgdglm._models.fitted import Fitted
 from sgdglm._results.progress import showing
 
 # Some arguments may give a value for each row in place of a column's name. The values then become

@@ -11,7 +11,7 @@ import pandas as pd
 
 from sgdglm._design.names import look_up
 from sgdglm._errors import SgdglmError
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._results.saved.tagged import tagged
 
 KINDS = ("constant", "function", "object", "rows")

@@ -11,7 +11,6 @@ import pandas as pd
 from sgdglm._absorbed.effects import fixed_effects
 from sgdglm._errors import SgdglmError, choose, warn
 from sgdglm._fitting.checks import flag
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference import (
     coefficients,
     deviance,
@@ -28,6 +27,7 @@ from sgdglm._inference import (
 )
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle, LazyRowsChanged
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports import plots
 from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary

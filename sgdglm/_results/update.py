@@ -9,9 +9,9 @@ import numpy as np
 from sgdglm._design.model import SUBSET, Model, bind
 from sgdglm._design.values import missing, numbers
 from sgdglm._family import make_family, resolve
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
 from sgdglm._inference.handle import Handle
+from sgdglm._models.fitted import Fitted
 from sgdglm._results.call import SOLVER_OPTIONS, STAND_INS, columns_by_role, run
 from sgdglm._results.dots import updated_formula, updated_zero
 from sgdglm._results.keywords import unknown_option

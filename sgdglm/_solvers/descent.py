@@ -7,7 +7,7 @@ import numpy as np
 
 from sgdglm._kernels import steps
 from sgdglm._solvers.problem import GlmProblem
-from sgdglm._sources.shuffling import Piece, shuffled
+from sgdglm._sources.shuffling import ShuffledRows, shuffled
 
 _NO_MATRIX = np.empty((0, 0))
 
@@ -45,7 +45,7 @@ class Descent:
         sparse = np.arange(p) >= basis.dense
         self.standardizing = (sparse * basis.center / basis.scale, 1 / basis.scale)
 
-    def take(self, rows: Piece) -> None:
+    def take(self, rows: ShuffledRows) -> None:
         """Step through the rows."""
         common = (*self.standardizing, self.implicit, self.problem.safe_eta)
         family, (rate, delay, power) = self.problem.family.codes, self.schedule

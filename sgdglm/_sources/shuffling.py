@@ -18,7 +18,7 @@ _PIECE_VALUES = 2_000_000
 _CACHED_VALUES = 16_000_000
 
 
-class Piece(NamedTuple):
+class ShuffledRows(NamedTuple):
     """Some rows, as they lie in the data, and the random `order` in which to step through them.
 
     `columns` and `values` are the slots of the factors.
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
 def shuffled(
     source: Source, rng: np.random.Generator, replace: bool = False, rough: bool = False
-) -> Iterator[Piece]:
+) -> Iterator[ShuffledRows]:
     """One pass over the rows in random order. Each piece reuses the memory of the last.
 
     If `rough`, the dense columns of a large source are rounded to float32, once standardized.
@@ -53,13 +53,15 @@ def shuffled(
         order[ranks] = np.arange(m)
         dense = space[: m * layout.dense].reshape(m, layout.dense)
         slots = np.empty((m, layout.slots), dtype=np.int32), np.empty((m, layout.slots))
-        piece = Piece(dense, *slots, np.empty(m), np.empty(m), np.zeros(m), order)
+        piece = ShuffledRows(dense, *slots, np.empty(m), np.empty(m), np.zeros(m), order)
         fill = partial(_fill, piece, source, coded, positions[ranks])
         in_parallel(fill, shares(m, block_rows(layout.dense)))
         yield piece
 
 
-def _fill(piece: Piece, source: Source, coded: CodedRows, rows: np.ndarray, part: slice) -> None:
+def _fill(
+    piece: ShuffledRows, source: Source, coded: CodedRows, rows: np.ndarray, part: slice
+) -> None:
     layout, basis = source.layout, source.basis
     rows, at = rows[part], slice(part.start, part.start)
     gather_rows(coded.table, layout.products, rows, basis.center, basis.scale, piece.dense[part])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._errors import require
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.documents import printable
 from sgdglm._reports.labels import Labels
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.canvas import BLUE, ORANGE, add_axes, blank
 
 

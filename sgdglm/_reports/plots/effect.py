@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, listed
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.margins import margins
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.canvas import (
     COLOURS,
     add_axes,

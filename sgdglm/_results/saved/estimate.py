@@ -9,8 +9,8 @@ from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.layout import Layout
 from sgdglm._design.spec import Spec
 from sgdglm._fitting.estimate import NORMAL, RANDOM_SCALING, STUDENT, Estimate, Run, Uncertainty
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.methods import METHODS
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.predictors import Design
 from sgdglm._results.saved import matrices

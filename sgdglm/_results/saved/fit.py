@@ -10,8 +10,8 @@ from sgdglm._absorbed.effects import Effects
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._inference.mle import Mle
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._results.saved import estimate, learnt, model, options
 from sgdglm._results.saved.fields import Damaged, Field

@@ -15,7 +15,7 @@ from sgdglm._design.syntax import parse
 from sgdglm._design.terms import Term
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family, make_family
-from sgdglm._fitting.fitted import Fitted
+from sgdglm._models.fitted import Fitted
 from sgdglm._results import context
 from sgdglm._results.call import columns_by_role
 from sgdglm._results.saved.fields import Damaged, Field

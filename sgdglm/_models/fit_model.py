@@ -15,7 +15,6 @@ from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.firth import fit_firth, sandwich_warnings
 from sgdglm._fitting.fit import fit
-from sgdglm._fitting.fitted import Fitted
 from sgdglm._fitting.joint import fit_joint
 from sgdglm._fitting.keeping import with_history
 from sgdglm._fitting.options import Options
@@ -24,6 +23,7 @@ from sgdglm._fitting.robust import fit_robustly, negative_variances
 from sgdglm._fitting.shape import power_warnings
 from sgdglm._fitting.tally import check_outcomes
 from sgdglm._fitting.zeros import excess_zeros
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.kinds import likelihood_of
 from sgdglm._objectives.objective import Scored
 from sgdglm._solvers.problem import Progress

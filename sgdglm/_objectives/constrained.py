@@ -33,7 +33,7 @@ class Springs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class Constrained:
     """Stiff springs hold them, so θ keeps its coordinates. Each batch has a share of them."""
 
     inner: Objective
@@ -62,7 +62,7 @@ class Held:
     def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
         return self.inner.separation(theta, gap)
 
-    def with_barrier(self, strength: float) -> "Held | None":
+    def with_barrier(self, strength: float) -> "Constrained | None":
         barred = self.inner.with_barrier(strength)
         return None if barred is None else replace(self, inner=barred)
 
