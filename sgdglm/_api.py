@@ -6,11 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from sgdglm import _inference
 from sgdglm._errors import SgdglmError
-from sgdglm._inference import deviance
 from sgdglm._reports.summary import Summary
-from sgdglm._reports.table import table as side_by_side
-from sgdglm._results import storage
 from sgdglm._results.call import callers_names, run
 from sgdglm._results.fit import Fit
 from sgdglm._results.keywords import checking_keywords
@@ -105,10 +103,10 @@ def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise SgdglmError("anova takes one fit or more, as in anova(small, large).")
     if len(fits) == 1:
-        return deviance.sequential(fits[0]._fitted, fits[0]._rows(data))
+        return _inference.deviance.sequential(fits[0]._fitted, fits[0]._rows(data))
     if data is not None:
         raise SgdglmError("anova of several fits does not read their rows, so data= can't apply.")
-    return deviance.compare([fit._fitted for fit in fits])
+    return _inference.deviance.compare([fit._fitted for fit in fits])
 
 
 @checking_keywords
@@ -132,6 +130,8 @@ def table(
             factor or response.
         alpha: One minus the intervals' level.
     """
+    from sgdglm._reports.table import table as side_by_side
+
     titles = [str(title) for title in fits] if isinstance(fits, Mapping) else None
     given = list(fits.values()) if isinstance(fits, Mapping) else fits
     given = given if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
@@ -158,5 +158,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     Raises:
         SgdglmError: If the file is damaged or of a later version, or a function is missing.
     """
+    from sgdglm._results import storage
+
     fitted, compared = storage.load(path, callers_names())
     return Fit(fitted, None, compared)

@@ -182,7 +182,7 @@ class Family:
 
     def terms(self, eta: np.ndarray, y: np.ndarray, prior: np.ndarray) -> Terms:
         out = np.empty((5, len(eta)))
-        k.row_terms(*self.codes, eta, y, prior, out)
+        k.row_terms(*k.row_codes(*self.codes), eta, y, prior, out)
         return Terms(*out)
 
     def outside(self, y: np.ndarray) -> tuple[np.ndarray, str]:

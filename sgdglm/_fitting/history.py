@@ -1,10 +1,12 @@
 """What a fit keeps of its rows, beside its estimates and information, so that more can be added."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from sgdglm._algebra.curvature import Bordered
 
@@ -23,7 +25,7 @@ class MeanRows(NamedTuple):
     keeps its own loss. It counts half at its η + `spread`, and half at its η − `spread`.
     """
 
-    design: csr_array  # a line for each group, in the working coordinates
+    design: scipy.sparse.csr_array  # a line for each group, in the working coordinates
     y: np.ndarray
     weights: np.ndarray
     offset: np.ndarray
@@ -63,7 +65,9 @@ class History:
     newest: int = 0  # the rows in the last part that was added
     steps: int = 0  # taken by a row-by-row descent; 0 stands for those of a first fit
     meat: Bordered | None = None  # of an HC0 or HC1 sandwich
-    aliases: csr_array | None = None  # each aliased column, as a mix of the working columns
+    aliases: scipy.sparse.csr_array | None = (
+        None  # each aliased column, as a mix of the working columns
+    )
     perfect: MeanRows | None = None
     drift: Drift | None = None
     change: Change | None = None

@@ -1,9 +1,11 @@
 """Make the history of a first fit, while its rows are still at hand."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.basis import Basis
@@ -62,7 +64,7 @@ def block_gram(block: Block) -> Bordered:
     return block.information(np.ones(len(block.rows)))
 
 
-def _first_aliases(source: Source, full: Layout) -> sparse.csr_array:
+def _first_aliases(source: Source, full: Layout) -> scipy.sparse.csr_array:
     at = places(source.layout, full)
     basis = widened(source.basis, at, Basis.identity(full.size, full.dense))
     gram = as_sparse(replace(source, layout=full, basis=basis).reduce(block_gram))
@@ -77,17 +79,17 @@ def aliased_places(full: Layout, kept: np.ndarray) -> np.ndarray:
 
 
 def mixes(
-    gram: sparse.csr_array, kept: np.ndarray, lost: np.ndarray, diagonal: int
-) -> sparse.csr_array:
+    gram: scipy.sparse.csr_array, kept: np.ndarray, lost: np.ndarray, diagonal: int
+) -> scipy.sparse.csr_array:
     """Each lost column as a mix of the kept ones, by least squares from their XᵀX."""
     lengths = np.sqrt(np.abs(gram.diagonal()))
     present = np.flatnonzero(lengths[lost])  # most are the empty cells of an interaction
     if len(present) == 0:
-        return sparse.csr_array((len(kept), len(lost)))
+        return scipy.sparse.csr_array((len(kept), len(lost)))
     inverse = as_bordered(gram[kept][:, kept], diagonal).inverse
     found = inverse @ gram[kept][:, lost[present]].toarray()
     found[np.abs(found) * lengths[kept, None] < _ROUNDING * lengths[lost[present]]] = 0
     rows, columns = np.nonzero(found)
-    return sparse.csr_array(
+    return scipy.sparse.csr_array(
         (found[rows, columns], (rows, present[columns])), (len(kept), len(lost))
     )

@@ -3,11 +3,13 @@
 Rows that the separation moves by the same amount, such as those of one level, make a group.
 """
 
+from __future__ import annotations
+
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
@@ -26,7 +28,7 @@ class _Groups(NamedTuple):
     """Weighted sums by group: of the design's rows, and of 1, the offset and the tail exp(∓η)."""
 
     keys: np.ndarray  # the move and the response of each group
-    design: sparse.csr_array
+    design: scipy.sparse.csr_array
     totals: np.ndarray
 
 
@@ -39,11 +41,13 @@ class _Split(NamedTuple):
 
 def _merged(known: list[_Groups]) -> list[_Groups] | None:
     keys, group = np.unique(np.vstack([part.keys for part in known]), axis=0, return_inverse=True)
-    design = sparse.vstack([part.design for part in known], format="csr")
+    design = scipy.sparse.vstack([part.design for part in known], format="csr")
     if len(keys) > _MOST_GROUPS * design.shape[1]:
         return None
     rows = np.arange(design.shape[0])
-    member = sparse.csr_array((np.ones(len(rows)), (group.ravel(), rows)), (len(keys), len(rows)))
+    member = scipy.sparse.csr_array(
+        (np.ones(len(rows)), (group.ravel(), rows)), (len(keys), len(rows))
+    )
     return [_Groups(keys, member @ design, member @ np.vstack([part.totals for part in known]))]
 
 
@@ -64,13 +68,13 @@ def _tail(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.exp(np.where(y > 0, -eta, eta))
 
 
-def _sparse_rows(block: Block, rows: np.ndarray) -> sparse.csr_array:
+def _sparse_rows(block: Block, rows: np.ndarray) -> scipy.sparse.csr_array:
     first = np.broadcast_to(np.arange(len(block.dense))[:, None], (len(block.dense), len(rows)))
     columns = np.vstack([first, block.columns[:, rows]])
     values = np.vstack([block.dense[:, rows], block.values[:, rows]])
     present = columns >= 0
     at = np.nonzero(present)[1], columns[present]
-    return sparse.csr_array((values[present], at), (len(rows), block.size))
+    return scipy.sparse.csr_array((values[present], at), (len(rows), block.size))
 
 
 def _block_split(loss: RowLoss, runaway: np.ndarray, block: Block) -> _Split:
@@ -83,7 +87,7 @@ def _block_split(loss: RowLoss, runaway: np.ndarray, block: Block) -> _Split:
     offset = np.zeros(len(rows)) if block.offset is None else block.offset[rows]
     groups = _Groups(
         np.column_stack([moves[rows], y]),
-        sparse.diags_array(weights) @ _sparse_rows(block, rows),
+        scipy.sparse.diags_array(weights) @ _sparse_rows(block, rows),
         np.column_stack([weights, weights * offset, weights * _tail(eta, y)]),
     )
     return _Split(_merged([groups]), others)
@@ -103,7 +107,7 @@ def _regrouped(earlier: MeanRows, theta: np.ndarray, runaway: np.ndarray) -> _Gr
     tail = _tail(design @ theta + offset, y) * np.cosh(earlier.spread[rows])
     return _Groups(
         np.column_stack([_moves(design @ runaway, runaway), y]),
-        sparse.diags_array(weights) @ design,
+        scipy.sparse.diags_array(weights) @ design,
         np.column_stack([weights, weights * offset, weights * tail]),
     )
 
@@ -124,7 +128,7 @@ def mean_rows(
             return None
         (groups,) = found
         weights, offset, tail = groups.totals.T
-        design = sparse.csr_array(sparse.diags_array(1 / weights) @ groups.design)
+        design = scipy.sparse.csr_array(scipy.sparse.diags_array(1 / weights) @ groups.design)
         y, offset = groups.keys[:, 1], offset / weights
         # The spread at which a group's two halves have the same tail as its rows.
         excess = tail / weights / _tail(design @ theta + offset, y)

@@ -1,7 +1,9 @@
 """A fit's coordinates and curvatures, on a layout with more columns."""
 
+from __future__ import annotations
+
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.basis import Basis
@@ -28,13 +30,15 @@ def widened(basis: Basis, at: np.ndarray, others: Basis) -> Basis:
     return Basis(center, scale, others.dense, rotation)
 
 
-def as_sparse(curvature: Bordered) -> sparse.csr_array:
-    below = sparse.csr_array(np.tril(curvature.panel, -1))
+def as_sparse(curvature: Bordered) -> scipy.sparse.csr_array:
+    below = scipy.sparse.csr_array(np.tril(curvature.panel, -1))
     below.resize(len(curvature.panel), len(curvature.panel))
-    return sparse.csr_array(below + below.T + sparse.diags_array(curvature.main_diagonal()))
+    return scipy.sparse.csr_array(
+        below + below.T + scipy.sparse.diags_array(curvature.main_diagonal())
+    )
 
 
-def as_bordered(matrix: sparse.csr_array, diagonal: int) -> Bordered:
+def as_bordered(matrix: scipy.sparse.csr_array, diagonal: int) -> Bordered:
     """A symmetric matrix whose last `diagonal` columns are those of one factor."""
     border = matrix.shape[0] - diagonal
     return Bordered(matrix[:, :border].toarray(), matrix.diagonal()[border:])

@@ -15,7 +15,7 @@ from sgdglm._kernels.jit import inlined, kernel, piece, wide_vectors
 
 # The types that are read in place. Any other is converted first.
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
-FLOAT64, _FLOAT32, INT64 = range(3)
+_FLOAT64, _FLOAT32, INT64 = range(3)
 LINE = 8  # doubles in a cache line
 
 
@@ -53,13 +53,20 @@ def prefetch(_: Any, address: Any) -> Any:
 
 @inlined
 def _value(address: int, kind: int) -> float:
-    if kind == FLOAT64:
+    if kind == _FLOAT64:
         return load(address, 0, np.float64)
     if kind == _FLOAT32:
         return load(address, 0, np.float32)
     if kind == INT64:
         return load(address, 0, np.int64)
     return load(address, 0, np.int8)
+
+
+@inlined
+def is_plain(table: np.ndarray, products: np.ndarray, j: int) -> bool:
+    """Whether design column j is one column of doubles that lie side by side."""
+    c = products[j, 0]
+    return c >= 0 and products[j, 1] < 0 and table[c, 2] == _FLOAT64 and table[c, 1] == 8
 
 
 @kernel
@@ -80,7 +87,7 @@ def gather(
     in_runs = _in_runs(rows)
     for j in range(d):
         first, shift, factor, column = products[j, 0], center[j], 1 / scale[j], out[j]
-        if first < 0 or products[j, 1] >= 0 or table[first, 2] != FLOAT64 or table[first, 1] != 8:
+        if not is_plain(table, products, j):
             multiply(table, products[j], rows, shift, factor, column)
             continue
         start, following = table[first, 0], table[max(products[min(j + 1, d - 1), 0], 0), 0]
@@ -160,7 +167,7 @@ def scan(table: np.ndarray, n: int, finite: np.ndarray, checksum: np.ndarray) ->
     for j in range(len(table)):
         start, stride, kind = table[j, 0], table[j, 1], table[j, 2]
         bad, total = 0, 0
-        if kind == FLOAT64 and stride == 8:
+        if kind == _FLOAT64 and stride == 8:
             for i in range(n):
                 bits = load(start, i, np.int64)
                 bad += (bits & exponent) == exponent

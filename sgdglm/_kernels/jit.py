@@ -1,34 +1,19 @@
 """How kernels are compiled."""
 
-import re
-import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.extending import intrinsic
 
+from sgdglm._kernels.cache import cached
+
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FUSED = {"contract"}
 
 
-@cache
-def _fingerprint(module: str) -> int:
-    """A checksum of a kernels' file, and of those that it imports."""
-    source = (Path(__file__).parent / f"{module}.py").read_bytes()
-    imported = re.findall(rb"^from sgdglm\._kernels\.(\w+) import", source, re.MULTILINE)
-    return zlib.crc32(source + str([_fingerprint(name.decode()) for name in imported]).encode())
-
-
 def _cached(function: Callable[..., Any], fastmath: set[str], _nrt: bool = True) -> Any:
-    # numba names a cache after the function, and would miss a change in a file that it calls into.
-    function.__qualname__ += f"_{_fingerprint(function.__module__.rpartition('.')[2]):08x}"
-    try:
-        return numba.njit(cache=True, fastmath=fastmath, _nrt=_nrt, **_COMMON)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return numba.njit(fastmath=fastmath, _nrt=_nrt, **_COMMON)(function)
+    return cached(numba.njit(fastmath=fastmath, _nrt=_nrt, **_COMMON), function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -2,18 +2,11 @@
 
 import numpy as np
 
-from sgdglm._kernels.gather import FLOAT64, LINE, load, multiply, prefetch
-from sgdglm._kernels.jit import inlined, kernel
+from sgdglm._kernels.gather import LINE, is_plain, load, multiply, prefetch
+from sgdglm._kernels.jit import kernel
 
 # Rows are copied this many at a time, so that their lines stay in the cache until they are full.
 _TILE = 128
-
-
-@inlined
-def _is_plain(table: np.ndarray, factors: np.ndarray) -> bool:
-    """Whether a design column is one column of doubles that lie side by side."""
-    first = factors[0]
-    return first >= 0 and factors[1] < 0 and table[first, 2] == FLOAT64 and table[first, 1] == 8
 
 
 @kernel
@@ -35,7 +28,7 @@ def gather_rows(
             for k in range(width):
                 j = left + k
                 shift, factor, column = center[j], 1 / scale[j], tile[k]
-                if not _is_plain(table, products[j]):
+                if not is_plain(table, products, j):
                     multiply(table, products[j], some, shift, factor, column)
                     continue
                 start = table[products[j, 0], 0]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._kernels.gather import FLOAT64, INT64, load, multiply
+from sgdglm._kernels.gather import INT64, is_plain, load, multiply
 from sgdglm._kernels.jit import piece
 
 # A segment has at most this many rows, a page of memory in each column.
@@ -109,10 +109,8 @@ def locate(recipe: Any, rows: np.ndarray, first: int, space: Any) -> int:
     neighbours = m >= min(_SHORTEST, len(rows))
     rows = rows[: m if neighbours else _GATHERED]
     for j in range(len(products)):
-        c = products[j, 0]
-        plain = c >= 0 and products[j, 1] < 0 and table[c, 2] == FLOAT64 and table[c, 1] == 8
-        if neighbours and plain:
-            addresses[j] = table[c, 0] + 8 * rows[0]
+        if neighbours and is_plain(table, products, j):
+            addresses[j] = table[products[j, 0], 0] + 8 * rows[0]
         else:
             _product(table, products[j], rows, neighbours, scratch[j])
             addresses[j] = scratch[j].ctypes.data

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from sgdglm._absorbed.fit import fit_absorbed
 from sgdglm._design.model import Model
 from sgdglm._errors import warn
 from sgdglm._family import Family
@@ -15,7 +14,6 @@ from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.firth import fit_firth, sandwich_warnings
 from sgdglm._fitting.fit import fit
-from sgdglm._fitting.joint import fit_joint
 from sgdglm._fitting.keeping import with_history
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.response import check_response_kind
@@ -48,6 +46,8 @@ def fit_model(
         warnings = check_outcomes(spec, rows.survey, family) if family.has_labels else []
         warm = None if guess is None else np.nan_to_num(guess.reindex(spec.names).to_numpy())
         if spec.absorbed:
+            from sgdglm._absorbed.fit import fit_absorbed
+
             estimate, effects = fit_absorbed(
                 source, family, options, spec, warm=warm, progress=progress
             )
@@ -88,14 +88,15 @@ def _once(
     source, name = rows.source, rows.spec.model.response.text
     if options.firth:
         estimate, gap = fit_firth(source, family, options, name, progress)
+        return estimate, _fitted(rows, family, options, estimate).objective(source), gap
+    if family.is_glm:
+        estimate = fit(source, family, options, response_name=name, warm=warm, progress=progress)
     else:
-        estimate = (
-            fit(source, family, options, response_name=name, warm=warm, progress=progress)
-            if family.is_glm
-            else fit_joint(source, rows.spec, family, options, progress)
-        )
-        assert estimate.history is not None
-        gap = estimate.history.gap
+        from sgdglm._fitting.joint import fit_joint
+
+        estimate = fit_joint(source, rows.spec, family, options, progress)
+    assert estimate.history is not None
+    gap = estimate.history.gap
     return estimate, _fitted(rows, family, options, estimate).objective(source), gap
 
 

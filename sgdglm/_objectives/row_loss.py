@@ -8,6 +8,7 @@ import numpy as np
 from sgdglm._algebra.curvature import Bordered
 from sgdglm._design.block import Block
 from sgdglm._family import Family, Terms
+from sgdglm._kernels.likelihood import row_codes
 from sgdglm._kernels.sweep import sweep
 from sgdglm._objectives.objective import Detail, Scores, Sums
 
@@ -60,8 +61,9 @@ class RowLoss:
         found = np.empty(0 if wanted is None else len(block.rows))
         coded, kept = block.coded, Terms._fields.index(wanted) if isinstance(wanted, str) else 0
         by_row = tuple(_NONE if v is None else v for v in (coded.y, coded.weights, coded.offset))
+        codes = row_codes(*self.family.codes)
         loss, pearson, weight = sweep(
-            *block.recipe, block.rows, self.family.codes, by_row, vectors, total, kept, found
+            *block.recipe, block.rows, codes, by_row, vectors, total, kept, found
         )
         return Sums(loss, pearson, weight, total[1:] if with_gradient else None, None), found
 

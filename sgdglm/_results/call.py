@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._adding import add_rows
 from sgdglm._design.model import (
     CLUSTER,
     FREQUENCIES,
@@ -136,6 +135,8 @@ def with_new_rows(
     fitted: Fitted, data: Any, by_row: Mapping[str, Any], read_options: Any, progress: Any
 ) -> Fitted:
     """`by_row` has the new rows' values of those arguments that the fit was given as arrays."""
+    from sgdglm._adding import add_rows
+
     needed, arrays = fitted.spec.model.columns(), {}
     for stand_in in _ONE_COLUMN:
         role = STAND_INS[stand_in]

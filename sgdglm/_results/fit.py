@@ -1,4 +1,9 @@
-"""The result of a fit. It is thin: the work is done by functions in the layers below."""
+"""The result of a fit. It is thin: the work is done by functions in the layers below.
+
+Those that a plain fit doesn't need are imported when they are first used.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,30 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sgdglm import _inference
 from sgdglm._absorbed.effects import fixed_effects
 from sgdglm._errors import SgdglmError, choose, warn
 from sgdglm._fitting.checks import flag
-from sgdglm._inference import (
-    coefficients,
-    deviance,
-    effects,
-    margins,
-    matrix,
-    mle,
-    new_rows,
-    prediction,
-    profile,
-    residuals,
-    scoring,
-    wald,
-)
+from sgdglm._inference import coefficients
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle, LazyRowsChanged
 from sgdglm._models.fitted import Fitted
-from sgdglm._reports import plots
-from sgdglm._reports.report import report
 from sgdglm._reports.summary import Summary
-from sgdglm._results import context, storage
+from sgdglm._results import context
 from sgdglm._results.call import callers_names, handle_on, with_new_rows
 from sgdglm._results.keywords import checking_methods
 from sgdglm._results.update import update
@@ -52,7 +43,7 @@ class Fit:
     """A fitted model, as `sgdglm()` and `load()` return it."""
 
     def __init__(
-        self, fitted: Fitted, handle: Handle | None, compared: mle.Mle | None = None
+        self, fitted: Fitted, handle: Handle | None, compared: _inference.mle.Mle | None = None
     ) -> None:
         self._fitted, self._handle, self._compared = fitted, handle, compared
 
@@ -226,17 +217,17 @@ class Fit:
             data: The fitted rows, for the profile of a saved fit.
         """
         if choose("method", method, ["wald", "profile"]) == "profile":
-            return profile.profile_intervals(self._fitted, self._rows(data), alpha)
+            return _inference.profile.profile_intervals(self._fitted, self._rows(data), alpha)
         return coefficients.wald_intervals(self._fitted, alpha)
 
-    def wald_test(self, hypothesis: Any) -> wald.WaldTest:
+    def wald_test(self, hypothesis: Any) -> _inference.wald.WaldTest:
         """A joint test with the fit's own covariance. It has `.statistic` and `.pvalue`.
 
         Args:
             hypothesis: Text such as `"x1 = x2, x3 = 0"`; a term's name, for all its coefficients;
                 a matrix R for Rβ = 0; or a pair (R, r).
         """
-        return wald.wald_test(self._fitted, hypothesis)
+        return _inference.wald.wald_test(self._fitted, hypothesis)
 
     def contrast(
         self, combinations: Any, exponentiate: bool = False, *, alpha: float = 0.05
@@ -249,18 +240,20 @@ class Fit:
             exponentiate: Give odds ratios or rate ratios.
             alpha: One minus the intervals' level.
         """
-        return wald.contrast(self._fitted, combinations, exponentiate=exponentiate, alpha=alpha)
+        return _inference.wald.contrast(
+            self._fitted, combinations, exponentiate=exponentiate, alpha=alpha
+        )
 
-    def conf_region(self, names: Any = None, *, alpha: float = 0.05) -> wald.Region:
+    def conf_region(self, names: Any = None, *, alpha: float = 0.05) -> _inference.wald.Region:
         """The joint confidence region of some coefficients, or all. It has `.contains(point)`."""
-        return wald.conf_region(self._fitted, names, alpha)
+        return _inference.wald.conf_region(self._fitted, names, alpha)
 
     def drop1(self, *, data: Any = None) -> pd.DataFrame:
         """The test of dropping each term that no interaction contains, by χ² or F.
 
         The columns are `df`, the `deviance` without the term, `statistic` and `pvalue`.
         """
-        return deviance.drop1(self._fitted, self._rows(data))
+        return _inference.deviance.drop1(self._fitted, self._rows(data))
 
     def margins(
         self,
@@ -287,7 +280,9 @@ class Fit:
             `statistic` and `pvalue`.
         """
         rows = self._rows(data)
-        return margins.margins(self._fitted, rows, at=at, over=over, contrast=contrast, alpha=alpha)
+        return _inference.margins.margins(
+            self._fitted, rows, at=at, over=over, contrast=contrast, alpha=alpha
+        )
 
     def marginal_effects(
         self, alpha: float = 0.05, *, at: Any = None, over: Names | None = None, data: Any = None
@@ -298,21 +293,23 @@ class Fit:
         contrast with the baseline. The average is over the rows used, by their prior weights.
         `at` and `over` are as in `margins`, and give the effects for each setting and group.
         """
-        return effects.marginal_effects(self._fitted, self._rows(data), alpha, at=at, over=over)
+        return _inference.effects.marginal_effects(
+            self._fitted, self._rows(data), alpha, at=at, over=over
+        )
 
     def residuals(self, type: str = "deviance", *, data: Any = None) -> Any:
         """Deviance, Pearson, response, working, standardized or quantile residuals, by row used."""
-        return residuals.residuals(self._fitted, self._rows(data), type)
+        return _inference.residuals.residuals(self._fitted, self._rows(data), type)
 
     def leverage(self, *, data: Any = None) -> pd.Series:
         """The diagonal of the hat matrix, as R's `hatvalues`, on the rows used."""
-        return residuals.leverage(self._fitted, self._rows(data))
+        return _inference.residuals.leverage(self._fitted, self._rows(data))
 
     def cooks_distance(self, *, data: Any = None) -> pd.Series:
         """Each row's influence on the estimates, as R's `cooks.distance`, on the rows used."""
-        return residuals.cooks_distance(self._fitted, self._rows(data))
+        return _inference.residuals.cooks_distance(self._fitted, self._rows(data))
 
-    def update(self, formula: str | None = None, **changes: Any) -> "Fit":
+    def update(self, formula: str | None = None, **changes: Any) -> Fit:
         """Fit again, starting from this fit, with another formula or other arguments.
 
         Args:
@@ -335,7 +332,7 @@ class Fit:
         subset: Any = None,
         read_options: Mapping[str, Any] | None = None,
         progress: bool | str = "auto",
-    ) -> "Fit":
+    ) -> Fit:
         """A new fit of this one's rows and some more. The old rows are not read.
 
         The result keeps no rows, so its methods that need them take all the parts as `data=`.
@@ -378,6 +375,8 @@ class Fit:
             alpha: One minus the intervals' level.
             data: The fitted rows, for a saved fit. For calibration, any rows, as in `score`.
         """
+        from sgdglm._reports import plots
+
         return plots.plot(
             self._fitted,
             kind,
@@ -400,11 +399,11 @@ class Fit:
             )
         return fixed_effects(self._fitted.effects, self._fitted.spec.absorbed)
 
-    def _mle_if_quick(self, data: Any) -> mle.Mle | str:
+    def _mle_if_quick(self, data: Any) -> _inference.mle.Mle | str:
         """The comparison, or why it was not run."""
-        if self._compared is None and not mle.is_quick(self._fitted):
+        if self._compared is None and not _inference.mle.is_quick(self._fitted):
             large = "not run on a design this large; summary(compare=True) runs it"
-            return mle.unavailable(self._fitted) or large
+            return _inference.mle.unavailable(self._fitted) or large
         if self._compared is None and self._handle is None and data is None:
             return f"not run, since {self._without_rows} has no rows; summary(data=...) runs it"
         try:
@@ -414,9 +413,9 @@ class Fit:
                 "not run, since the lazy frame gave other rows, or another order, when read again"
             )
 
-    def _mle(self, data: Any) -> mle.Mle:
+    def _mle(self, data: Any) -> _inference.mle.Mle:
         if self._compared is None:
-            self._compared = mle.fit_mle(self._fitted, self._rows(data))
+            self._compared = _inference.mle.fit_mle(self._fitted, self._rows(data))
         return self._compared
 
     def compare_mle(self, *, data: Any = None) -> pd.DataFrame:
@@ -424,7 +423,7 @@ class Fit:
         found = self._mle(data)
         if found.failure:
             warn(found.failure)
-        return mle.comparison(self._fitted, found)
+        return _inference.mle.comparison(self._fitted, found)
 
     def summary(
         self,
@@ -446,8 +445,10 @@ class Fit:
             drop: Leave these out.
             data: The fitted rows, for the comparison on a saved fit.
         """
+        from sgdglm._reports.report import report
+
         check_alpha(alpha)
-        beside: mle.Mle | str | None = None
+        beside: _inference.mle.Mle | str | None = None
         if isinstance(compare, str):
             choose("compare", compare, ["auto"])
             beside = self._mle_if_quick(data)
@@ -492,16 +493,18 @@ class Fit:
             of probabilities with a column for each outcome.
         """
         fitted = self._fitted
-        asked = prediction.request(fitted, type, interval, alpha, weights, unseen)
+        asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen)
         if newdata is None:
             if any(value is not None for value in (offset, weights, read_options)):
                 raise SgdglmError("offset=, weights= and read_options= are for newdata.")
-            parts = new_rows.fitted_rows(fitted, self._rows(data))
+            parts = _inference.new_rows.fitted_rows(fitted, self._rows(data))
         elif data is not None:
             raise SgdglmError("Give newdata or data=, not both.")
         else:
-            parts = prediction.new_rows(fitted, asked, newdata, offset, weights, read_options)
-        return prediction.joined(fitted, asked, parts)
+            parts = _inference.prediction.new_rows(
+                fitted, asked, newdata, offset, weights, read_options
+            )
+        return _inference.prediction.joined(fitted, asked, parts)
 
     def predict_chunks(
         self,
@@ -516,9 +519,11 @@ class Fit:
         read_options: Mapping[str, Any] | None = None,
     ) -> Iterator[Any]:
         """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
-        asked = prediction.request(self._fitted, type, interval, alpha, weights, unseen)
-        parts = prediction.new_rows(self._fitted, asked, source, offset, weights, read_options)
-        return prediction.predictions(self._fitted, asked, parts)
+        asked = _inference.prediction.request(self._fitted, type, interval, alpha, weights, unseen)
+        parts = _inference.prediction.new_rows(
+            self._fitted, asked, source, offset, weights, read_options
+        )
+        return _inference.prediction.predictions(self._fitted, asked, parts)
 
     def score(
         self,
@@ -541,7 +546,7 @@ class Fit:
         Returns:
             `nobs`, `deviance`, `null_deviance` and `llf`; for a binary response, `auc` and `brier`.
         """
-        return scoring.score(
+        return _inference.scoring.score(
             self._fitted,
             self._rows,
             data,
@@ -562,7 +567,9 @@ class Fit:
         if newdata is not None and data is not None:
             raise SgdglmError("Give newdata or data=, not both.")
         rows = partial(self._rows, data)
-        return matrix.model_matrix(self._fitted, rows, newdata, read_options=read_options)
+        return _inference.matrix.model_matrix(
+            self._fitted, rows, newdata, read_options=read_options
+        )
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row a coefficient: `term`, `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.
@@ -583,4 +590,6 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, without its rows, as one JSON file that `load` reads."""
+        from sgdglm._results import storage
+
         storage.save(path, self._fitted, self._compared)

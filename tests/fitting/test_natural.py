@@ -14,7 +14,7 @@ import pytest
 from scipy.special import expit
 
 from sgdglm import SgdglmWarning, sgdglm
-from sgdglm._kernels import jit
+from sgdglm._kernels import cache, jit
 from sgdglm._objectives.objective import Detail
 from sgdglm._solvers.problem import Problem
 from sgdglm._sources import source
@@ -175,16 +175,16 @@ def test_a_kernels_cache_follows_the_files_that_it_calls_into(tmp_path, monkeypa
     shutil.copytree(
         Path(jit.__file__).parent, kernels, ignore=shutil.ignore_patterns("__pycache__")
     )
-    monkeypatch.setattr(jit, "__file__", str(kernels / "jit.py"))
+    monkeypatch.setattr(cache, "__file__", str(kernels / "jit.py"))
 
     def cache_names():
-        jit._fingerprint.cache_clear()
+        cache._fingerprint.cache_clear()
         names = []
         for module in ("sweep", "slots"):
             function = lambda: None  # noqa: E731
             function.__module__ = f"sgdglm._kernels.{module}"
             names.append(jit.kernel(function).py_func.__qualname__)
-        jit._fingerprint.cache_clear()
+        cache._fingerprint.cache_clear()
         return names
 
     before = cache_names()

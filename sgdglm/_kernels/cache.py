@@ -1,0 +1,52 @@
+"""The disk cache of compiled kernels. It is numba's, with two changes."""
+
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+
+@cache
+def _fingerprint(module: str) -> int:
+    """A checksum of a kernels' file, and of those that it imports."""
+    source = (Path(__file__).parent / f"{module}.py").read_bytes()
+    imported = re.findall(rb"^from sgdglm\._kernels\.(\w+) import", source, re.MULTILINE)
+    return zlib.crc32(source + str([_fingerprint(name.decode()) for name in imported]).encode())
+
+
+class _LoadingContext:
+    """numba's context, as the cache sees it.
+
+    Before it loads a kernel, numba refreshes the context, which imports its whole compiler and is
+    a sixth of a short script's time. Loading needs only the runtime, and compiling refreshes anew.
+    """
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def refresh(self) -> None:
+        rtsys.initialize(self._context)
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return super().load_overload(sig, _LoadingContext(target_context))
+
+
+def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """jit(function), kept on disk if the package's folder or the user's cache is writable."""
+    # numba names a cache after the function, and would miss a change in a file that it calls into.
+    function.__qualname__ += f"_{_fingerprint(function.__module__.rpartition('.')[2]):08x}"
+    compiled = jit(function)
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
