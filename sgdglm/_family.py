@@ -59,9 +59,6 @@ _CANONICAL = {
     k.INVERSE_GAUSSIAN: "inverse_squared",
 }
 
-# statsmodels' power links, by their exponent. Its other links have our names.
-_STATSMODELS_POWERS = {1: "identity", -1: "inverse", -2: "inverse_squared", 0.5: "sqrt"}
-
 # How far from a whole number a count may be, as in R.
 _WHOLE = 1e-3
 
@@ -305,7 +302,10 @@ def _from_statsmodels(family: Any) -> Family:
             f"family must be one of {listed([*KINDS, *JOINT_KINDS], None)}; got {family!r}."
         )
     name, power = names[type(family).__name__], getattr(family.link, "power", None)
-    link = _STATSMODELS_POWERS.get(power or 0, type(family.link).__name__)
+    link = type(family.link).__name__
+    for ours, known in LINKS.items():
+        if known.statsmodels == link or (power is not None and known.power == power):
+            link = ours
     if name == "negative_binomial":
         return make_family(name, link, 1 / family.alpha)
     return tweedie_family(family.var_power, link) if name == "tweedie" else make_family(name, link)

@@ -19,27 +19,26 @@ class Link(NamedTuple):
     unitless: bool  # η is on a log or probability scale, so a move of 1 is large for any response
     keeps_sign: bool  # η = 0 is a pole or the end of the domain, so no interval crosses it
     ratio: str  # what exp(coefficient) is called
+    power: float | None  # η is this power of μ
+
+
+def _power(code: int, apply: Callable[[Any], Any], statsmodels: str, power: float) -> Link:
+    return Link(code, apply, statsmodels, False, False, power != 1, "exp(Est.)", power)
+
+
+def _probability(code: int, apply: Callable[[Any], Any], statsmodels: str, ratio: str) -> Link:
+    return Link(code, apply, statsmodels, True, True, False, ratio, None)
 
 
 LINKS = {
-    "identity": Link(k.IDENTITY, lambda mu: mu, "Identity", False, False, False, "exp(Est.)"),
-    "log": Link(k.LOG, np.log, "Log", False, True, False, "Ratio"),
-    "logit": Link(k.LOGIT, logit, "Logit", True, True, False, "Odds ratio"),
-    "probit": Link(k.PROBIT, ndtri, "Probit", True, True, False, "exp(Est.)"),
-    "cloglog": Link(
-        k.CLOGLOG, lambda mu: np.log(-np.log1p(-mu)), "CLogLog", True, True, False, "exp(Est.)"
+    "identity": _power(k.IDENTITY, lambda mu: mu, "Identity", 1),
+    "log": Link(k.LOG, np.log, "Log", False, True, False, "Ratio", None),
+    "logit": _probability(k.LOGIT, logit, "Logit", "Odds ratio"),
+    "probit": _probability(k.PROBIT, ndtri, "Probit", "exp(Est.)"),
+    "cloglog": _probability(k.CLOGLOG, lambda mu: np.log(-np.log1p(-mu)), "CLogLog", "exp(Est.)"),
+    "inverse": _power(k.INVERSE, lambda mu: np.divide(1, mu), "InversePower", -1),
+    "inverse_squared": _power(
+        k.INVERSE_SQUARED, lambda mu: np.divide(1, mu * mu), "InverseSquared", -2
     ),
-    "inverse": Link(
-        k.INVERSE, lambda mu: np.divide(1, mu), "InversePower", False, False, True, "exp(Est.)"
-    ),
-    "inverse_squared": Link(
-        k.INVERSE_SQUARED,
-        lambda mu: np.divide(1, mu * mu),
-        "InverseSquared",
-        False,
-        False,
-        True,
-        "exp(Est.)",
-    ),
-    "sqrt": Link(k.SQRT, np.sqrt, "Sqrt", False, False, True, "exp(Est.)"),
+    "sqrt": _power(k.SQRT, np.sqrt, "Sqrt", 0.5),
 }

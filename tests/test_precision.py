@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from sgdglm._family import Family
+from sgdglm._links import LINKS
 
 # Each link's mean, and one minus it without cancellation.
 INVERSES = {
@@ -17,7 +18,7 @@ INVERSES = {
     "inverse_squared": lambda eta: (eta**-0.5, 1 - eta**-0.5),
     "sqrt": lambda eta: (eta**2, 1 - eta**2),
 }
-PROBABILITY_LINKS = ["logit", "probit", "cloglog"]
+PROBABILITY_LINKS = [name for name, link in LINKS.items() if link.probability]
 FAMILIES = [
     ("gaussian", None, [-2.0, 0.3]),
     ("binomial", None, [0.0, 0.3, 1.0]),
@@ -31,7 +32,7 @@ FAMILIES = [
 PAIRS = [
     (name, shape, responses, link)
     for name, shape, responses in FAMILIES
-    for link in INVERSES
+    for link in LINKS
     if link not in PROBABILITY_LINKS or name in ("gaussian", "binomial")
 ]
 UNITLESS = [1e-9, 0.6, 3.5, 7.5, 8.5, 20, 39, 300, 705, 760, 5000]
@@ -83,7 +84,7 @@ def exact(name, shape, link, y, eta):
 
 @pytest.mark.parametrize(("name", "shape", "responses", "link"), PAIRS)
 def test_no_finite_eta_loses_a_row(name, shape, responses, link):
-    sizes = UNITLESS if link in ("log", *PROBABILITY_LINKS) else WITH_UNITS
+    sizes = UNITLESS if LINKS[link].unitless else WITH_UNITS
     eta = np.array([*sizes, *np.negative(sizes)])
     eta = eta[eta < 40] if link == "cloglog" else eta  # past that, see the next test
     family = Family(name, link, shape)

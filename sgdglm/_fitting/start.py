@@ -49,7 +49,8 @@ def _mean(family: Family, response: Response, n: int) -> float:
 def fit_null(source: Source, family: Family, response: Response) -> Null:
     mean, layout = _mean(family, response, source.count), source.layout
     eta = float(family.eta(mean))
-    level = response.weight * mean**2 / family.means(np.array([eta])).variance[0]
+    # Σ w·ȳ²/V(ȳ) is the squared Pearson residual of a zero.
+    level = response.weight * family.terms(np.array([eta]), np.zeros(1), np.ones(1)).pearson[0]
     null = source.laid_out(layout.select([0] * layout.intercept))
     intercept = eta - response.offset / response.weight
     if family.link == "log" and 0 < response.exposure < np.inf:

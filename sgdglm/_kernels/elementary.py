@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sgdglm._kernels.jit import inlined
+from sgdglm._kernels.jit import inlined, reinterpreted
 
 # Well past where exp overflows or underflows, but half of it is within a double's exponent.
 _EXP_LIMIT = 1400.0
@@ -36,7 +36,7 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
 
 @inlined
 def _power_of_two(k: int) -> float:
-    return np.int64((k + 1023) << 52).view(np.float64)
+    return reinterpreted((k + 1023) << 52, np.float64)
 
 
 @inlined
@@ -60,8 +60,8 @@ def atanh(s: float) -> float:
 @inlined
 def log(x: float) -> float:
     """k·ln 2 + 2·atanh((m − 1)/(m + 1)) for x = 2ᵏ·m. It is finite, and meaningless, at x ≤ 0."""
-    bits = np.float64(x).view(np.int64)
+    bits = reinterpreted(x, np.int64)
     k = (bits - _SQRT_HALF_BITS) >> 52
-    m = np.int64(bits - (k << 52)).view(np.float64)
+    m = reinterpreted(bits - (k << 52), np.float64)
     s = (m - 1) / (m + 1)
     return np.int32(k) * (_LN2_HIGH + _LN2_LOW) + 2 * atanh(s)

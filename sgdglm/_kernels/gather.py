@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from sgdglm._kernels.jit import inlined, kernel, piece, wide_vectors
+from sgdglm._kernels.jit import compact, inlined, kernel, piece, reinterpreted, wide_vectors
 
 # The types that are read in place. Any other is converted first.
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
@@ -143,6 +143,7 @@ def multiply(
     factor: float,
     out: np.ndarray,
 ) -> None:
+    compact()
     for i in range(len(rows)):
         out[i] = 1.0
     for c in factors:
@@ -174,7 +175,7 @@ def scan(table: np.ndarray, n: int, finite: np.ndarray, checksum: np.ndarray) ->
                 total += (bits ^ (bits >> 32)) * (2 * i + 1)
         else:
             for i in range(n):
-                bits = int(np.float64(_value(start + stride * i, kind)).view(np.int64))
+                bits = reinterpreted(_value(start + stride * i, kind), np.int64)
                 bad += (bits & exponent) == exponent
                 total += (bits ^ (bits >> 32)) * (2 * i + 1)
         finite[j], checksum[j] = bad == 0, total

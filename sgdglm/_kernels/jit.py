@@ -36,6 +36,29 @@ def wide_vectors(_: Any) -> Any:
     return numba.types.void(), generate
 
 
+@intrinsic
+def reinterpreted(_: Any, value: Any, dtype: Any) -> Any:
+    """The bits of a 64-bit number as another type. `view` would compile a function for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return dtype.instance_type(value, dtype), generate
+
+
+@intrinsic
+def compact(_: Any) -> Any:
+    """Leave the calling function's own loops as they are written.
+
+    Vectors don't help a loop that jumps about in memory, and unrolling it is slow to compile.
+    """
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.types.void(), generate
+
+
 def reading(function: Callable[..., Any]) -> Any:
     """A kernel that makes no arrays. It skips reference counts, which slow short loops."""
     return _cached(function, _FUSED, _nrt=False)

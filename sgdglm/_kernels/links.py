@@ -49,17 +49,17 @@ def inverse_link(link: int, eta: float) -> tuple[float, float, float]:
         slope = -mu * mu * mu / 2
     elif link == SQRT:
         mu, slope = eta * eta if eta > 0 else np.nan, 2 * eta
-    else:
-        mu, slope = eta, 1.0
+    else:  # a link without a branch must not pass for the identity
+        mu, slope = eta if link == IDENTITY else np.nan, 1.0
     return mu, slope, 1 - mu
 
 
 @inlined
 def exponent(link: int) -> float:
-    """k, for the links under which μ = ηᵏ."""
+    """k, for the links under which μ = ηᵏ. It is NaN for any other."""
     if link in (INVERSE, INVERSE_SQUARED):
         return -1.0 if link == INVERSE else -0.5
-    return 2.0 if link == SQRT else 1.0
+    return 2.0 if link == SQRT else 1.0 if link == IDENTITY else np.nan
 
 
 @inlined

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from sgdglm._kernels.gather import load
-from sgdglm._kernels.jit import inlined, piece, reading, reordering, wide_vectors
+from sgdglm._kernels.jit import (
+    compact,
+    inlined,
+    piece,
+    reading,
+    reinterpreted,
+    reordering,
+    wide_vectors,
+)
 from sgdglm._kernels.segments import LONGEST, START, locate
 
 
@@ -46,6 +54,7 @@ def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
 
 @piece
 def _add_slots(recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diagonal: Any) -> None:
+    compact()
     (addresses, entries, values), m = space[:3], len(weight)
     for s in range(len(entries)):
         own, value = entries[s], values[s]
@@ -110,8 +119,8 @@ def _ranked(bits: int) -> int:
 def _add_moments(address: int, m: int, origin: float, out: np.ndarray, c: int) -> None:
     wide_vectors()
     low, high = (
-        _ranked(np.float64(out[2, c]).view(np.int64)),
-        _ranked(np.float64(out[3, c]).view(np.int64)),
+        _ranked(reinterpreted(out[2, c], np.int64)),
+        _ranked(reinterpreted(out[3, c], np.int64)),
     )
     total, squares = 0.0, 0.0
     for i in range(m):
@@ -119,8 +128,8 @@ def _add_moments(address: int, m: int, origin: float, out: np.ndarray, c: int) -
         total, squares, low, high = total + x, squares + x * x, min(low, rank), max(high, rank)
     out[0, c], out[1, c], out[4, c] = out[0, c] + total, out[1, c] + squares, out[4, c] + m
     out[2, c], out[3, c] = (
-        np.int64(_ranked(low)).view(np.float64),
-        np.int64(_ranked(high)).view(np.float64),
+        reinterpreted(_ranked(low), np.float64),
+        reinterpreted(_ranked(high), np.float64),
     )
 
 
@@ -130,6 +139,7 @@ def moments(recipe: Any, space: Any, rows: np.ndarray, out: np.ndarray) -> None:
 
     They are each raw column's mean, sum of squared deviations, least and greatest value, and count.
     """
+    compact()
     d, first, origin = len(recipe[1]), START, space[5][0]
     while first < len(rows):
         m = locate(recipe, rows, first, space)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdglm._kernels.gather import INT64, is_plain, load, multiply
-from sgdglm._kernels.jit import piece
+from sgdglm._kernels.jit import compact, piece
 
 # A segment has at most this many rows, a page of memory in each column.
 LONGEST = 512
@@ -79,6 +79,7 @@ def _product(table: Any, factors: Any, rows: np.ndarray, neighbours: bool, out: 
 
 @piece
 def _locate_slots(recipe: Any, rows: np.ndarray, neighbours: bool, space: Any) -> None:
+    compact()
     table, _, _, _, codes, products, factors, strides, tables, starts = recipe
     for s in range(len(factors)):
         cells, out = tables[starts[s] :], space[1][s]
@@ -102,6 +103,7 @@ def _locate_slots(recipe: Any, rows: np.ndarray, neighbours: bool, space: Any) -
 @piece
 def locate(recipe: Any, rows: np.ndarray, first: int, space: Any) -> int:
     """Fill `space` for the segment that starts at rows[first], and give its length."""
+    compact()
     table, products, addresses, scratch = recipe[0], recipe[1], space[0], space[3]
     rows, m = rows[first:], 1
     while m < min(len(rows), LONGEST) and rows[m] == rows[0] + m:

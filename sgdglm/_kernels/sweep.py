@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._kernels.gather import load
-from sgdglm._kernels.jit import inlined, piece, reading, reordering, wide_vectors
+from sgdglm._kernels.jit import compact, inlined, piece, reading, reordering, wide_vectors
 from sgdglm._kernels.likelihood import row_terms
 from sgdglm._kernels.segments import START, locate
 
@@ -89,6 +89,7 @@ def sweep(
     gradient is added to `gradient` unless that is empty. It and `vectors` have a spare entry in
     front. `out` gets X·vectors[1] if there is one, or else line `kept` of `row_terms`, if any.
     """
+    compact()
     d, scale, padded = len(recipe[1]), recipe[3], space[5]
     center, total, dense = padded[0], padded[1], padded[2:]
     for j in range(len(center)):

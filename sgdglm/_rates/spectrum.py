@@ -37,8 +37,9 @@ def lanczos(times: Callable[[np.ndarray], np.ndarray], size: int) -> Spectrum:
     """Inverse power iteration without the inverse, from products with F.
 
     Each product is a sweep over the data, so this stops at the first one that suffices. scipy's
-    eigsh takes 20 before it first looks, and gives only one end of the spectrum a call. Every
-    vector is orthogonalized against all before it, twice.
+    eigsh looks only at its restarts, and takes two to three times as many. With shorter restarts it
+    comes close on independent columns, but not on correlated ones. Every vector is orthogonalized
+    against all before it, twice.
     """
     vector = np.random.default_rng(0).standard_normal(size)
     most = min(size, _MOST_PRODUCTS)
