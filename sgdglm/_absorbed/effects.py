@@ -37,6 +37,16 @@ class Islands(NamedTuple):
         return int(self.labels[0].max()) + 1
 
 
+class Aliasing(NamedTuple):
+    """A mix of the columns, by position, that equals a sum of `effects` on every fitted row.
+
+    A new row on which the two differ has a prediction that the data don't determine.
+    """
+
+    columns: np.ndarray
+    effects: tuple[np.ndarray, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Effects:
     """Every absorbed factor's effects, in the formula's order.
@@ -52,6 +62,7 @@ class Effects:
     dropped: np.ndarray
     islands: tuple[Islands, ...]
     identified: int
+    aliasing: Aliasing | None = None
 
     @property
     def exact(self) -> bool:

@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sgdglm._absorbed.dropping import drop_levels
-from sgdglm._absorbed.effects import INFINITE, SINGLE, Effects, Islands, source_with_effects
+from sgdglm._absorbed.effects import (
+    INFINITE,
+    SINGLE,
+    Aliasing,
+    Effects,
+    Islands,
+    source_with_effects,
+)
 from sgdglm._absorbed.islands import find_islands, identified, set_references
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import hold_rows
@@ -87,6 +94,16 @@ def _centred(scaling: Scaling, layout: Layout) -> Basis:
     return Basis(mean * dense, np.where(dense & (spread > 0), spread, 1.0), layout.dense)
 
 
+def _aliasing(
+    projected: Projected, centred: Basis, layout: Layout, numbering: Numbering
+) -> Aliasing:
+    order = np.argsort(layout.positions)
+    columns = projected.null @ projected.null_mixture / centred.scale[order]
+    alpha = np.zeros(numbering.size) + projected.null_effects
+    alpha[numbering.others :] += centred.center[order] @ columns
+    return Aliasing(columns, tuple(alpha[numbering.span(k)] for k in range(len(numbering.counts))))
+
+
 def _batches(options: Options, rows: int) -> int:
     if options.batch_size is None:
         return _BATCHES
@@ -142,6 +159,8 @@ def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Abso
     mean, spread = scaling.mean[layout.positions], scaling.spread[layout.positions]
     floor = np.maximum(_NOTHING_LEFT * spread, R_TOLERANCE * np.hypot(mean, spread)) / centred.scale
     projected = project(rows, numbering, floor[np.argsort(layout.positions)])
+    if projected.aliased:
+        effects = replace(effects, aliasing=_aliasing(projected, centred, layout, numbering))
     layout = layout.select(np.delete(np.sort(layout.positions), projected.aliased).tolist())
     found = (numbering, effects, pairs, scaling, layout, projected, batches)
     return AbsorbedSetup(kept_source, nobs, response, *found)

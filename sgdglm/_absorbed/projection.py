@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from sgdglm._absorbed.curvature import AbsorbedCurvature, add_gram
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
+from sgdglm._algebra.null_space import mixture
 from sgdglm._kernels.levels import subtract_effects
 from sgdglm._sources.held import Totals, zeros
 
@@ -35,6 +36,7 @@ class Projected(NamedTuple):
 
     `triangle` is the R of their QR decomposition, under the rows' weights. `null` has a column for
     each aliased column of x: a combination of x that the factors explain, with a 1 for that column.
+    `null_effects` are the effects that explain `null @ null_mixture`, which mixes all of those.
     `certain` is false if conjugate gradients ran out of steps.
     """
 
@@ -44,7 +46,12 @@ class Projected(NamedTuple):
     triangle: np.ndarray
     aliased: list[int]
     null: np.ndarray
+    null_effects: np.ndarray | float
     certain: bool
+
+    @property
+    def null_mixture(self) -> np.ndarray:
+        return mixture(len(self.transform))[self.aliased]
 
     def then(self, later: "Projected") -> "Projected":
         """This projection, followed by a later one of its own columns."""
@@ -140,6 +147,7 @@ def project(rows: Rows, numbering: Numbering, floor: np.ndarray) -> Projected:
     kept, aliased, null = np.arange(p), [], np.empty((p, 0))
     current, transform, explained = rows, np.eye(p), None
     rounds = 0
+    null_effects: np.ndarray | float = 0.0
     while len(kept):
         more, lengths, certain = _explain(curvature)
         explained = more if explained is None else explained + more
@@ -151,16 +159,21 @@ def project(rows: Rows, numbering: Numbering, floor: np.ndarray) -> Projected:
         if lost:  # later columns may have been mixed with these, so the rest start again
             aliased += kept[lost].tolist()
             null = np.hstack([null, transform @ vectors / scale[lost]])
+            null_effects += explained @ (vectors / scale[lost] @ mixture(p)[kept[lost]])
             kept = np.delete(kept, lost)
             transform, explained, rounds = np.eye(p)[:, kept], None, 0
             current = rows.map(partial(_transformed, transform))
         elif well_conditioned or rounds == _MOST_ROUNDS:
             certain = certain and well_conditioned
-            return Projected(current, transform, explained, triangle, aliased, null, certain)
+            return Projected(
+                current, transform, explained, triangle, aliased, null, null_effects, certain
+            )
         else:
             rotation = solve_triangular(triangle, unit * np.eye(len(kept)))
             transform, explained = transform @ rotation, explained @ rotation
             current = current.map(partial(_transformed, rotation))
         curvature = curvature.with_columns(current, len(kept))
     nothing = np.empty((numbering.size, 0))
-    return Projected(current, transform, nothing, np.empty((0, 0)), aliased, null, True)
+    return Projected(
+        current, transform, nothing, np.empty((0, 0)), aliased, null, null_effects, True
+    )

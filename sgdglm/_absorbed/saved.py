@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._absorbed.effects import Effects, Islands
+from sgdglm._absorbed.effects import Aliasing, Effects, Islands
 from sgdglm._errors import SgdglmError
 
 _VALUE, _ISLAND = np.dtype("<f8"), np.dtype("<i4")
@@ -49,19 +49,25 @@ def to_saved(effects: Effects) -> dict[str, Any]:
             for pair, labels in effects.islands
         ],
         "identified": effects.identified,
+        **({} if effects.aliasing is None else {"aliasing": _aliasing_to_saved(effects.aliasing)}),
     }
 
 
-def from_saved(saved: Any, level_counts: Sequence[int]) -> Effects:
-    """The inverse of `to_saved`, for factors with those numbers of labels."""
+def _aliasing_to_saved(aliasing: Aliasing) -> dict[str, Any]:
+    effects = [_packed(values, _VALUE) for values in aliasing.effects]
+    return {"columns": _packed(aliasing.columns, _VALUE), "effects": effects}
+
+
+def from_saved(saved: Any, level_counts: Sequence[int], columns: int) -> Effects:
+    """The inverse of `to_saved`, for factors with those numbers of labels, beside the columns."""
     try:
-        return _read(saved, level_counts)
+        return _read(saved, level_counts, columns)
     except (KeyError, TypeError, ValueError, OverflowError, zlib.error) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise SgdglmError(f"The saved absorbed effects are damaged: {fault}.") from error
 
 
-def _read(saved: Any, counts: Sequence[int]) -> Effects:
+def _read(saved: Any, counts: Sequence[int], columns: int) -> Effects:
     factors = saved["factors"]
     _require(len(factors) == len(counts), "the factors aren't those of the formula")
     names = tuple(factor["name"] for factor in factors)
@@ -71,7 +77,16 @@ def _read(saved: Any, counts: Sequence[int]) -> Effects:
     _require(not any(np.isnan(each).all() for each in values), "a factor has no effects")
     dropped = np.array([[_whole(f[cause], 0) for cause in _CAUSES] for f in factors], np.int64)
     islands = tuple(_read_islands(each, values) for each in saved["islands"])
-    return Effects(names, values, dropped, islands, _whole(saved["identified"], 1, sum(counts)))
+    identified = _whole(saved["identified"], 1, sum(counts))
+    aliasing = _read_aliasing(saved["aliasing"], counts, columns) if "aliasing" in saved else None
+    return Effects(names, values, dropped, islands, identified, aliasing)
+
+
+def _read_aliasing(saved: Any, counts: Sequence[int], columns: int) -> Aliasing:
+    texts = zip([saved["columns"], *saved["effects"]], [columns, *counts], strict=True)
+    mix, *effects = arrays = [_unpacked(text, _VALUE, count) for text, count in texts]
+    _require(all(np.isfinite(each).all() for each in arrays), "the aliasing is not finite")
+    return Aliasing(mix, tuple(effects))
 
 
 def _read_islands(saved: Any, values: Sequence[np.ndarray]) -> Islands:

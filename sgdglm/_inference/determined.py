@@ -105,6 +105,19 @@ def doubts(fitted: Fitted) -> Doubts:
     return Doubts(separation, *_aliasing(fitted))
 
 
+def outside_absorbed_span(fitted: Fitted, coded: CodedRows) -> int:
+    """How many rows used break a tie between some aliased columns and the absorbed factors."""
+    if fitted.effects is None or (aliasing := fitted.effects.aliasing) is None:
+        return 0
+    assert coded.absorbed is not None
+    full = fitted.spec.layout
+    predictor = Predictor("", full, Basis.identity(full.size, full.dense), slice(None), None)
+    vector, codes = aliasing.columns[full.positions], coded.absorbed[:, coded.used()]
+    explained = sum(effects[line] for effects, line in zip(aliasing.effects, codes, strict=True))
+    moves = Direction([predictor], vector, vector, _OUTSIDE_SPAN).moves(coded)
+    return int(moves.beyond(explained).sum())
+
+
 def _aliasing(fitted: Fitted) -> tuple[Direction | None, Direction | None]:
     """Two directions over all the formula's columns, estimated or not."""
     predictors, witnesses, lost, start = [], [], [], 0

@@ -16,6 +16,7 @@ from sgdglm._errors import SgdglmError, choose, counted, warn
 from sgdglm._family import Family
 from sgdglm._inference import predictive, withheld
 from sgdglm._inference.coefficients import working_covariance
+from sgdglm._inference.determined import outside_absorbed_span
 from sgdglm._inference.distributions import check_alpha, critical_value
 from sgdglm._inference.means import NOTHING, MeanFunction
 from sgdglm._inference.new_rows import Parts, own_weights, read_new, table_of, with_offset
@@ -130,6 +131,7 @@ class _Predictor:
         blocks = self.fitted.linear(coded, links=self.asked.scale == "link")
         values = np.concatenate([self._on_block(linear) for linear in blocks], axis=-1)
         separation, span, _ = self.means.doubts
+        self.doubtful["aliased"] += outside_absorbed_span(self.fitted, coded)
         if span is not None:
             self.doubtful["aliased"] += int(span.moves(coded).beyond().sum())
         if separation is not None and self.asked.interval is not None:

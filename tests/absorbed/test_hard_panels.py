@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from panels import by_elimination, chain, kept_rows, panel
 
-from sgdglm import SgdglmWarning, sgdglm
+from sgdglm import SgdglmWarning, load, sgdglm
 from sgdglm._absorbed import curvature
 
 
@@ -98,11 +98,30 @@ def test_a_column_that_the_factors_explain_is_aliased(column, family):
     assert_certified(fit, expected.params["x"], expected.bse["x"])
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("terms", ["x + tied", "side + x + tied + I(x + born)", "born + side:x"])
+def test_a_prediction_warns_only_where_it_needs_an_aliased_coefficient(terms, family, tmp_path):
+    data = kept_rows(panel(), "ab", "count", (0,))
+    data = data.assign(born=1950.0 + data["a"], side=np.where(data["a"] % 2, "left", "right"))
+    data["tied"] = data["born"] - np.sqrt(data["b"])
+    with pytest.warns(SgdglmWarning, match="Aliased"):
+        fit = sgdglm(f"count ~ {terms} | a + b", data, family)
+    fit.save(tmp_path / "fit.json")
+    moved = data.assign(x=data["x"] + 1)
+    changed = moved.copy()
+    changed.loc[data.index[:3], ["tied", "born"]] += 0.01
+    for each in (fit, load(tmp_path / "fit.json")):
+        expected = each.predict(moved)  # a warning here would be an error
+        with pytest.warns(SgdglmWarning, match="prediction for 3 rows depends on an aliased"):
+            np.testing.assert_allclose(each.predict(changed)[3:], expected[3:])
+
+
 def test_aliasing_is_found_through_a_long_chain():
     data = chain(300)
     with pytest.warns(SgdglmWarning, match="Aliased.*'I"):
         fit = sgdglm("y ~ I(sqrt(b)) + x | a + b", data)
     assert_certified(fit, *by_elimination(data, "y", "x"))
+    np.testing.assert_allclose(fit.predict(data)[fit.fittedvalues.index], fit.fittedvalues)
 
 
 def test_dropping_repeats_and_is_counted_by_factor_and_cause():

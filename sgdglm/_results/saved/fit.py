@@ -85,7 +85,8 @@ def _read_effects(field: Field, spec: Spec) -> Effects | None:
     for part in (*field["factors"].each(), *field["islands"].each()):
         part.entries()
     try:
-        effects = saved_effects.from_saved(field.value, [len(ids) for ids in spec.absorbed])
+        counts = [len(ids) for ids in spec.absorbed]
+        effects = saved_effects.from_saved(field.value, counts, spec.layout.size)
     except SgdglmError as error:
         raise Damaged(str(error.__cause__ or error)) from error
     names = tuple(factor.name for factor in spec.model.absorbed)
