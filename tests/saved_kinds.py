@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 
 def rows(seed=0, n=1200):
@@ -87,3 +89,26 @@ NEW_KINDS = {
     ),
     "hurdle": ("visits ~ x + g", {"family": "hurdle_poisson"}),
 }
+
+
+# Models on columns that format 1 read or spelt otherwise.
+TYPED_KINDS = {
+    "floats as text": ("y ~ as.character(real)", {}),
+    "truth as text": ("y ~ as.character(truth)", {}),
+    "text compared": ("y ~ I(as.character(truth) == 'True')", {}),
+    "gaps as text": ("y ~ as.character(gappy)", {}),
+    "gaps as levels": ("y ~ factor(gappy)", {}),
+    "gaps as clusters": ("y ~ real", {"cluster": "ids"}),
+    "dates as clusters": ("y ~ real", {"cluster": "day"}),
+}
+
+
+def typed_routes(folder):
+    """The same rows in pandas, in Arrow and in a Parquet file."""
+    i = np.arange(200)
+    data = pd.DataFrame({"y": i * 37 % 11 / 4, "real": i % 4 / 2, "truth": i % 3 == 0})
+    data["gappy"], data["ids"] = (pd.Series(i % k, dtype="Int64").mask(i == k) for k in (5, 40))
+    data["day"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(i % 35, "D")).date
+    table = pa.Table.from_pandas(data).replace_schema_metadata(None)
+    pq.write_table(table, folder / "rows.parquet")
+    return {"pandas": data, "Arrow": table, "Parquet": str(folder / "rows.parquet")}

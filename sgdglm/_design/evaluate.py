@@ -17,6 +17,7 @@ from sgdglm._design.model import Model, columns_of
 from sgdglm._design.operators import OPERATORS, is_long
 from sgdglm._design.sketch import Sketch
 from sgdglm._design.syntax import COMPARISONS, Node
+from sgdglm._design.text import as_python_text
 from sgdglm._design.transforms import TRANSFORMS, Transform
 from sgdglm._design.values import Factor, aligned, kind_of, logical, missing, numbers, series
 from sgdglm._errors import SgdglmError, unknown
@@ -115,7 +116,8 @@ class Scope:
             if node.value in ("c", "cbind"):  # where a name is only a label, and order counts
                 args = tuple(part.args[0] if part.kind == "keyword" else part for part in args)
             positional, named = self.arguments(args)
-            return _call_as_r(FUNCTIONS[node.value], positional, named)
+            older = self.model.python_text and node.value == "as.character"
+            return _call_as_r(as_python_text if older else FUNCTIONS[node.value], positional, named)
         if kind == "call":
             return self.call(node)
         values = [self.evaluate(argument) for argument in args]

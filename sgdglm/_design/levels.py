@@ -48,6 +48,10 @@ class Levels:
         seen[codes] = True
         return replace(self, values=self.values[seen], name=name if limited else None)
 
+    def relabelled(self, labels: list[str]) -> "Levels":
+        values = pd.Index(labels, dtype=object)
+        return replace(self, values=values, declared=None if self.declared is None else values)
+
     def __add__(self, other: "Levels") -> "Levels":
         declared = self.declared
         if declared is not None and other.declared is not None:

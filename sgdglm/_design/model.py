@@ -60,6 +60,10 @@ class Model:
     frequencies: Node | None = None
     zero: ZeroPart | None = None
     labelled_response: bool = False  # whether even a response of numbers is read as labels
+    # For a fit from format 1: whether as.character writes 2.0 and True, as it did then, and by
+    # variable, the fit's own spelling of labels that it would now write otherwise.
+    python_text: bool = False
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def spans_constant(self) -> bool:

@@ -1,6 +1,5 @@
 """A model's full specification: each variable's coding, and each column of the design."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,8 +21,6 @@ from sgdglm._design.model import FREQUENCIES, OFFSET, RESPONSE, WEIGHTS, ZERO_OF
 from sgdglm._design.survey import present_codes
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._kernels.codes import each_column, read_only, translate
-
-_OLDER = re.compile(r"^(-?\d+)\.0$|^(True|False)$")
 
 
 @dataclass(frozen=True)
@@ -168,14 +165,8 @@ def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.n
 def _table(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
     """Where each of the chunk's own levels is among `levels`, or −1."""
     found, places = chunk.levels[name], {level: k for k, level in enumerate(levels.tolist())}
-    if "as.character(" in name:  # a fit of format 1 may spell its levels 2.0 and True
-        places = {_OLDER.sub(_as_r_spells, str(level)): k for level, k in places.items()} | places
     table = np.array([places.get(level, -1) for level in found.tolist()], dtype=np.int32)
     return np.maximum(table, positions(found, levels)) if (table < 0).any() else table
-
-
-def _as_r_spells(match: re.Match[str]) -> str:
-    return match[1] or match[2].upper()
 
 
 def _recode(chunk: Chunk, name: str, levels: pd.Index, out: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from sgdglm._design.factors import is_ordered
 from sgdglm._design.ids import IdPile, Ids
 from sgdglm._design.levels import Levels, encode
 from sgdglm._design.model import CLUSTER, FREQUENCIES, RESPONSE, WEIGHTS
-from sgdglm._design.values import kind_of
+from sgdglm._design.values import WHOLE_DAYS, kind_of, series
 from sgdglm._design.variables import Variables
 from sgdglm._errors import SgdglmError
 from sgdglm._kernels.codes import each_column, mark_present, ordered_sum, read_only
@@ -39,6 +39,7 @@ class Survey:
     ordered_response: bool = False  # it is numbers, or an ordered factor
     across_rows: frozenset[str] = frozenset()  # variables whose value depends on the other rows
     checksum: int = 0  # of every variable
+    older_checksum: int = 0  # the same as format 1 had it, for rows that pandas did not hold
     rows_checksum: int = 0  # of the response and the weights, and of which rows are used
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -59,6 +60,7 @@ class Survey:
             ids=ids,
             across_rows=self.across_rows | other.across_rows,
             checksum=_checksum([self.checksum, other.checksum]),
+            older_checksum=_checksum([self.older_checksum, other.older_checksum]),
             rows_checksum=_checksum([self.rows_checksum, other.rows_checksum]),
         )
 
@@ -83,13 +85,14 @@ def present_codes(codes: np.ndarray, count: int, kept: np.ndarray) -> np.ndarray
 def survey_of(scope: Scope, found: Variables, kept: np.ndarray, scanned: dict[str, int]) -> Survey:
     """What the kept rows hold. `scanned` has the exact checksum of each numeric variable."""
     kept, used = read_only(kept, bool), int(np.count_nonzero(kept))
-    present, piles, checksums = _factors(scope, found, kept)
+    present, piles, checksums = _factors(found, kept)
+    clusters, older = _cluster_checksums(found)
     computed = {name for name in found.arrays if found.nodes[name].kind != "column"}
     rough = {
         name: _rough_checksum(found.arrays[name], kept)
         for name in computed | (found.arrays.keys() & (RESPONSE, WEIGHTS, FREQUENCIES))
     }
-    checksums = scanned | {name: rough[name] for name in computed} | checksums
+    checksums = scanned | {name: rough[name] for name in computed} | checksums | clusters
     outcome = checksums | rough  # the same for a column as for the expression that it came from
     weighting = outcome.get(WEIGHTS, 0) ^ (outcome.get(FREQUENCIES, 0) << 1)
     which = zlib.crc32(np.packbits(kept).data)
@@ -113,12 +116,33 @@ def survey_of(scope: Scope, found: Variables, kept: np.ndarray, scanned: dict[st
         else kind in ("number", "logical"),
         across_rows=frozenset(found.nodes[name].text for name in across),
         checksum=_checksum([which, *checksums.values()]),
+        older_checksum=_checksum([which, *(checksums | older).values()]),
         rows_checksum=_checksum([which, outcome[RESPONSE], weighting]),
     )
 
 
+def _coded_checksum(codes: np.ndarray, levels: Levels | Ids) -> int:
+    return _checksum([zlib.crc32(codes.data), levels.checksum()])
+
+
+def _cluster_checksums(found: Variables) -> tuple[dict[str, int], dict[str, int]]:
+    """A lone cluster column's checksum, which is a factor's, and the same for `older_checksum`.
+
+    Format 1 read integers with gaps as floats, and dates as times, unless pandas held them.
+    """
+    if list(found.ids) != [CLUSTER]:
+        return {}, {}
+    column = series(found.values[f"{CLUSTER}{found.nodes[CLUSTER].text}"])
+    own = older = _coded_checksum(*encode(column))
+    if column.attrs.get(WHOLE_DAYS):
+        older = _coded_checksum(*encode(column.to_numpy()))
+    elif column.dtype.kind in "iu" and column.hasnans:
+        older = _coded_checksum(*encode(column.astype(float)))
+    return {CLUSTER: own}, {CLUSTER: older}
+
+
 def _factors(
-    scope: Scope, found: Variables, kept: np.ndarray
+    found: Variables, kept: np.ndarray
 ) -> tuple[dict[str, Levels], dict[str, IdPile], dict[str, int]]:
     """The levels of each factor and of each grouping that occur, and the checksums of both."""
     all_kept = kept.all()
@@ -130,9 +154,7 @@ def _factors(
             occurring = np.arange(len(levels.values))  # since they were found in these rows
         else:
             occurring = present_codes(codes, len(levels.values), kept)
-        if name == CLUSTER and len(found.ids) == 1:  # files of format 1 hold this checksum
-            codes, levels = encode(found.values[f"{name}{found.nodes[name].text}"])
-        return occurring, _checksum([zlib.crc32(codes.data), levels.checksum()])
+        return occurring, _coded_checksum(codes, levels)
 
     present, piles, checksums = {}, {}, {}
     looks = each_column(look, list(found.codes), len(kept))

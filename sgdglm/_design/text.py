@@ -46,6 +46,11 @@ def as_character(x: Any) -> Any:
     return by_label(str, x)
 
 
+def as_python_text(x: Any) -> Any:
+    """What as.character is to a fit from format 1."""
+    return series(x).astype(str).mask(missing(x))
+
+
 def _paste(*parts: Any, sep: str = " ") -> Any:
     """Missing where a part is. R would write "NA", and so make a level of the missing values."""
     total = as_character(parts[0])

@@ -68,6 +68,9 @@ def evaluate(scope: Scope, factors: Collection[str] | None) -> Variables:
         else:
             example = series(value).dropna().iloc[:1].tolist()
             raise SgdglmError(f"{node.text!r} must hold numbers, but has values like {example}.")
+    for name, spellings in model.spellings.items():
+        labels = [spellings.get(label, label) for label in found.levels[name].values]
+        found.levels[name] = found.levels[name].relabelled(labels)
     _add_groupings(scope, found, predicting)
     return found
 

@@ -142,7 +142,7 @@ class Handle:
                     f"data= has {survey.observations:,} usable rows, but the fit's parts have "
                     f"{fitted.estimate.nobs:,}. Pass all of them."
                 )
-        elif survey.checksum != fitted.checksum:
+        elif fitted.checksum not in (survey.checksum, survey.older_checksum):
             raise self._changed()
 
     def _changed(self) -> SgdglmError:
@@ -171,7 +171,11 @@ class _Swept:
 
 def _sweep_chunk(function: ChunkFunction, scope: Scope, number: int) -> _Swept:
     chunk, survey = read_chunk(scope)
-    counts = Survey(observations=survey.observations, checksum=survey.checksum)
+    counts = Survey(
+        observations=survey.observations,
+        checksum=survey.checksum,
+        older_checksum=survey.older_checksum,
+    )
     return _Swept(function(scope, chunk) if chunk.count else None, [counts])
 
 

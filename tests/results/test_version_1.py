@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saved_kinds import OLD_KINDS, rows
+from saved_kinds import OLD_KINDS, rows, typed_routes
 
 from sgdglm import SgdglmError, datasets, load, sgdglm
 from sgdglm._inference.handle import Handle
@@ -102,3 +102,20 @@ def test_rows_are_added_if_the_file_holds_the_information(name, opened):
 def test_rows_are_refused_if_it_does_not(opened):
     with pytest.raises(SgdglmError, match="does not hold the information"):
         opened("robust svrg").add_rows(rows(1))
+
+
+TYPED = json.loads(gzip.decompress(FOLDER.with_name("typed_version_1.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("name", TYPED)
+def test_a_fit_reads_its_columns_as_it_did(name, tmp_path):
+    expected, routes = TYPED[name], typed_routes(tmp_path)
+    data = routes[name.rpartition(", ")[2]]
+    (tmp_path / "old.json").write_text(expected["file"])
+    load(tmp_path / "old.json").save(tmp_path / "new.json")
+    for fit in (load(tmp_path / "old.json"), load(tmp_path / "new.json")):
+        assert fit.params.index.tolist() == expected["names"]
+        np.testing.assert_allclose(fit.predict(data)[:10], expected["predictions"])
+        assert np.square(fit.residuals(data=data)).sum() == pytest.approx(fit.deviance)
+        with pytest.raises(SgdglmError, match="have changed"):
+            fit.residuals(data=routes["pandas"][::-1])

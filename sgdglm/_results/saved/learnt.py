@@ -70,9 +70,11 @@ def read_learnt(field: Field, model: Model) -> Spec:
     elif outcomes is not None:
         field["outcomes"].sequence(2)
     absorbed = zip(field["absorbed"].each(len(model.absorbed)), model.absorbed, strict=True)
+    variables = {name: _read_variable(field["variables"][name]) for name in model.variables}
+    spellings = {k: found for k, v in variables.items() if (found := _spellings(model, k, v))}
     spec = Spec(
-        model=replace(model, learnt=learnt),
-        variables={name: _read_variable(field["variables"][name]) for name in model.variables},
+        model=replace(model, learnt=learnt, spellings=spellings),
+        variables=variables,
         outcomes=outcomes,
         across_rows=tuple(field["across_rows"].texts()),
         ordered=field["ordered"].flag(),
@@ -84,6 +86,14 @@ def read_learnt(field: Field, model: Model) -> Spec:
     except SgdglmError as error:
         raise Damaged(f"what it learnt doesn't suit its formula. {error}") from error
     return spec
+
+
+def _spellings(model: Model, name: str, variable: Variable) -> dict[str, str]:
+    """Format 1 spelt 2 as 2.0 in integers with gaps, unless pandas held them."""
+    if not (model.python_text and "as.character(" in name and variable.levels):
+        return {}
+    whole = {level.removesuffix(".0"): level for level in variable.levels if isinstance(level, str)}
+    return {new: old for new, old in whole.items() if new not in variable.levels}
 
 
 def _read_variable(field: Field) -> Variable:

@@ -44,6 +44,7 @@ def write_model(fitted: Fitted) -> dict[str, Any]:
         "terms": [list(term) for term in model.terms],
         "zero_terms": model.zero and [list(term) for term in model.zero.terms],
         "names": context.described(fitted),
+        **({"python_text": True} if model.python_text else {}),
     }
 
 
@@ -79,7 +80,11 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Model:
     field["columns"].require(sorted(columns) == sorted(model.columns()), "those of the formula")
     model = _in_saved_order(field, model, terms, zero_terms)
     used = {name: entry for name, entry in entries.items() if name in model.context}
-    return replace(model, context=model.context | context.restored(used, namespace))
+    return replace(
+        model,
+        context=model.context | context.restored(used, namespace),
+        python_text="python_text" in field.entries() and field["python_text"].flag(),
+    )
 
 
 def _read_name(field: Field) -> dict[str, Any]:

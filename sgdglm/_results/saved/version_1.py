@@ -76,6 +76,7 @@ def _model(old: Field) -> dict[str, Any]:
         "offset": named.get("offset"),
         "cluster": [named["cluster"]] if "cluster" in named else None,
         "columns": list(dict.fromkeys(columns)),
+        "python_text": "as.character" in old["formula"].text(),
     }
 
 
