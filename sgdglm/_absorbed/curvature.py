@@ -3,7 +3,7 @@
 It is [x D]ᵀW[x D], for the columns x and the dummies D. A vector holds the coefficients, then the
 other factors' effects, then the main factor's. The main factor's share of the matrix is diagonal,
 so its effects are eliminated exactly. Conjugate gradients solve for the rest, the *reduced* vector,
-and each of their steps reads the rows' codes and weights twice.
+and each of their steps reads only the rows' codes and weights.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from sgdglm._absorbed.conjugate import Bounded, Enough, Preconditioner, conjugat
 from sgdglm._absorbed.links import link_solver
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
-from sgdglm._kernels import levels
+from sgdglm._kernels import eliminating, levels
 from sgdglm._sources.held import Totals, add_totals, zeros
 
 # The matrix is singular, since effects can trade a constant. This share of its diagonal is added,
@@ -40,8 +40,8 @@ def add_gram(piece: Piece, gram: np.ndarray) -> None:
     levels.add_columns(no_codes, piece.weight, piece.x, gram[:0], gram)
 
 
-def _add_product(kernel: Any, values: np.ndarray, piece: Piece, out: np.ndarray) -> None:
-    kernel(piece.codes, piece.weight, values, out)
+def _add_product(kernel: Any, given: tuple[np.ndarray, ...], piece: Piece, out: np.ndarray) -> None:
+    kernel(piece.codes, piece.weight, *given, out)
 
 
 class _Sums(NamedTuple):
@@ -182,7 +182,7 @@ class AbsorbedCurvature:
         """All the effects, the main factor's being those that best offset the reduced vector."""
         p, first = len(self.gram), self.numbering.others
         start = zeros((self.numbering.size, reduced.shape[1]))
-        add = partial(_add_product, levels.add_to_main, reduced[p:])
+        add = partial(_add_product, eliminating.add_to_main, (reduced[p:],))
         (effects,) = self.rows.total(start, add) if first else start()
         if p:
             effects[first:] += self.cross[first:] @ reduced[:p]
@@ -194,7 +194,7 @@ class AbsorbedCurvature:
         """The matrix times a whole vector, without the main factor's lines."""
         first = self.numbering.others
         start = zeros((first, effects.shape[1]))
-        add = partial(_add_product, levels.add_to_others, effects)
+        add = partial(_add_product, eliminating.add_to_others, (effects,))
         (others,) = self.rows.total(start, add) if first else start()
         if len(theta) == 0:
             return others
@@ -202,8 +202,25 @@ class AbsorbedCurvature:
         return np.concatenate([self.gram @ theta + self.cross.T @ effects, others])
 
     def _times(self, reduced: np.ndarray) -> np.ndarray:
-        product = self._reduced_product(reduced[: len(self.gram)], self._effects(reduced))
+        if self.rows.whole_levels and self.numbering.others:
+            product = self._times_in_one_read(np.ascontiguousarray(reduced))
+        else:
+            product = self._reduced_product(reduced[: len(self.gram)], self._effects(reduced))
         return product + self._ridge * reduced
+
+    def _times_in_one_read(self, reduced: np.ndarray) -> np.ndarray:
+        p, inverse = len(self.gram), self._main_inverse[:, 0]
+        if reduced.shape[1] > 1:
+            assert p == 0
+            add = partial(_add_product, eliminating.add_reduced_columns, (inverse, reduced))
+            return self.rows.total(zeros(reduced.shape), add)[0]
+        vector, cross = reduced[:, 0], np.ascontiguousarray(self.cross)
+        add = partial(_add_product, eliminating.add_reduced_vector, (inverse, cross, vector))
+        (product,) = self.rows.total(zeros(len(vector)), add)
+        of_others = cross[: self.numbering.others]
+        product[:p] += self.gram @ vector[:p] + vector[p:] @ of_others
+        product[p:] += of_others @ vector[:p]
+        return product[:, None]
 
     def solve(self, right: np.ndarray, enough: Enough) -> Bounded:
         """The matrix's inverse times each column of `right`, which is overwritten."""

@@ -1,7 +1,7 @@
 """The rows that are kept, as the solver holds them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,24 @@ from sgdglm._design.layout import Layout
 from sgdglm._kernels.gather import deal_rows
 from sgdglm._kernels.levels import predictor
 from sgdglm._kernels.threads import in_parallel, shares
-from sgdglm._sources.held import Combine, Held, Start, Totals, add_totals, hold, stable_order
+from sgdglm._sources.held import (
+    Combine,
+    Held,
+    Start,
+    Totals,
+    add_totals,
+    cut_between_keys,
+    hold,
+    stable_order,
+    zeros,
+)
 from sgdglm._sources.source import Reads, Source
 
 # A piece is long enough to hide Python's own time, and short enough to bound its scratch arrays.
 _PIECE_ROWS, _PIECE_VALUES = 1 << 16, 1 << 20
 # Dummies make a frame's working copy far larger than the frame. Past this it goes to disk.
 _MEMORY_VALUES = 1 << 27
-# Rows are sorted in runs of about this many values.
+# On their way to disk, rows are sorted in runs of about this many values.
 _RUN_VALUES = 1 << 25
 # Arrays by level of more values than this are slow to visit out of order.
 _CACHED_VALUES = 1 << 20
@@ -62,14 +72,18 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Held pieces, every sweep of which is counted among the fit's reads of the data."""
+    """Held pieces, every sweep of which is counted among the fit's reads of the data.
+
+    `whole_levels` says that no main level has rows in two pieces.
+    """
 
     held: Held
     reads: Reads
+    whole_levels: bool
 
     def map(self, function: Callable[[Piece], Piece]) -> "Rows":
         self.reads.total += 1
-        return Rows(self.held.map(function), self.reads)
+        return replace(self, held=self.held.map(function))
 
     def total(
         self,
@@ -85,7 +99,10 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class _Maker:
-    """Makes the pieces of one part of a store. `kept` is a mask of the levels."""
+    """Makes the pieces of one part of a store. `kept` is a mask of the levels.
+
+    The rows are sorted in runs of `run_values`.
+    """
 
     layout: Layout
     basis: Basis
@@ -93,6 +110,7 @@ class _Maker:
     kept: np.ndarray
     batches: int
     seed: int
+    run_values: int
 
     def __call__(self, coded: CodedRows, rows: np.ndarray) -> Iterator[Piece]:
         assert coded.absorbed is not None
@@ -100,9 +118,9 @@ class _Maker:
             if not (levels := self.kept[self.numbering.span(factor)]).all():
                 rows = rows[levels.take(line.take(rows))]
         size = _piece_rows(self.layout.size)
-        for run in _cut(len(rows), _RUN_VALUES // (self.layout.size + 1)):
+        for run in _cut(len(rows), self.run_values // (self.layout.size + 1)):
             whole = self._sorted(coded, rows[run])
-            for own in _cut(len(whole.y), size):
+            for own in cut_between_keys(_main_codes(whole), size):
                 yield Piece._make(array if array is None else array[own] for array in whole)
 
     def _sorted(self, coded: CodedRows, rows: np.ndarray) -> Piece:
@@ -155,6 +173,10 @@ def _main_codes(piece: Piece) -> np.ndarray:
     return piece.codes[:, -1]
 
 
+def _count_runs(piece: Piece, runs: np.ndarray) -> None:
+    runs += 1 + np.count_nonzero(np.diff(_main_codes(piece)))
+
+
 def _with_prior_weights(piece: Piece) -> Piece:
     return piece._replace(weight=piece.prior)
 
@@ -169,10 +191,13 @@ def hold_rows(
     source: Source, numbering: Numbering, kept: np.ndarray, batches: int, seed: int
 ) -> Rows:
     """The rows at kept levels, with the source's columns in the formula's order."""
-    maker = _Maker(source.layout, source.basis, numbering, kept, batches, seed)
     on_disk = source.count * source.layout.size > _MEMORY_VALUES
+    run_values = _RUN_VALUES if on_disk else _MEMORY_VALUES + source.count
+    maker = _Maker(source.layout, source.basis, numbering, kept, batches, seed, run_values)
     source.reads.total += 1
     held = hold(source.store, maker, on_disk)
     if numbering.size * (source.layout.size + 1) > _CACHED_VALUES:
         held = held.sorted_by(_main_codes, _piece_rows(source.layout.size))
-    return Rows(held.map(_with_prior_weights), source.reads)
+    (runs,) = held.total(zeros(()), _count_runs)
+    whole_levels = runs == np.count_nonzero(kept[numbering.others :])
+    return Rows(held.map(_with_prior_weights), source.reads, bool(whole_levels))

@@ -9,12 +9,12 @@ import numpy as np
 from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._family import Family
+from sgdglm._kernels.evaluating import evaluate
 from sgdglm._kernels.levels import add_by_level
+from sgdglm._kernels.likelihood import row_codes
 from sgdglm._solvers.problem import Progress
 from sgdglm._sources.held import zeros
 
-# Where a row's own curvature is negative, a step counts this share of its Fisher weight.
-_LEAST_CURVATURE = 0.01
 # Residuals whose squares are this small, relative to the response's, are rounding.
 _EXACT = 1e-26
 # How far rounding moves the loss, relative to the loss and to the size of its terms.
@@ -34,28 +34,28 @@ class Point(NamedTuple):
     loss: float
     pearson: float
     concave: float
+    theta_gradient: np.ndarray
 
 
 def _evaluated(
     family: Family, theta: np.ndarray, alpha: np.ndarray, fisher: bool, piece: Piece
 ) -> Piece:
-    eta = piece.eta(theta, alpha)
-    terms = family.terms(eta, piece.y, piece.prior)
-    weight, concave = piece.prior if family.is_linear else terms.weight.copy(), 0
-    if not (fisher or family.is_canonical):
-        observed = terms.curvature
-        concave = int(np.count_nonzero(observed < 0))
-        weight = np.where(observed < 0, _LEAST_CURVATURE * weight, observed)
-    totals = np.array([terms.loss.sum() + 0 * weight.sum(), terms.pearson.sum(), concave])
-    return piece._replace(weight=weight, slope=terms.slope.copy(), totals=totals)
+    m, totals = len(piece.y), np.zeros(3 + len(theta))
+    slope, weight = np.empty(m), np.empty(0 if family.is_linear else m)
+    offset = np.empty(0) if piece.offset is None else piece.offset
+    rows, observed = (
+        (piece.codes, piece.x, piece.y, piece.prior, offset),
+        not (fisher or family.is_canonical),
+    )
+    evaluate(row_codes(*family.codes), rows, theta, alpha, observed, slope, weight, totals)
+    return piece._replace(weight=weight if len(weight) else piece.prior, slope=slope, totals=totals)
 
 
 def _add_totals(piece: Piece, totals: np.ndarray) -> None:
     totals += piece.totals
 
 
-def _add_gradient(piece: Piece, of_theta: np.ndarray, of_alpha: np.ndarray) -> None:
-    of_theta += piece.slope @ piece.x
+def _add_gradient(piece: Piece, of_alpha: np.ndarray) -> None:
     add_by_level(piece.codes, piece.slope, of_alpha)
 
 
@@ -84,11 +84,13 @@ class AbsorbedProblem:
     ) -> Point:
         """The rows' weights are their observed curvatures, or else Fisher's expected ones."""
         rows = (rows or self.rows).map(partial(_evaluated, self.family, theta, alpha, fisher))
-        return Point(theta, alpha, rows, *rows.total(zeros(3), _add_totals, share=0)[0].tolist())
+        (totals,) = rows.total(zeros(3 + len(theta)), _add_totals, share=0)
+        loss, pearson, concave = totals[:3].tolist()
+        return Point(theta, alpha, rows, loss, pearson, concave, totals[3:])
 
     def gradient(self, point: Point) -> np.ndarray:
-        of_theta, of_alpha = point.rows.total(zeros(self.p, self.numbering.size), _add_gradient)
-        return np.r_[of_theta, of_alpha]
+        (of_alpha,) = point.rows.total(zeros(self.numbering.size), _add_gradient)
+        return np.r_[point.theta_gradient, of_alpha]
 
     def is_exact(self, point: Point) -> bool:
         return self.family.estimates_dispersion and point.pearson <= _EXACT * self.level

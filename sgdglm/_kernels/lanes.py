@@ -6,10 +6,14 @@ it. These functions take addresses, since an array passed to a function has its 
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from sgdglm._kernels.gather import prefetch
+from sgdglm._kernels.jit import inlined
 
 LANES = 16
 DOUBLE = 8  # bytes
@@ -88,3 +92,22 @@ def plus(_: Any, total: Any, scale: Any, value: Any) -> Any:
         return _call(builder, f"llvm.fmuladd.v{LANES}f64", _VECTOR, *factors, arguments[0])
 
     return _lanes(_lanes, types.float64, _lanes), generate
+
+
+@inlined
+def address_of(matrix: np.ndarray, column: int) -> Any:
+    """The address of that column in the first line. Every matrix is C-contiguous."""
+    return np.int64(matrix.ctypes.data) + DOUBLE * column
+
+
+@inlined
+def add_to(address: int, count: int, scale: float, value: Any) -> None:
+    """Add scale·value to the doubles at an address."""
+    store(address, count, plus(load(address, count), scale, value))
+
+
+@inlined
+def ask_for(address: int) -> None:
+    """Start to fetch the lanes at an address."""
+    prefetch(address)
+    prefetch(address + DOUBLE * LANES // 2)

@@ -5,35 +5,25 @@ factors in one sequence. Its last column is the main factor, whose levels come l
 the matrix of dummies that the codes describe.
 """
 
-from typing import Any
-
 import numpy as np
 
-from sgdglm._kernels.gather import prefetch
-from sgdglm._kernels.jit import inlined, kernel, summing
-from sgdglm._kernels.lanes import DOUBLE, LANES, load, plus, store, zero
+from sgdglm._kernels.jit import kernel, summing
+from sgdglm._kernels.lanes import (
+    DOUBLE,
+    LANES,
+    add_to,
+    address_of,
+    ask_for,
+    load,
+    plus,
+    store,
+    zero,
+)
 
 # `add_columns` goes over this many rows several times, while they are in the nearest cache.
-_CHUNK = 128
+CHUNK = 128
 # The second largest factor's lines come in no order, so they are asked for this many rows early.
-_AHEAD = 12
-
-
-@inlined
-def _start(matrix: np.ndarray, column: int) -> Any:
-    """The address of that column in the first line. Every matrix is C-contiguous."""
-    return np.int64(matrix.ctypes.data) + DOUBLE * column
-
-
-@inlined
-def _add_to(address: int, count: int, scale: float, value: Any) -> None:
-    store(address, count, plus(load(address, count), scale, value))
-
-
-@inlined
-def _ask_for(address: int) -> None:
-    prefetch(address)
-    prefetch(address + DOUBLE * LANES // 2)
+AHEAD = 12
 
 
 @summing
@@ -55,9 +45,14 @@ def subtract_effects(codes: np.ndarray, x: np.ndarray, values: np.ndarray, out: 
     """out = x − D·values."""
     line, second = DOUBLE * x.shape[1], max(codes.shape[1] - 2, 0)
     for j in range(0, x.shape[1], LANES):
-        n, of_x, of_values, of_out = x.shape[1] - j, _start(x, j), _start(values, j), _start(out, j)
+        n, of_x, of_values, of_out = (
+            x.shape[1] - j,
+            address_of(x, j),
+            address_of(values, j),
+            address_of(out, j),
+        )
         for i in range(len(codes)):
-            _ask_for(of_values + line * codes[min(i + _AHEAD, len(codes) - 1), second])
+            ask_for(of_values + line * codes[min(i + AHEAD, len(codes) - 1), second])
             rest = load(of_x + line * i, n)
             for f in range(codes.shape[1]):
                 rest = plus(rest, -1.0, load(of_values + line * codes[i, f], n))
@@ -79,87 +74,43 @@ def add_columns(
     """cross += DᵀWx and gram += xᵀWx. `codes` may have no columns, and `gram` no lines."""
     width, main = x.shape[1], codes.shape[1] - 1
     line = DOUBLE * width
-    for first in range(0, len(x), _CHUNK):
-        last = min(first + _CHUNK, len(x))
+    for first in range(0, len(x), CHUNK):
+        last = min(first + CHUNK, len(x))
         for j in range(0, width, LANES):
-            n, of_x, of_cross, of_gram = width - j, _start(x, j), _start(cross, j), _start(gram, j)
+            n, of_x, of_cross, of_gram = (
+                width - j,
+                address_of(x, j),
+                address_of(cross, j),
+                address_of(gram, j),
+            )
             run = zero()  # the sum over a run of rows at one main level
             for i in range(first, last if main >= 0 else first):
-                _ask_for(of_cross + line * codes[min(i + _AHEAD, len(x) - 1), max(main - 1, 0)])
-                _ask_for(of_x + line * (i + _CHUNK))
+                ask_for(of_cross + line * codes[min(i + AHEAD, len(x) - 1), max(main - 1, 0)])
+                ask_for(of_x + line * (i + CHUNK))
                 row = load(of_x + line * i, n)
                 for f in range(main):
-                    _add_to(of_cross + line * codes[i, f], n, weight[i], row)
+                    add_to(of_cross + line * codes[i, f], n, weight[i], row)
                 run = plus(run, weight[i], row)
                 if i + 1 == last or codes[i + 1, main] != codes[i, main]:
-                    _add_to(of_cross + line * codes[i, main], n, 1.0, run)
+                    add_to(of_cross + line * codes[i, main], n, 1.0, run)
                     run = zero()
-            for a in range(0, len(gram), 2):  # two lines at a time, so that their sums overlap
-                b, upper, lower = min(a + 1, width - 1), zero(), zero()
+            for a in range(0, len(gram), 4):  # four lines at a time, so that their sums overlap
+                b, c, d = min(a + 1, width - 1), min(a + 2, width - 1), min(a + 3, width - 1)
+                of_a = of_b = of_c = of_d = zero()
                 for i in range(np.uintp(first), np.uintp(last)):
-                    row = load(of_x + line * np.int64(i), n)
-                    upper = plus(upper, weight[i] * x[i, np.uintp(a)], row)
-                    lower = plus(lower, weight[i] * x[i, np.uintp(b)], row)
-                _add_to(of_gram + line * a, n, 1.0, upper)
-                _add_to(of_gram + line * b, n, float(b - a), lower)
-
-
-@kernel
-def add_to_main(codes: np.ndarray, weight: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """out += the main factor's lines of DᵀWD·values, counting only the other factors' values."""
-    main, width = codes.shape[1] - 1, values.shape[1]
-    if width == 1:
-        flat, flat_out = values.reshape(-1), out.reshape(-1)
-        for i in range(len(codes)):
-            total = 0.0
-            for f in range(main):
-                total += flat[np.uintp(codes[i, f])]
-            flat_out[np.uintp(codes[i, main])] += weight[i] * total
-        return
-    line = DOUBLE * width
-    for j in range(0, width, LANES):
-        n, of_values, of_out, run = width - j, _start(values, j), _start(out, j), zero()
-        for i in range(len(codes)):
-            _ask_for(of_values + line * codes[min(i + _AHEAD, len(codes) - 1), main - 1])
-            for f in range(main):
-                run = plus(run, weight[i], load(of_values + line * codes[i, f], n))
-            if i + 1 == len(codes) or codes[i + 1, main] != codes[i, main]:
-                _add_to(of_out + line * codes[i, main], n, 1.0, run)
-                run = zero()
-
-
-@kernel
-def add_to_others(
-    codes: np.ndarray, weight: np.ndarray, values: np.ndarray, out: np.ndarray
-) -> None:
-    """out += the other factors' lines of DᵀWD·values."""
-    main, width = codes.shape[1] - 1, values.shape[1]
-    if width == 1:
-        flat, flat_out = values.reshape(-1), out.reshape(-1)
-        total = np.empty(_CHUNK)
-        for first in range(0, len(codes), _CHUNK):
-            some, weights = codes[first : first + _CHUNK], weight[first : first + _CHUNK]
-            for i in range(len(some)):
-                total[i] = flat[np.uintp(some[i, main])]
-            for f in range(main):
-                for i in range(len(some)):
-                    total[i] += flat[np.uintp(some[i, f])]
-            for f in range(main):
-                for i in range(len(some)):
-                    flat_out[np.uintp(some[i, f])] += weights[i] * total[i]
-        return
-    line = DOUBLE * width
-    for j in range(0, width, LANES):
-        n, of_values, of_out = width - j, _start(values, j), _start(out, j)
-        for i in range(len(codes)):
-            coming = line * codes[min(i + _AHEAD, len(codes) - 1), main - 1]
-            _ask_for(of_values + coming)
-            _ask_for(of_out + coming)
-            row = load(of_values + line * codes[i, main], n)
-            for f in range(main):
-                row = plus(row, 1.0, load(of_values + line * codes[i, f], n))
-            for f in range(main):
-                _add_to(of_out + line * codes[i, f], n, weight[i], row)
+                    row = plus(zero(), weight[i], load(of_x + line * np.int64(i), n))
+                    of_a, of_b = (
+                        plus(of_a, x[i, np.uintp(a)], row),
+                        plus(of_b, x[i, np.uintp(b)], row),
+                    )
+                    of_c, of_d = (
+                        plus(of_c, x[i, np.uintp(c)], row),
+                        plus(of_d, x[i, np.uintp(d)], row),
+                    )
+                add_to(of_gram + line * a, n, 1.0, of_a)
+                add_to(of_gram + line * b, n, float(b - a), of_b)
+                add_to(of_gram + line * c, n, float(c - b), of_c)
+                add_to(of_gram + line * d, n, float(d - c), of_d)
 
 
 @kernel

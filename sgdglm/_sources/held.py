@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -67,7 +68,7 @@ class Held(Protocol):
         """The rows of pieces on disk, each sorted by `key`, as pieces sorted from end to end.
 
         A sweep then goes through an array by key once, and not once for each part of the file.
-        The new pieces have up to `size` rows. Pieces that are not on disk stay as they are.
+        The new pieces have about `size` rows. Pieces that are not on disk stay as they are.
         """
 
 
@@ -201,8 +202,18 @@ def _merged(slices: list[tuple[Any, int, int]], key: Key, size: int) -> Iterator
             if array is not None:
                 target[filled : filled + stop - start] = array[start:stop]
         filled += stop - start
-    for rows in np.array_split(stable_order(key(whole)), -(-count // size)):
-        yield type(first)(*(a if a is None else a.take(rows, axis=0) for a in whole))
+    order = stable_order(key(whole))
+    for own in cut_between_keys(key(whole).take(order), size):
+        yield type(first)(*(a if a is None else a.take(order[own], axis=0) for a in whole))
+
+
+def cut_between_keys(keys: np.ndarray, size: int) -> list[slice]:
+    """Sorted keys in parts of about that size. A key is split only if it would fill half a part."""
+    parts = -(-len(keys) // size)
+    even = np.arange(parts) * len(keys) // parts
+    starts = np.searchsorted(keys, keys[even])
+    cuts = np.where(even - starts < len(keys) // parts // 2, starts, even)
+    return [slice(*ends) for ends in pairwise([*cuts.tolist(), len(keys)])]
 
 
 def stable_order(codes: np.ndarray) -> np.ndarray:
