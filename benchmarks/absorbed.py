@@ -2,12 +2,13 @@
 
     python benchmarks/absorbed.py speed [--rows 1000000] [--limit 60] [--rscript Rscript]
     python benchmarks/absorbed.py write FOLDER [--rows 30000000]
-    python benchmarks/absorbed.py large FOLDER
+    python benchmarks/absorbed.py large FOLDER [--workers 2]
     python benchmarks/absorbed.py coverage [--runs 1000] [--cases 0 1 2]
 
 `speed` times each package in a fresh process, from a data frame and a formula to standard errors,
 after a small fit that loads its code. A peer is stopped at the limit, in seconds. It needs R with
 fixest. `large` fits the files that `write` made, and reads its peak memory on Linux only.
+With `--workers`, it does so on a local Dask cluster.
 """
 
 import argparse
@@ -174,11 +175,32 @@ def write(arguments):
         frame.to_parquet(arguments.folder / f"{number:05}.parquet", use_dictionary=False)
 
 
-def large(arguments):
+def warm_up():
     fit_ours(next(panel(WARM_ROWS, "poisson", 1.0)), "poisson")
+
+
+def timed_fit(data):
+    warm_up()
     start = time.perf_counter()
-    fit = sgdglm(FORMULA, str(arguments.folder), "poisson", progress=False)
-    seconds, peak = time.perf_counter() - start, report.memory_bytes("VmHWM")
+    fit = sgdglm(FORMULA, data, "poisson", progress=False)
+    return fit, time.perf_counter() - start
+
+
+def timed_on_dask(folder, workers):
+    import dask.dataframe as dd
+    from distributed import Client, LocalCluster
+
+    os.environ["NUMBA_NUM_THREADS"] = "1"  # for the workers, so that each is one core
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        client.run(warm_up)
+        return timed_fit(dd.read_parquet(folder))
+
+
+def large(arguments):
+    folder, workers = str(arguments.folder), arguments.workers
+    fit, seconds = timed_on_dask(folder, workers) if workers else timed_fit(folder)
+    peak = report.memory_bytes("VmHWM")
     levels = sum(map(len, fit.fixed_effects().values()))
     worst = np.abs((fit.params - SLOPES) / fit.bse).max()
     figures = [f"{fit.nobs:,}", f"{levels:,}", f"{seconds:.0f}", f"{peak / 1e6:,.0f}", fit.passes]
@@ -256,6 +278,7 @@ def main():
     commands[speed].add_argument("--rscript", default="Rscript")
     commands[speed].add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     commands[write].add_argument("--rows", type=int, default=30_000_000)
+    commands[large].add_argument("--workers", type=int, help="Dask's")
     commands[coverage].add_argument("--runs", type=int, default=1000)
     commands[coverage].add_argument("--cases", type=int, nargs="+", help="by number, from 0")
     for run in (write, large):

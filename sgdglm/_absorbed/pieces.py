@@ -33,6 +33,8 @@ _PIECE_ROWS, _PIECE_VALUES = 1 << 16, 1 << 20
 _MEMORY_VALUES = 1 << 27
 # On their way to disk, rows are sorted in runs of about this many values.
 _RUN_VALUES = 1 << 25
+# Rows join a batch in runs, which are quicker to read, if a batch still gets this many runs.
+_LONGEST_RUN, _RUNS_A_BATCH = 32, 1000
 # Arrays by level of more values than this are slow to visit out of order.
 _CACHED_VALUES = 1 << 20
 
@@ -155,7 +157,8 @@ class _Maker:
 
         in_parallel(fill, shares(m, _PIECE_ROWS // 2))
         rng = np.random.default_rng([self.seed, m, *codes[0].tolist()])
-        batch = rng.integers(self.batches, size=m, dtype=np.uint16)
+        run = int(np.clip(m // (_RUNS_A_BATCH * self.batches), 1, _LONGEST_RUN))
+        batch = rng.integers(self.batches, size=-(-m // run), dtype=np.uint16).repeat(run)[:m]
         return Piece(codes, x, y, prior, offset, frequency, clusters, batch)
 
 

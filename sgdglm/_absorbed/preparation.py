@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sgdglm._absorbed.curvature import AbsorbedCurvature
 from sgdglm._absorbed.dropping import drop_levels
 from sgdglm._absorbed.effects import (
     INFINITE,
@@ -158,7 +159,11 @@ def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Abso
 
     mean, spread = scaling.mean[layout.positions], scaling.spread[layout.positions]
     floor = np.maximum(_NOTHING_LEFT * spread, R_TOLERANCE * np.hypot(mean, spread)) / centred.scale
-    projected = project(rows, numbering, floor[np.argsort(layout.positions)])
+    floor = floor[np.argsort(layout.positions)]
+    # Any other model's errors come from a second projection, under its final weights.
+    projected = project(
+        AbsorbedCurvature.of(rows, numbering, layout.size), floor, not family.is_linear
+    )
     if projected.aliased:
         effects = replace(effects, aliasing=_aliasing(projected, centred, layout, numbering))
     layout = layout.select(np.delete(np.sort(layout.positions), projected.aliased).tolist())

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from sgdglm._absorbed.curvature import AbsorbedCurvature, add_gram
-from sgdglm._absorbed.numbering import Numbering
 from sgdglm._absorbed.pieces import Piece, Rows
 from sgdglm._algebra.null_space import mixture
 from sgdglm._kernels.levels import subtract_effects
@@ -20,6 +19,9 @@ from sgdglm._sources.held import Totals, zeros
 
 # A column's squared error is bounded by this share of the sum of squares that is left in it.
 _PRECISION = 1e-5
+# Where no standard error depends on them, the columns' errors may add up to this share. It is
+# below `_WELL_CONDITIONED`, so they can't hide a combination of the columns that is aliased.
+_ROUGH = 0.01
 # What is left is found by a subtraction, which can't resolve less than this share of the whole.
 _RESOLVED = 1e-13
 # Unless every combination of the columns keeps this share of their squares, its own error could be
@@ -68,18 +70,20 @@ def _left(squares: np.ndarray, gain: np.ndarray) -> np.ndarray:
     return np.maximum(squares - gain, _RESOLVED * squares)
 
 
-def _precise(squares: np.ndarray, gain: np.ndarray, error: np.ndarray, _: object) -> np.ndarray:
-    return error <= _PRECISION * _left(squares, gain)
+def _precise(
+    precision: float, squares: np.ndarray, gain: np.ndarray, error: np.ndarray, _: object
+) -> np.ndarray:
+    return error <= precision * _left(squares, gain)
 
 
-def _explain(curvature: AbsorbedCurvature) -> tuple[np.ndarray, np.ndarray, bool]:
+def _explain(curvature: AbsorbedCurvature, precision: float) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each column's effects, the length that they leave, and whether both are precise."""
     explained, squares = curvature.cross, curvature.gram.diagonal()
     effects_only = replace(curvature, cross=explained[:, :0], gram=np.empty((0, 0)))
     left, certain = np.empty(len(squares)), True
     groups = min(len(squares), -(-explained.size // _GROUP_VALUES))
     for group in np.array_split(np.arange(len(squares)), groups):
-        enough = partial(_precise, squares[group])
+        enough = partial(_precise, precision, squares[group])
         right = explained if groups == 1 else explained.take(group, axis=1)
         solved, gain, error = effects_only.solve(right, enough)
         if groups > 1:
@@ -139,17 +143,20 @@ def _dependent(triangle: np.ndarray, floor: np.ndarray) -> tuple[list[int], np.n
     return lost, null
 
 
-def project(rows: Rows, numbering: Numbering, floor: np.ndarray) -> Projected:
-    """A column is aliased if the root mean square that is left of it is under its `floor`."""
-    p = len(floor)
-    curvature = AbsorbedCurvature.of(rows, numbering, p)
+def project(curvature: AbsorbedCurvature, floor: np.ndarray, rough: bool = False) -> Projected:
+    """Project the curvature's rows, and use up its `cross`.
+
+    A column is aliased if the root mean square that is left of it is under its `floor`.
+    """
+    rows, numbering, p = curvature.rows, curvature.numbering, len(floor)
+    precision = _ROUGH / max(p, 1) if rough else _PRECISION
     unit = np.sqrt(curvature.total_weight)
     kept, aliased, null = np.arange(p), [], np.empty((p, 0))
     current, transform, explained = rows, np.eye(p), None
     rounds = 0
     null_effects: np.ndarray | float = 0.0
     while len(kept):
-        more, lengths, certain = _explain(curvature)
+        more, lengths, certain = _explain(curvature, precision)
         explained = more if explained is None else explained + more
         current = current.map(partial(_subtracted, more))
         triangle, well_conditioned = _triangle(current, lengths)

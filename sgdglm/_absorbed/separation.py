@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from sgdglm._absorbed.curvature import AbsorbedCurvature
 from sgdglm._absorbed.pieces import Piece
 from sgdglm._absorbed.point import AbsorbedProblem
 from sgdglm._absorbed.preparation import AbsorbedSetup
@@ -86,7 +87,7 @@ def _by_columns(problem: AbsorbedProblem, descent: FullDescent, transform: np.nd
         partial(_weigh_the_rest, problem.family, point.theta, point.alpha, limit)
     )
     floor = _NOTHING_LEFT * np.abs(transform.diagonal())
-    null = transform @ project(rest, problem.numbering, floor).null
+    null = transform @ project(AbsorbedCurvature.of(rest, problem.numbering, problem.p), floor).null
     null /= np.abs(null).max(axis=0)
     null[np.abs(null) < _PART] = 0
     rows = int(rest.total(zeros(()), _count_weightless)[0]) if null.size else 0
@@ -102,11 +103,12 @@ def last_moves(
     """
     point, p = descent.point, problem.p
     separated = Separated(0, 0, np.zeros(p))
+    curvature, descent.curvature = descent.curvature, None
     if not (near and problem.has_unit_scale):
-        return Bread.at(problem, point, setup), separated, True
+        return Bread.at(problem, point, setup, curvature), separated, True
     step = np.zeros(p + len(point.alpha)) if descent.step is None else descent.step
     marked = point.rows.map(partial(_marked, *np.split(step, [p])))
-    bread = Bread.at(problem, point._replace(rows=marked), setup)
+    bread = Bread.at(problem, point._replace(rows=marked), setup, curvature)
     whitening = solve_triangular(bread.triangle, np.eye(p))
     leverage, better, worse = bread.rows.total(zeros(3), partial(_add_moving, whitening))[0]
 

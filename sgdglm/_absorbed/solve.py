@@ -116,6 +116,7 @@ class AbsorbedSolver:
 
     def _move_to(self, problem: AbsorbedProblem) -> None:
         self.descent.point = problem.at(self.descent.point.theta, self.descent.point.alpha)
+        self.descent.curvature = None
 
     def reach(self, target: float) -> None:
         """Step to within `target` of the optimum, in the model's own standard errors.

@@ -30,6 +30,8 @@ _ON_A_TAIL, _LONGER = 1.15, (2.0, 4.0)
 # A row whose slope is under this is so deep in a tail that it has no say in the fit.
 NO_SLOPE = 1e-30
 _MOST_HALVINGS = 40
+# A last step is not taken if it is this share of the distance allowed, and moves no effect by more.
+_NEGLIGIBLE, _NEGLIGIBLE_MOVE = 0.02, 1e-4
 # With concave rows the steps converge only linearly. Their ratio is taken to be at most this.
 _SLOWEST = 0.999
 
@@ -39,7 +41,8 @@ class FullDescent:
     """Where the steps have got to, and their record.
 
     `distance` is an upper bound in standard errors, and `step` is the last that was worked out.
-    `trace` has the deviance at the start and after each pass.
+    `trace` has the deviance at the start and after each pass. `curvature` is the one at `point`, if
+    that last step was too small to take.
     """
 
     point: Point
@@ -47,6 +50,7 @@ class FullDescent:
     distance: float = np.inf
     distances: list[float] = field(default_factory=list)
     step: np.ndarray | None = None
+    curvature: AbsorbedCurvature | None = None
 
     @property
     def passes(self) -> int:
@@ -125,11 +129,17 @@ def _take_step(
     return best
 
 
+def _is_negligible(problem: AbsorbedProblem, step: np.ndarray, share: float) -> bool:
+    """Whether to spare a step of that share of the distance allowed, and keep its curvature."""
+    is_usable = problem.has_unit_scale and problem.family.is_canonical
+    return is_usable and share < _NEGLIGIBLE and np.abs(step).max() < _NEGLIGIBLE_MOVE
+
+
 def descend(
     problem: AbsorbedProblem, descent: FullDescent, target: float, most_passes: int
 ) -> None:
-    """Step until the distance is certainly under `target`, and then take that last step too."""
-    curvature, before = None, np.inf
+    """Step until the distance is certainly under `target`, and take that last step if it counts."""
+    curvature, before, descent.curvature = None, np.inf, None
     while not problem.is_exact(point := descent.point):
         problem.progress.report(f"pass {descent.passes + 1}")
         if curvature is None or not problem.family.is_linear:
@@ -145,6 +155,9 @@ def descend(
             descent.distance /= 1 - min(measured / before, _SLOWEST)
         descent.distances.append(measured)
         before = measured or before
+        if descent.distance <= target and _is_negligible(problem, step, measured / target):
+            descent.curvature = curvature
+            return
         moved = None if last else _take_step(problem, point, descent.step, gain)
         if moved is None:
             return

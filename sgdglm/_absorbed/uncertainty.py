@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from sgdglm._absorbed.curvature import AbsorbedCurvature
 from sgdglm._absorbed.islands import identified
 from sgdglm._absorbed.meat import cluster_meat, not_nested, row_outer
 from sgdglm._absorbed.pieces import Piece, Rows
@@ -52,12 +53,20 @@ class Bread:
     certain: bool
 
     @classmethod
-    def at(cls, problem: AbsorbedProblem, point: Point, setup: AbsorbedSetup) -> "Bread":
+    def at(
+        cls,
+        problem: AbsorbedProblem,
+        point: Point,
+        setup: AbsorbedSetup,
+        known: AbsorbedCurvature | None,
+    ) -> "Bread":
+        """`known` is the curvature at that point, if the steps left it."""
         rows, transform, first, last = point.rows, setup.transform, setup.projected, None
         if problem.p and not problem.family.is_linear:
             if not problem.family.is_canonical:
-                rows = problem.at(point.theta, point.alpha, True, rows).rows
-            last = project(rows, problem.numbering, np.full(problem.p, -1.0))
+                rows, known = problem.at(point.theta, point.alpha, True, rows).rows, None
+            known = known or AbsorbedCurvature.of(rows, problem.numbering, problem.p)
+            last = project(replace(known, rows=rows), np.full(problem.p, -1.0))
             rows, transform = last.rows, transform @ last.transform
         transform, triangle = transform[setup.order], (last or first).triangle
         root = solve_triangular(triangle, transform.T, trans="T").T

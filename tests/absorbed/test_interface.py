@@ -84,9 +84,9 @@ def test_damaged_effects_are_refused(fit, damage):
     effects = fit._fitted.effects
     counts = [len(values) for values in effects.values]
     with pytest.raises(SgdglmError, match="damaged"):
-        from_saved(to_saved(effects) | damage, counts)
+        from_saved(to_saved(effects) | damage, counts, 1)
     with pytest.raises(SgdglmError, match="a value for each level"):
-        from_saved(to_saved(effects), [counts[0] - 1, counts[1]])
+        from_saved(to_saved(effects), [counts[0] - 1, counts[1]], 1)
 
 
 def test_the_summary_shows_the_mle_and_names_the_full_batch_steps(fit):

@@ -4,10 +4,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from panels import panel
+from panels import kept_rows, panel
 
 from sgdglm import sgdglm
-from sgdglm._absorbed import meat, pieces, projection
+from sgdglm._absorbed import meat, pieces, preparation, projection
 from sgdglm._sources import held
 
 FORMULA = "count ~ x + kind + offset(log(hours)) | person + b^c"
@@ -61,6 +61,26 @@ def test_the_short_cuts_of_large_fits(data, expected, monkeypatch):
     monkeypatch.setattr(projection, "_GROUP_VALUES", 400)
     monkeypatch.setattr(meat, "_MOST_VALUES", 600)
     assert_same(sgdglm(FORMULA, data, **OPTIONS), expected)
+
+
+@pytest.mark.parametrize(("factors", "whole"), [("a + b + c", True), ("b + c", False)])
+def test_pieces_are_cut_between_levels_that_are_small_enough(factors, whole, monkeypatch):
+    """Whole levels take one read a product, and split ones two. Both must give the dummies' fit."""
+    data, found, hold_rows = (
+        kept_rows(panel(n=1500, levels=(200, 5, 3)), "abc", "count", (0,)),
+        [],
+        pieces.hold_rows,
+    )
+    monkeypatch.setattr(pieces, "_PIECE_ROWS", 100)
+    monkeypatch.setattr(
+        preparation, "hold_rows", lambda *a: found.append(hold_rows(*a)) or found[0]
+    )
+    fit = sgdglm(f"count ~ x + z | {factors}", data, "poisson")
+    dummies = " + ".join(f"factor({name})" for name in factors.split(" + "))
+    expected = sgdglm(f"count ~ x + z + {dummies}", data, "poisson", tol=1e-4)
+    assert found[0].whole_levels == whole
+    np.testing.assert_allclose(fit.params, expected.params[["x", "z"]], atol=1e-4)
+    np.testing.assert_allclose(fit.bse, expected.bse[["x", "z"]], rtol=1e-4)
 
 
 def test_more_columns_than_a_vector_register_holds():
