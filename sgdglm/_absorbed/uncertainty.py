@@ -22,7 +22,7 @@ from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import STUDENT, Uncertainty
 from sgdglm._fitting.options import Options
-from sgdglm._fitting.robust import clustered
+from sgdglm._fitting.robust import clustered, whole_sandwich
 from sgdglm._sources.held import zeros
 
 _WALD = (
@@ -131,6 +131,5 @@ def robust(
         factors = not_nested(bread.rows, problem.numbering, len(spec.model.clusters))
         rank += max(identified(setup.pairs, setup.effects.levels, factors), 1)
     counts, unit = [meat.clusters for meat in meats], Bordered.dense(np.eye(p))
-    return clustered(
-        lambda way, _: bread.around(meats[way].outer), unit, spec, counts, kind, setup.nobs, rank
-    )
+    found = whole_sandwich(lambda way, _: bread.around(meats[way].outer), unit, counts)
+    return clustered(found, spec, counts, kind, setup.nobs, rank)

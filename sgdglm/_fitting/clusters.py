@@ -3,12 +3,15 @@
 A cluster's gradient is dense in the numeric columns, and has only the levels that its rows have.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
+from sgdglm._algebra.covariance import Covariance, Dense, Factored
+from sgdglm._algebra.curvature import Bordered, sandwich
 from sgdglm._design.block import Block
 from sgdglm._objectives.objective import Scored, Scores
 
@@ -16,6 +19,8 @@ from sgdglm._objectives.objective import Scored, Scores
 _MOST_VALUES = 10_000_000
 # Past this share of non-zeros, a dense product is quicker than a sparse one.
 _DENSE_SHARE = 0.1
+# With fewer coefficients than this, a whole matrix is small.
+_LARGE = 300
 
 
 class KeyedSums(NamedTuple):
@@ -72,36 +77,80 @@ def _block_gradients(
     )
 
 
-def _outer(parts: Parts, count: int, size: int) -> np.ndarray:
-    from scipy.sparse import csr_array
+class _Gradients(NamedTuple):
+    """A line for each of some clusters. `back` puts the columns of the two in the order of θ."""
 
+    dense: np.ndarray
+    slots: Any  # a sparse matrix
+    back: np.ndarray
+
+    def outer(self) -> np.ndarray:
+        dense, slots, back = self
+        crossed = slots.T @ dense
+        if slots.nnz > _DENSE_SHARE * np.prod(slots.shape):
+            full = slots.toarray()
+            square = full.T @ full
+        else:
+            square = (slots.T @ slots).toarray()
+        return np.block([[dense.T @ dense, crossed.T], [crossed, square]])[np.ix_(back, back)]
+
+    def sparse(self) -> Any:
+        parts = [scipy.sparse.csr_array(self.dense), self.slots]
+        return scipy.sparse.hstack(parts, format="csr")[:, self.back]
+
+
+def _as_gradients(parts: Parts, count: int, size: int) -> _Gradients:
     by_cluster, by_cell = map(_merged, parts[:2])
     d = len(by_cluster.values)
     dense = np.zeros((count, d))
     dense[by_cluster.keys] = by_cluster.values.T
-    slots = csr_array((by_cell.values[0], np.divmod(by_cell.keys, size + 1)), (count, size + 1))
+    cells = by_cell.values[0], np.divmod(by_cell.keys, size + 1)
+    slots = scipy.sparse.csr_array(cells, (count, size + 1))
     order = np.concatenate([parts[2], np.delete(np.arange(size), parts[2])])
-    slots = slots[:, order[d:] + 1]
-    crossed = slots.T @ dense
-    if slots.nnz > _DENSE_SHARE * count * (size - d):
-        full = slots.toarray()
-        square = full.T @ full
-    else:
-        square = (slots.T @ slots).toarray()
-    back = np.argsort(order)
-    return np.block([[dense.T @ dense, crossed.T], [crossed, square]])[np.ix_(back, back)]
+    return _Gradients(dense, slots[:, order[d:] + 1], np.argsort(order))
 
 
-def cluster_outer(objective: Scored, theta: np.ndarray, way: int, count: int) -> np.ndarray:
-    """The sum over the `count` clusters whose codes are in row `way` of the rows' `clusters`."""
+def _gradients(objective: Scored, theta: np.ndarray, way: int, count: int) -> Iterator[_Gradients]:
+    """Of the `count` clusters whose codes are in row `way` of the rows' `clusters`, in lots."""
     source, size = objective.source, objective.size
     width = size
     if not source.basis.expands:
         cells = 2 * source.layout.slots * -(-source.count // count) * (size // source.layout.size)
         width = min(width, objective.traits.dense + cells)
-    step, total = max(1, _MOST_VALUES // max(width, 1)), np.zeros((size, size))
+    step = max(1, _MOST_VALUES // max(width, 1))
     for start in range(0, count, step):
         clusters = range(start, min(start + step, count))
         function = partial(_block_gradients, objective.scores(theta), size, way, clusters)
-        total += _outer(source.reduce(function, combine=_combine), len(clusters), size)
+        yield _as_gradients(source.reduce(function, combine=_combine), len(clusters), size)
+
+
+def cluster_outer(objective: Scored, theta: np.ndarray, way: int, count: int) -> np.ndarray:
+    """The sum over those clusters, as a whole matrix."""
+    total = np.zeros((objective.size, objective.size))
+    for lot in _gradients(objective, theta, way, count):
+        total += lot.outer()
     return total
+
+
+def factored_sandwich(
+    objective: Scored, theta: np.ndarray, bread: Bordered, count: int
+) -> Covariance | None:
+    """The one-way sandwich beside a large factor, if it needs no whole matrix.
+
+    It doesn't if the clusters are few, since its rank is their number. Nor does it if each cluster
+    lies within one of the factor's levels, since the factor's share of the meat is then diagonal.
+    """
+    size, border = bread.panel.shape
+    if size < _LARGE or isinstance(bread.inverse, Dense):
+        return None
+    lots = (lot.sparse() for lot in _gradients(objective, theta, 0, count))
+    if 2 * count < size:
+        loadings = bread.inverse @ scipy.sparse.vstack(list(lots)).T.toarray()
+        return Factored(np.zeros(size), loadings, np.eye(count))
+    meat = Bordered.zeros(size, size - border)
+    for lot in lots:
+        levels = lot[:, border:]
+        if (levels != 0).sum(axis=1).max() > 1:
+            return None
+        meat += Bordered((lot.T @ lot[:, :border]).toarray(), levels.power(2).sum(axis=0))
+    return sandwich(bread, meat)

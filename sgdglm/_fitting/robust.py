@@ -14,7 +14,7 @@ from sgdglm._design.block import Block
 from sgdglm._design.model import CLUSTER, SECOND_CLUSTER
 from sgdglm._design.spec import Spec
 from sgdglm._errors import SgdglmError, counted, listed
-from sgdglm._fitting.clusters import cluster_outer
+from sgdglm._fitting.clusters import cluster_outer, factored_sandwich
 from sgdglm._fitting.estimate import STUDENT, Estimate, Uncertainty
 from sgdglm._fitting.options import Options
 from sgdglm._objectives.glm import Glm, RowLoss
@@ -72,11 +72,12 @@ class Sandwich(NamedTuple):
             raise SgdglmError("Robust errors need more rows than coefficients.")
         kind = "HC0" if self.options.cov_type == "learning-rate" else self.options.cov_type
         if self.options.clustered:
-            outer, counts = (
-                partial(cluster_outer, self.objective, theta),
-                map(len, self.spec.clusters),
-            )
-            return clustered(outer, bread, self.spec, list(counts), kind, self.nobs, self.rank)
+            counts, found = [len(ids) for ids in self.spec.clusters], None
+            if len(counts) == 1:
+                found = factored_sandwich(self.objective, theta, bread, counts[0])
+            outer = partial(cluster_outer, self.objective, theta)
+            found = found or whole_sandwich(outer, bread, counts)
+            return clustered(found, self.spec, counts, kind, self.nobs, self.rank)
         if kind in ("HC2", "HC3"):
             meat = _inflated_outer(self.objective, theta, bread, kind)
         else:
@@ -86,19 +87,23 @@ class Sandwich(NamedTuple):
         return replace(plain, covariance=covariance, reason=f"Robust sandwich ({kind})."), []
 
 
-def clustered(
-    outer: Callable[[int, int], np.ndarray],
-    bread: Bordered,
-    spec: Spec,
-    counts: list[int],
-    kind: str,
-    nobs: int,
-    rank: int,
-) -> tuple[Uncertainty, list[str]]:
+def whole_sandwich(
+    outer: Callable[[int, int], np.ndarray], bread: Bordered, counts: list[int]
+) -> Covariance:
     """With two columns, V(a) + V(b) − V(a∩b), as in Cameron, Gelbach and Miller (2011).
 
     `counts` are the clusters of each of those, and `outer(way, count)` is as `cluster_outer`.
     """
+    meat = np.zeros((len(bread.panel), len(bread.panel)))
+    for way, (count, sign) in enumerate(zip(counts, (1, 1, -1), strict=False)):
+        meat += sign * outer(way, count)
+    return sandwich(bread, Bordered.dense(meat))
+
+
+def clustered(
+    found: Covariance, spec: Spec, counts: list[int], kind: str, nobs: int, rank: int
+) -> tuple[Uncertainty, list[str]]:
+    """A clustered sandwich with its corrections for small samples, and any warnings."""
     names = [
         "the array given" if node.text in (CLUSTER, SECOND_CLUSTER) else repr(node.text)
         for node in spec.model.clusters
@@ -106,14 +111,11 @@ def clustered(
     fewest, name = min(zip(counts, names, strict=False))
     if fewest < 2:
         raise SgdglmError(f"Clustered errors need two clusters or more, but {name} has one.")
-    meat = np.zeros((len(bread.panel), len(bread.panel)))
-    for way, (count, sign) in enumerate(zip(counts, (1, 1, -1), strict=False)):
-        meat += sign * outer(way, count)
     multiple = fewest / (fewest - 1)
     multiple *= (nobs - 1) / (nobs - rank) if kind == "HC1" else 1
     sizes = " and ".join(f"{count:,}" for count in counts[: len(names)])
     reason = f"Sandwich ({kind}) clustered by {' and '.join(names)}, with {sizes} clusters."
-    covariance = sandwich(bread, Bordered.dense(meat)).times(multiple)
+    covariance = found.times(multiple)
     few = f"There are only {fewest} clusters in {name}. With fewer than {_FEW_CLUSTERS}, "
     warnings = [few + "clustered errors tend to be too small."] * (fewest < _FEW_CLUSTERS)
     return Uncertainty(covariance, reason, STUDENT, fewest - 1), warnings

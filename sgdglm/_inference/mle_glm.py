@@ -106,4 +106,5 @@ def absorbed_sandwich(
     apart = [codes for codes in data.absorbed.T if not any(_is_nested(codes, c) for c in ways)]
     rank = p + (_dummies(apart).shape[1] if apart else 1)
     counts, unit = [len(np.unique(codes)) for codes in data.clusters.T], Bordered.dense(np.eye(p))
-    return robust.clustered(outer, unit, fitted.spec, counts, kind, estimate.nobs, rank)[0]
+    found = robust.whole_sandwich(outer, unit, counts)
+    return robust.clustered(found, fitted.spec, counts, kind, estimate.nobs, rank)[0]

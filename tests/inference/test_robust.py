@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from sgdglm import SgdglmError, SgdglmWarning, sgdglm
+from sgdglm import SgdglmError, SgdglmWarning, load, sgdglm
 from sgdglm._fitting import clusters
 
 
@@ -75,3 +75,28 @@ def test_a_file_gives_what_a_frame_does(data, options, tmp_path):
     assert_allclose(b.leverage(), a.leverage(), rtol=1e-5)
     assert_allclose(b.marginal_effects()["se"], a.marginal_effects()["se"], rtol=1e-5)
     assert b.update("~ x1").deviance == pytest.approx(a.update("~ x1").deviance)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "most_bytes"), [("g", 1000), ("within", 1000), ("few", 2000), ("crossed", np.inf)]
+)
+def test_clusters_beside_a_large_factor(cluster, most_bytes, monkeypatch, tmp_path):
+    monkeypatch.setattr(clusters, "_MOST_VALUES", 5000)  # so that the gradients come in lots
+    rng, n, levels = np.random.default_rng(0), 4000, 400
+    g, x = np.arange(n) % levels, rng.normal(size=n)
+    data = pd.DataFrame({"y": x + rng.normal(size=n), "x": x, "g": g})
+    data["within"] = 3 * g + rng.integers(3, size=n)
+    data["few"], data["crossed"] = rng.integers(40, size=n), rng.integers(500, size=n)
+    fit = sgdglm("y ~ x + factor(g)", data, cluster=cluster)
+
+    design = np.column_stack([np.ones(n), x, np.eye(levels)[g, 1:]])
+    bread = np.linalg.inv(design.T @ design)
+    residuals = data["y"] - design @ (bread @ design.T @ data["y"])
+    scores = pd.DataFrame(design * residuals.to_numpy()[:, None]).groupby(data[cluster]).sum()
+    half = scores.to_numpy() @ bread
+    expected = half.T @ half * len(half) / (len(half) - 1)
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, load(tmp_path / "fit.json")):
+        np.testing.assert_allclose(each.cov_params(), expected, rtol=1e-5, atol=1e-9)
+        np.testing.assert_allclose(each.bse, np.sqrt(expected.diagonal()), rtol=1e-5)
+    assert (tmp_path / "fit.json").stat().st_size < most_bytes * levels
