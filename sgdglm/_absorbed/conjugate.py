@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# After this many steps, a stronger preconditioner is worth its cost.
-_PATIENCE = 40
+# A stronger preconditioner is worth its cost once this many steps leave that share of the error.
+_PATIENCE, _SLOW = 40, 1e-4
 
 
 class Bounded(NamedTuple):
@@ -58,16 +58,19 @@ def conjugate_gradients(
     precondition, smallest = weak
     direction = precondition(residual)
     first = size = pooled = _dots(residual, direction)
-    gain = np.zeros_like(size)
+    gain, earlier, is_quick = np.zeros_like(size), pooled, True
     for step in range(most_steps + 1):
         error = pooled / smallest(step)
-        if step == most_steps or (enough(gain, error, _ratio(size, first)) | (size <= 0)).all():
+        done = enough(gain, error, _ratio(size, first)) | (size <= 0)
+        if step == most_steps or done.all():
             break
-        if step == _PATIENCE and (strong := stronger()) is not None:
-            precondition, smallest = strong
-            direction = precondition(residual)
-            before, size = size, _dots(residual, direction)
-            first, pooled = first * _ratio(size, before), size
+        if is_quick and step and step % _PATIENCE == 0:
+            is_quick, earlier = bool((done | (pooled < _SLOW * earlier)).all()), pooled
+            if not is_quick and (strong := stronger()) is not None:
+                precondition, smallest = strong
+                direction = precondition(residual)
+                before, size = size, _dots(residual, direction)
+                first, pooled = first * _ratio(size, before), size
         product = times(direction)
         length = _ratio(size, _dots(direction, product))
         x += length * direction
