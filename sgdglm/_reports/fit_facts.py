@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._errors import counted
+from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting.estimate import STUDENT, Estimate
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
@@ -27,7 +28,8 @@ def fit_facts(fitted: Fitted) -> Facts:
     facts = [("Deviance", _deviances(fitted)), ("Fit", "; ".join(_measures(estimate)))]
     if estimate.shape_se is not None:
         label = "Power" if family.name == "tweedie" else "Theta"
-        error = f" with SE {estimate.shape_se:.3g}" * bool(np.isfinite(estimate.shape_se))
+        has_error = np.isfinite(estimate.shape_se) and family.shape != LARGEST_THETA
+        error = f" with SE {estimate.shape_se:.3g}" * bool(has_error)
         facts.append((label, f"{family.shape:.4g}, estimated{error}"))
     return facts
 

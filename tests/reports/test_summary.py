@@ -130,6 +130,13 @@ def test_a_fit_imports_neither_statsmodels_nor_matplotlib():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+def test_a_theta_at_its_bound_has_no_error():
+    data = pd.DataFrame({"y": np.arange(400) % 2 + 3})
+    with pytest.warns(SgdglmWarning, match="not overdispersed"):
+        text = str(sgdglm("y ~ 1", data, "negative_binomial").summary(False))
+    assert "1e+06, estimated\n" in text
+
+
 def test_names_stay_text_in_html(data):
     tags, texts, parser = set(), [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
