@@ -170,6 +170,23 @@ def test_blas_gets_its_threads_back_when_the_first_of_two_fits_ends_first():
     subprocess.run([sys.executable, "-c", OVERLAPPING], env=environment, check=True)
 
 
+CACHED = """
+import sys, sgdglm as s
+data = s.datasets.load("randhie")
+s.sgdglm("mdvis ~ lpi + factor(idp)", data, "poisson")
+print(s.sgdglm("mdvis ~ lpi | idp + hlthg", data, "poisson").params["lpi"])
+print([name in sys.modules for name in ("numba.np.linalg", "sgdglm._inference.margins")])
+"""
+
+
+def test_a_second_process_loads_the_kernels_without_the_compiler():
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", CACHED], text=True).splitlines()
+        for _ in range(2)
+    )
+    assert second == [first[0], "[False, False]"]
+
+
 def test_a_kernels_cache_follows_the_files_that_it_calls_into(tmp_path, monkeypatch):
     kernels = tmp_path / "kernels"
     shutil.copytree(
