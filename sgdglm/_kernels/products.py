@@ -54,20 +54,27 @@ def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
 
 @piece
 def _add_slots(recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diagonal: Any) -> None:
+    """Add each slot's products with itself, with the dense columns and with the earlier slots.
+
+    Dense columns go two at a time, because a sum must wait for the previous row's when both rows
+    have the same level. An odd column out is paired with itself, times zero.
+    """
     compact()
-    (addresses, entries, values), m = space[:3], len(weight)
+    (addresses, entries, values), m, real = space[:3], len(weight), np.float64
+    d, center, scale = len(recipe[1]), recipe[2], recipe[3]
     for s in range(len(entries)):
         own, value = entries[s], values[s]
         for i in range(m):
             work[i] = weight[i] * value[i]
             diagonal[own[i]] += work[i] * value[i]
-        for j in range(len(recipe[1])):
-            address, center, factor = addresses[j], recipe[2][j], 1 / recipe[3][j]
-            column = np.uintp(j + 1)
+        for j in range(0, d, 2):
+            k = min(j + 1, d - 1)
+            first, a, f, u = addresses[j], center[j], 1 / scale[j], np.uintp(j + 1)
+            second, b, g, v = addresses[k], center[k], (k - j) / scale[k], np.uintp(k + 1)
             for i in range(m):
-                panel[own[i], column] += work[i] * (
-                    (load(address, i, np.float64) - center) * factor
-                )
+                line, share = own[i], work[i]
+                panel[line, u] += share * ((load(first, i, real) - a) * f)
+                panel[line, v] += share * ((load(second, i, real) - b) * g)
         for t in range(s):
             other, its = entries[t], values[t]
             for i in range(m):
