@@ -51,6 +51,19 @@ def opened(tmp_path):
     return open_file
 
 
+def assert_same_rate(found, recorded):
+    """A rate is symmetric, so where the record is not, it holds one processor's rounding of zero.
+
+    Those entries must be zero, as correlations. All the others must match the record.
+    """
+    found = np.atleast_2d(found)
+    recorded = np.reshape(recorded, found.shape)
+    rounding = ~np.isclose(recorded, recorded.T, 1e-7, 1e-9, equal_nan=True)
+    np.testing.assert_allclose(found[~rounding], recorded[~rounding], 1e-7, 1e-9)
+    spread = np.sqrt(np.diag(recorded))
+    assert (np.abs(found / np.outer(spread, spread))[rounding] < 1e-7).all()
+
+
 @pytest.mark.parametrize("name", MORE)
 def test_every_kind_opens_whole_and_saves_again(name, opened, tmp_path):
     data, expected, old = rows(), MORE[name], opened(name)
@@ -65,9 +78,7 @@ def test_every_kind_opens_whole_and_saves_again(name, opened, tmp_path):
             pd.testing.assert_frame_equal(
                 table[wanted.columns], wanted, check_dtype=False, rtol=1e-7, atol=0
             )
-        np.testing.assert_allclose(
-            np.ravel(fit.learning_rate), np.ravel(expected["rate"]), 1e-7, 1e-9
-        )
+        assert_same_rate(fit.learning_rate, expected["rate"])
     assert np.square(old.residuals(data=data)).sum() == pytest.approx(old.deviance)
     assert OLD_KINDS[name][0][:20] in str(old.summary())
 
