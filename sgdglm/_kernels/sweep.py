@@ -88,6 +88,7 @@ def sweep(
     `by_row` is the response, the prior weights and the offset, each empty if there is none. The
     gradient is added to `gradient` unless that is empty. It and `vectors` have a spare entry in
     front. `out` gets X·vectors[1] if there is one, or else line `kept` of `row_terms`, if any.
+    With a second vector and an empty `out`, XᵀWX·vectors[1] takes the gradient's place.
     """
     compact()
     d, scale, padded = len(recipe[1]), recipe[3], space[5]
@@ -107,12 +108,19 @@ def sweep(
         row_terms(family[0], family[1], family[2], eta, y, prior, terms)
         loss, weight = loss + _total(terms[0][:m]), weight + _total(terms[2][:m])
         pearson += _total(terms[3][:m])
-        if len(gradient):
-            _add_transposed(space, center, terms[1][:m], total, gradient)
-        for i in range(len(own)):
-            own[i] = terms[kept, i] if len(vectors) == 1 else 0.0
+        slope = terms[1][:m]
         if len(vectors) > 1:
-            _add_product(space, center, dense[1], vectors[1], own)
+            product = own if len(out) else slope
+            for i in range(m):
+                product[i] = 0.0
+            _add_product(space, center, dense[1], vectors[1], product)
+            for i in range(0 if len(out) else m):
+                slope[i] *= terms[2, i]
+        else:
+            for i in range(len(own)):
+                own[i] = terms[kept, i]
+        if len(gradient):
+            _add_transposed(space, center, slope, total, gradient)
         first += m
     for j in range(d if len(gradient) else 0):
         gradient[j + 1] += total[j] / scale[j]

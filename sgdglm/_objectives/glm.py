@@ -89,7 +89,7 @@ class Glm:
     def information_times(self, theta: np.ndarray, v: np.ndarray) -> np.ndarray:
         """XᵀWXv, in a sweep that never forms the matrix."""
         function = partial(self.at(theta).information_times, self.to_block(v))
-        return self.from_block(self.source.reduce(function))
+        return self.from_block(self.source.reduce(function, in_place=True))
 
     def after(self, step: Step) -> tuple[Sums, float]:
         assert self.source.basis.factors is None

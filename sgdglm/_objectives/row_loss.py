@@ -46,26 +46,35 @@ class RowLoss:
             terms.weight[rows] += self.barrier / slack**2
             terms.curvature[rows] += self.barrier / slack**2
 
+    def _has_kernel(self, block: Block) -> bool:
+        """Whether the compiled sweep can read these rows where they lie."""
+        return block.is_plain and not self.one_sided and not self.barrier
+
+    def _sweep(
+        self, block: Block, with_gradient: bool, v: np.ndarray | None, kept: int, out: np.ndarray
+    ) -> Sums:
+        vectors = np.zeros((1 if v is None else 2, block.size + 1))
+        vectors[0, 1:], vectors[1:, 1:] = self.coefficients, 0.0 if v is None else v
+        total, coded = np.zeros(block.size + 1 if with_gradient else 0), block.coded
+        by_row = tuple(_NONE if a is None else a for a in (coded.y, coded.weights, coded.offset))
+        codes = row_codes(*self.family.codes)
+        loss, pearson, weight = sweep(
+            *block.recipe, block.rows, codes, by_row, vectors, total, kept, out
+        )
+        return Sums(loss, pearson, weight, total[1:] if with_gradient else None, None)
+
     def _read(self, block: Block, with_gradient: bool, wanted: Any) -> tuple[Sums, np.ndarray]:
         """The sums, and by row what is `wanted`: a field of `Terms`, X times a vector, or None."""
-        is_vector = isinstance(wanted, np.ndarray)
-        if self.one_sided or self.barrier or not block.is_plain:
+        v = wanted if isinstance(wanted, np.ndarray) else None
+        if not self._has_kernel(block):
             terms = self.terms(block)
             totals = terms.loss.sum(), terms.pearson.sum(), terms.weight.sum()
             gradient = block.transposed(terms.slope) if with_gradient else None
-            found = block.times(wanted) if is_vector else getattr(terms, wanted or "loss")
+            found = getattr(terms, wanted or "loss") if v is None else block.times(v)
             return Sums(*totals, gradient, None), found
-        vectors = np.zeros((1 + is_vector, block.size + 1))
-        vectors[0, 1:], vectors[1:, 1:] = self.coefficients, wanted if is_vector else 0.0
-        total = np.zeros(block.size + 1 if with_gradient else 0)
         found = np.empty(0 if wanted is None else len(block.rows))
-        coded, kept = block.coded, Terms._fields.index(wanted) if isinstance(wanted, str) else 0
-        by_row = tuple(_NONE if v is None else v for v in (coded.y, coded.weights, coded.offset))
-        codes = row_codes(*self.family.codes)
-        loss, pearson, weight = sweep(
-            *block.recipe, block.rows, codes, by_row, vectors, total, kept, found
-        )
-        return Sums(loss, pearson, weight, total[1:] if with_gradient else None, None), found
+        kept = Terms._fields.index(wanted) if isinstance(wanted, str) else 0
+        return self._sweep(block, with_gradient, v, kept, found), found
 
     def term(self, name: str, block: Block) -> np.ndarray:
         """One field of `terms`, which is quicker to get."""
@@ -84,7 +93,9 @@ class RowLoss:
         """The sums up to the gradient, and Xv, in one read."""
         return self._read(block, True, v)
 
-    def information_times(self, v: np.ndarray, block: Block) -> np.ndarray:
+    def information_times(self, v: np.ndarray, block: Block) -> Any:
+        if self._has_kernel(block):
+            return self._sweep(block, True, v, 0, _NONE).gradient
         weight = block.weights if self.family.is_linear else self.terms(block).weight
         return block.transposed(weight * block.times(v))
 

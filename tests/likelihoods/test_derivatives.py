@@ -140,3 +140,18 @@ def test_firths_bound_touches_the_penalized_loss(rows, response, family):
         assert firth.penalized_loss == pytest.approx(penalized(theta))
         assert at.gradient == pytest.approx(differences(penalized, theta), abs=1e-5)
         assert at.information.matrix() == pytest.approx(bend, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "link"),
+    [("cost", "gaussian", None), ("count", "poisson", None), ("event", "binomial", "probit")],
+)
+def test_the_information_times_a_vector_needs_no_matrix(many, response, family, link):
+    formula = f"{response} ~ x + z + g + x:h + offset(t / 9)"
+    fit = sgdglm(formula, many, family, link=link, weights="w")
+    theta = fit._fitted.estimate.theta
+    v = np.random.default_rng(1).normal(size=len(theta))
+    with opened(fit) as read:
+        glm = fit._fitted.objective(read.source)
+        matrix = glm.sums(theta, Detail.INFORMATION).information.matrix()
+        assert glm.information_times(theta, v) == pytest.approx(matrix @ v, rel=1e-9)
