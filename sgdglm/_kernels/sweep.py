@@ -41,6 +41,13 @@ def _add_product(space: Any, center: Any, dense: Any, theta: Any, out: np.ndarra
             out[i] += values[i] * theta[entries[i]]
 
 
+@piece
+def _set_product(space: Any, center: Any, dense: Any, theta: Any, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = 0.0
+    _add_product(space, center, dense, theta, out)
+
+
 @reordering
 def _add_transposed(space: Any, center: Any, r: np.ndarray, dense: Any, out: np.ndarray) -> None:
     """Add Xᵀr: the dense columns' share to `dense`, before their scales, and the rest to `out`."""
@@ -109,16 +116,15 @@ def sweep(
         loss, weight = loss + _total(terms[0][:m]), weight + _total(terms[2][:m])
         pearson += _total(terms[3][:m])
         slope = terms[1][:m]
-        if len(vectors) > 1:
-            product = own if len(out) else slope
-            for i in range(m):
-                product[i] = 0.0
-            _add_product(space, center, dense[1], vectors[1], product)
-            for i in range(0 if len(out) else m):
-                slope[i] *= terms[2, i]
-        else:
+        if len(vectors) == 1:
             for i in range(len(own)):
                 own[i] = terms[kept, i]
+        elif len(out):
+            _set_product(space, center, dense[1], vectors[1], own)
+        else:  # WXv stands in for the slopes
+            _set_product(space, center, dense[1], vectors[1], slope)
+            for i in range(m):
+                slope[i] *= terms[2, i]
         if len(gradient):
             _add_transposed(space, center, slope, total, gradient)
         first += m

@@ -93,7 +93,7 @@ class RowLoss:
         """The sums up to the gradient, and Xv, in one read."""
         return self._read(block, True, v)
 
-    def information_times(self, v: np.ndarray, block: Block) -> Any:
+    def information_times(self, v: np.ndarray, block: Block) -> np.ndarray:
         if self._has_kernel(block):
             return self._sweep(block, True, v, 0, _NONE).gradient
         weight = block.weights if self.family.is_linear else self.terms(block).weight
