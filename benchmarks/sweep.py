@@ -209,16 +209,16 @@ def verdict(model, fit, seen, r):
         return "LEAKS", repr(foreign[0] if foreign else fit)
     if isinstance(fit, Exception):
         return "refused by both" if "error" in r else "refused here only", str(fit)
-    doubts = [str(w.message) for w in seen if not str(w.message).startswith(HARMLESS)]
+    non_estimable = [str(w.message) for w in seen if not str(w.message).startswith(HARMLESS)]
     found = [r["error"]] if "error" in r else differences(fit, r, model["family"])
     if not found:
-        return "agree, with a warning" if doubts else "agree", " ".join(doubts)
-    if doubts:
+        return "agree, with a warning" if non_estimable else "agree", " ".join(non_estimable)
+    if non_estimable:
         beaten = "error" not in r and model["family"] != "negative_binomial"
         beaten = beaten and fit.deviance > 1.001 * float(r["deviance"]) + 0.02
         return (
             "differ, with a warning" + beaten * ", and R's deviance is lower",
-            f"{'; '.join(found)}. {doubts[0]}",
+            f"{'; '.join(found)}. {non_estimable[0]}",
         )
     return "R has no answer" if "error" in r else "DIFFER SILENTLY", "; ".join(found)
 

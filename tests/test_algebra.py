@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sgdglm._algebra.covariance import Dense, Factored, Unknown
-from sgdglm._algebra.curvature import Bordered, Inverse, sandwich
+from sgdglm._algebra.curvature import CurvatureMatrix, Inverse, sandwich
 from sgdglm._algebra.null_space import NullSpace
 
 RNG = np.random.default_rng(0)
@@ -13,18 +13,18 @@ X = np.column_stack([RNG.normal(size=(200, 3)), np.eye(12)[np.arange(200) % 12]]
 
 def gram(x, weight=1.0, dense=3):
     full = (x.T * weight) @ x
-    return Bordered(full[:, :dense].copy(), full.diagonal()[dense:].copy()), full
+    return CurvatureMatrix(full[:, :dense].copy(), full.diagonal()[dense:].copy()), full
 
 
 def kinds():
     (bread, full), (meat, outer) = gram(X), gram(X, np.arange(200.0))
     inverse = np.linalg.inv(full)
     yield Inverse(bread).times(2), 2 * inverse
-    yield Inverse(Bordered.dense(full)), inverse
+    yield Inverse(CurvatureMatrix.dense(full)), inverse
     yield Dense(inverse).times(3), 3 * inverse
     yield Factored.number(0.5, 15), np.eye(15) / 2
     yield sandwich(bread, meat), inverse @ outer @ inverse
-    yield sandwich(bread, Bordered.dense(outer)), inverse @ outer @ inverse
+    yield sandwich(bread, CurvatureMatrix.dense(outer)), inverse @ outer @ inverse
     yield Unknown(15), np.full((15, 15), np.nan)
 
 

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 from sgdglm import families, load, sgdglm
 from sgdglm._cli import main
-from sgdglm._inference import prediction
+from sgdglm._inference.predicting import prediction
 from sgdglm._sources.files import arrow_chunks, csv_cells
 
 

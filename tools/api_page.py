@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import sgdglm
-from sgdglm._inference.wald import Region, WaldTest
+from sgdglm._inference.testing.wald import Region, WaldTest
 from sgdglm._reports.summary import Summary
 from sgdglm._results.fit import Fit
 

@@ -33,7 +33,7 @@ class Curvature(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Bordered:
+class CurvatureMatrix:
     """The curvature [[A, Bᵀ], [B, diag(d)]], whose diagonal block is the largest factor's.
 
     That factor then costs its levels and not their square. `panel` is A above B, and only A's lower
@@ -44,15 +44,15 @@ class Bordered:
     diagonal: np.ndarray
 
     @classmethod
-    def dense(cls, matrix: np.ndarray) -> "Bordered":
+    def dense(cls, matrix: np.ndarray) -> "CurvatureMatrix":
         return cls(matrix, np.empty(0))
 
     @classmethod
-    def zeros(cls, size: int, diagonal: int = 0) -> "Bordered":
+    def zeros(cls, size: int, diagonal: int = 0) -> "CurvatureMatrix":
         return cls(np.zeros((size, size - diagonal)), np.zeros(diagonal))
 
-    def times(self, factor: float) -> "Bordered":
-        return Bordered(self.panel * factor, self.diagonal * factor)
+    def times(self, factor: float) -> "CurvatureMatrix":
+        return CurvatureMatrix(self.panel * factor, self.diagonal * factor)
 
     # BLAS rounds otherwise on several threads, and a loaded fit must give the same digits.
     @cached_property
@@ -65,11 +65,11 @@ class Bordered:
         with serial_blas():
             return self.cholesky.inverse()
 
-    def __add__(self, other: "Bordered") -> "Bordered":
-        return Bordered(self.panel + other.panel, self.diagonal + other.diagonal)
+    def __add__(self, other: "CurvatureMatrix") -> "CurvatureMatrix":
+        return CurvatureMatrix(self.panel + other.panel, self.diagonal + other.diagonal)
 
-    def __sub__(self, other: "Bordered") -> "Bordered":
-        return Bordered(self.panel - other.panel, self.diagonal - other.diagonal)
+    def __sub__(self, other: "CurvatureMatrix") -> "CurvatureMatrix":
+        return CurvatureMatrix(self.panel - other.panel, self.diagonal - other.diagonal)
 
     def __matmul__(self, x: np.ndarray) -> np.ndarray:
         """Hx, for a vector or a matrix."""
@@ -160,7 +160,7 @@ class Cholesky:
 class Inverse:
     """The covariance multiple × curvature⁻¹. Its multiples share one factorization."""
 
-    curvature: Bordered
+    curvature: CurvatureMatrix
     multiple: float = 1.0
     known = True
 
@@ -186,7 +186,7 @@ class Inverse:
         return self.curvature.inverse.times(self.multiple)
 
 
-def sandwich(bread: Bordered, meat: Bordered) -> Covariance:
+def sandwich(bread: CurvatureMatrix, meat: CurvatureMatrix) -> Covariance:
     """bread⁻¹ · meat · bread⁻¹. It stays factored if both have the same diagonal block."""
     inverse = bread.inverse
     if isinstance(inverse, Dense) or meat.panel.shape != bread.panel.shape:

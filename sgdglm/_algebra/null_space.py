@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 
 # XᵀX can't tell a column with less than this share of its sum of squares left from a dependent one.
 SUSPECT = 1e-9
@@ -53,11 +53,11 @@ class NullSpace:
     empty: np.ndarray
 
     @classmethod
-    def of(cls, gram: Bordered) -> "NullSpace":
+    def of(cls, gram: CurvatureMatrix) -> "NullSpace":
         """The diagonal factor is eliminated first, so it costs its levels and not their cube."""
         q, filled = gram.panel.shape[1], gram.diagonal > 0
         eliminated = gram.panel[q:] / np.where(filled, gram.diagonal, np.inf)[:, None]
-        rest = Bordered.dense(gram.panel[:q]).matrix() - gram.panel[q:].T @ eliminated
+        rest = CurvatureMatrix.dense(gram.panel[:q]).matrix() - gram.panel[q:].T @ eliminated
         lost, vectors = dependent_columns(rest, np.arange(q), gram.panel.diagonal())
         vectors, lengths = (
             np.vstack([vectors, -eliminated @ vectors]),

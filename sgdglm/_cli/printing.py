@@ -29,7 +29,7 @@ def as_json(fit: Fit, given: Namespace) -> str:
     fitted = fit._fitted
     table = fit.tidy(given.alpha, exponentiate=given.exponentiate)
     record = {
-        "formula": fitted.spec.model.formula,
+        "formula": fitted.spec.formula.text,
         "family": fitted.estimate.family.name,
         "link": fitted.estimate.family.link,
         "alpha": given.alpha,

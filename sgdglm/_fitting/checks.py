@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._design.model import Model
+from sgdglm._design.formula.binding import Formula
 from sgdglm._errors import SgdglmError, choose
 from sgdglm._family import Family
 from sgdglm._fitting.methods import METHODS
@@ -120,9 +120,9 @@ def check_options(
     return options
 
 
-def check_model(model: Model, family: Family, options: Options) -> None:
+def check_model(formula: Formula, family: Family, options: Options) -> None:
     """Refuse what this kind of model can't honour, before any row is read."""
-    if model.zero is not None and not family.has_zero_part:
+    if formula.zero is not None and not family.has_zero_part:
         raise SgdglmError(
             f"zero= gives the terms of a zero part, which the {family.name} family doesn't have. "
             'Use a family such as "zero_inflated_poisson" or "hurdle_poisson".'
@@ -132,7 +132,7 @@ def check_model(model: Model, family: Family, options: Options) -> None:
     elif family.is_glm:
         return
     what = "firth=True" if options.firth else f"The {family.name} family"
-    if model.absorbed:
+    if formula.absorbed:
         raise SgdglmError(
             f"{what} can't have absorbed factors, which need a plain GLM's loss. Write them as "
             "terms before the |." + " For a zero part, use zero=." * family.has_zero_part
@@ -153,12 +153,12 @@ def check_model(model: Model, family: Family, options: Options) -> None:
         raise SgdglmError(
             f"{what} works on standardized columns, so standardize=False can't apply."
         )
-    if family.name == "multinomial" and model.offsets:
+    if family.name == "multinomial" and formula.offsets:
         raise SgdglmError(
             "A multinomial model can't have an offset: it has a linear predictor for each outcome, "
             "and one offset for all of them would cancel."
         )
-    if family.name == "ordinal" and not model.intercept:
+    if family.name == "ordinal" and not formula.intercept:
         raise SgdglmError(
             "An ordinal model's thresholds take the intercept's place, so the formula can't remove "
             "it. Leave out the 0 or the -1."

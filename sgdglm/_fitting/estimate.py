@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._family import Family
 from sgdglm._fitting.history import History
 from sgdglm._objectives.predictors import Design
@@ -65,13 +65,13 @@ class Estimate:
     """
 
     family: Family
-    positions: np.ndarray
+    column_indices: np.ndarray
     basis: Any
     standard: Any
     theta: np.ndarray
     uncertainty: Uncertainty
     separated: list[int]  # positions
-    witness: np.ndarray | None  # where columns are aliased; see aliasing.Screened
+    null_vector: np.ndarray | None  # where columns are aliased; see aliasing.Screened
     grouped: bool  # whether a binomial response has proportions, and so can be overdispersed
     nobs: int
     deviance: float
@@ -81,8 +81,8 @@ class Estimate:
     llf: float
     run: Run
     warnings: list[str]
-    information: Bordered | None = None  # at the optimum, from the methods that certify it
-    runaway: np.ndarray | None = None  # where there is separation; see Separation.witness
+    information: CurvatureMatrix | None = None  # at the optimum, from the methods that certify it
+    separation: np.ndarray | None = None  # where there is separation; see Separation.witness
     absorbed: int = 0  # how many absorbed effects are identified
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
     shape_se: float | None = None  # of `family.shape`, where that was estimated
@@ -91,7 +91,7 @@ class Estimate:
 
     @property
     def rank(self) -> int:
-        return len(self.positions)
+        return len(self.column_indices)
 
     @property
     def df_resid(self) -> int:
@@ -105,6 +105,6 @@ class Estimate:
 
     def spread(self, values: np.ndarray, size: int, fill: float = np.nan) -> np.ndarray:
         """A vector in the working order, put in the formula's order."""
-        full, named = np.full(size, fill), self.positions < size
-        full[self.positions[named]] = values[named]
+        full, named = np.full(size, fill), self.column_indices < size
+        full[self.column_indices[named]] = values[named]
         return full

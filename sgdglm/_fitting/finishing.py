@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._design.basis import Basis, Coordinates
+from sgdglm._design.matrix.basis import Basis, Coordinates
+from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
-from sgdglm._fitting.keeping import first_history
-from sgdglm._fitting.response import Response
-from sgdglm._fitting.start import Null
+from sgdglm._fitting.history import History, NullRow
+from sgdglm._fitting.preparing.response import Response
+from sgdglm._fitting.preparing.start import Null
 from sgdglm._solvers.problem import GlmProblem, Problem, Solution
 from sgdglm._sources.source import Source
 
@@ -31,13 +32,13 @@ def estimate_at(
     undefined = problem.family.estimates_dispersion and problem.nobs <= problem.p
     return Estimate(
         family=problem.family,
-        positions=problem.source.layout.positions,
+        column_indices=problem.source.layout.column_indices,
         basis=basis,
         standard=basis,
         theta=solution.theta,
         uncertainty=uncertainty,
         separated=[],
-        witness=None,
+        null_vector=None,
         grouped=response.boundary < problem.n,
         nobs=problem.nobs,
         deviance=0.0 if exact else float(max(2 * at.loss, 0.0)),
@@ -48,10 +49,27 @@ def estimate_at(
         run=run,
         warnings=[],
         information=solution.information,
-        runaway=None if solution.separation is None else solution.separation.witness,
+        separation=None if solution.separation is None else solution.separation.null_vector,
         on_edge=solution.on_edge,
         history=first_history(problem.family, response, null, solution.gap),
     )
+
+
+def first_history(family: Family, response: Response, null: Null, gap: np.ndarray) -> History:
+    """The part of a history that every fit knows already."""
+    return History(float(response.weight), null_row(family, response, null), gap)
+
+
+def null_row(family: Family, response: Response, null: Null) -> NullRow:
+    """It is exact without an offset, and for a linear model, and for counts with an exposure."""
+    mean = float(response.total / response.weight)
+    if not response.offsets:
+        return NullRow(mean, float(response.weight))
+    if family.link_function.unitless and family.on_boundary(np.array([mean]))[0]:
+        return NullRow(mean, float(response.exposure if mean == 0 else response.weight))
+    with np.errstate(all="ignore"):
+        mu, slope, variance = family.means(np.array([null.intercept]))
+        return NullRow(float(mu[0]), float(null.at.weight * variance[0] / slope[0] ** 2))
 
 
 def on_blocks(estimate: Estimate) -> Estimate:
@@ -81,10 +99,10 @@ def with_reads(run: Run, source: Source) -> Run:
 
 
 def separated_positions(
-    problem: Problem, basis: Coordinates, positions: np.ndarray, witness: np.ndarray | None
+    problem: Problem, basis: Coordinates, positions: np.ndarray, null_vector: np.ndarray | None
 ) -> list[int]:
     """The positions of the user's coefficients that have a part in a separation's witness."""
-    if witness is None:
+    if null_vector is None:
         return []
-    parts = np.abs(basis.to_user(witness)) * problem.extent * basis.scale
+    parts = np.abs(basis.to_user(null_vector)) * problem.extent * basis.scale
     return sorted(positions[parts > _PART * parts.max()].tolist())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 
 
 class NullRow(NamedTuple):
@@ -30,7 +30,7 @@ class MeanRows(NamedTuple):
     weights: np.ndarray
     offset: np.ndarray
     spread: np.ndarray
-    others: Bordered  # the information of all the other rows
+    others: CurvatureMatrix  # the information of all the other rows
 
 
 class Drift(NamedTuple):
@@ -64,7 +64,7 @@ class History:
     parts: int = 1
     newest: int = 0  # the rows in the last part that was added
     steps: int = 0  # taken by a row-by-row descent; 0 stands for those of a first fit
-    meat: Bordered | None = None  # of an HC0 or HC1 sandwich
+    meat: CurvatureMatrix | None = None  # of an HC0 or HC1 sandwich
     aliases: scipy.sparse.csr_array | None = (
         None  # each aliased column, as a mix of the working columns
     )

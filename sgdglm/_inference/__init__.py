@@ -8,37 +8,22 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = [
-    "deviance",
-    "effects",
-    "margins",
-    "matrix",
-    "mle",
-    "new_rows",
-    "prediction",
-    "profile",
-    "residuals",
-    "scoring",
-    "wald",
-]
+_FOLDERS = {
+    "averaging": ["marginal_effects", "margins"],
+    "comparison": ["mle"],
+    "predicting": ["model_matrix", "new_rows", "prediction", "residuals", "scoring"],
+    "testing": ["deviance", "profile", "wald"],
+}
 
 if TYPE_CHECKING:
-    from sgdglm._inference import (
-        deviance,
-        effects,
-        margins,
-        matrix,
-        mle,
-        new_rows,
-        prediction,
-        profile,
-        residuals,
-        scoring,
-        wald,
-    )
+    from sgdglm._inference.averaging import marginal_effects, margins
+    from sgdglm._inference.comparison import mle
+    from sgdglm._inference.predicting import model_matrix, new_rows, prediction, residuals, scoring
+    from sgdglm._inference.testing import deviance, profile, wald
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return import_module(f"{__name__}.{name}")
+        for folder, modules in _FOLDERS.items():
+            if name in modules:
+                return import_module(f"{__name__}.{folder}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

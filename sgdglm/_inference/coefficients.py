@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._design.basis import user_variances
+from sgdglm._design.matrix.basis import user_variances
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate, Uncertainty
 from sgdglm._inference.distributions import critical_value, p_value

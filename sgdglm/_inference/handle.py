@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from sgdglm._design.chunk import Chunk, Survey, read_chunk
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.columns import is_a
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.model import Grouping
-from sgdglm._design.syntax import Node
+from sgdglm._design.coding.columns import is_a
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import Grouping
+from sgdglm._design.formula.syntax import Node
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
 from sgdglm._errors import SgdglmError
 from sgdglm._models.fitted import Fitted
 from sgdglm._sources.files.stream import FileStream
@@ -75,9 +75,9 @@ class Handle:
         """The fitted rows as a source, while the block lasts."""
         spec, seed = fitted.spec, fitted.options.seed
         with opened(
-            self.table(fitted), spec.model, seed, spec if _in_parts(fitted) else None
+            self.table(fitted), spec.formula, seed, spec if _in_parts(fitted) else None
         ) as rows:
-            self._check_unchanged(fitted, rows.survey)
+            self._check_unchanged(fitted, rows.scan)
             yield rows
 
     def check(self, fitted: Fitted) -> None:
@@ -93,20 +93,20 @@ class Handle:
 
     def chunks(self, fitted: Fitted) -> Iterator[tuple[Scope, Chunk]]:
         """The raw columns and the model's variables, for each chunk that has a fitted row."""
-        table, model, total = self.table(fitted), fitted.spec.model, None
+        table, formula, total = self.table(fitted), fitted.spec.formula, None
         try:
-            table.prepare(model)
-            for data in table.chunks(model.columns()):
-                scope = Scope(model, data, table.arrays)
-                chunk, survey = read_chunk(scope)
-                total = survey if total is None else total + survey
+            table.prepare(formula)
+            for data in table.chunks(formula.columns()):
+                scope = Scope(formula, data, table.arrays)
+                chunk, scan = read_chunk(scope)
+                total = scan if total is None else total + scan
                 if table.in_memory:
                     self._check_unchanged(fitted, total)
                 if chunk.count:
                     yield scope, chunk
         finally:
             table.close()
-        self._check_unchanged(fitted, total or Survey())
+        self._check_unchanged(fitted, total or Scan())
 
     @contextmanager
     def sweeping(
@@ -117,32 +117,32 @@ class Handle:
         It works where the rows are, and may be called often: a CSV is parsed only once. `also` are
         columns of labels that the scopes must have, though the model doesn't use them.
         """
-        model = fitted.spec.model
+        formula = fitted.spec.formula
         more = [Grouping(name, (Node("column", name, (), name),)) for name in also]
-        reading = replace(model, absorbed=(*model.absorbed, *more))
+        reading = replace(formula, absorbed=(*formula.absorbed, *more))
         # With more columns a file is cut into other chunks, which would give another checksum.
-        if recut := is_files(self.data) and not set(also) <= set(model.columns()):
+        if recut := is_files(self.data) and not set(also) <= set(formula.columns()):
             self.check(fitted)
 
         def sweep(function: ChunkFunction) -> Any:
-            swept = table.fold(partial(_sweep_chunk, function), model, reading.columns())
+            swept = table.fold(partial(_sweep_chunk, function), formula, reading.columns())
             if not recut:
-                surveys = swept.surveys if swept else []
-                self._check_unchanged(fitted, folded(surveys, operator.add) or Survey())
+                scans = swept.scans if swept else []
+                self._check_unchanged(fitted, folded(scans, operator.add) or Scan())
             return swept.total
 
         with closing(self.table(fitted)) as table:
             table.prepare(reading)
             yield sweep
 
-    def _check_unchanged(self, fitted: Fitted, survey: Survey) -> None:
+    def _check_unchanged(self, fitted: Fitted, scan: Scan) -> None:
         if _in_parts(fitted):  # a checksum depends on where the rows were cut, so none is known
-            if survey.observations != fitted.estimate.nobs:
+            if scan.observations != fitted.estimate.nobs:
                 raise SgdglmError(
-                    f"data= has {survey.observations:,} usable rows, but the fit's parts have "
+                    f"data= has {scan.observations:,} usable rows, but the fit's parts have "
                     f"{fitted.estimate.nobs:,}. Pass all of them."
                 )
-        elif fitted.checksum not in (survey.checksum, survey.older_checksum):
+        elif fitted.checksum not in (scan.checksum, scan.older_checksum):
             raise self._changed()
 
     def _changed(self) -> SgdglmError:
@@ -163,18 +163,18 @@ class _Swept:
     """A sum over some chunks. Their surveys stay apart, as checksums must be added one by one."""
 
     total: Any
-    surveys: list[Survey]
+    scans: list[Scan]
 
     def __add__(self, other: "_Swept") -> "_Swept":
-        return _Swept(folded([self.total, other.total], operator.add), self.surveys + other.surveys)
+        return _Swept(folded([self.total, other.total], operator.add), self.scans + other.scans)
 
 
 def _sweep_chunk(function: ChunkFunction, scope: Scope, number: int) -> _Swept:
-    chunk, survey = read_chunk(scope)
-    counts = Survey(
-        observations=survey.observations,
-        checksum=survey.checksum,
-        older_checksum=survey.older_checksum,
+    chunk, scan = read_chunk(scope)
+    counts = Scan(
+        observations=scan.observations,
+        checksum=scan.checksum,
+        older_checksum=scan.older_checksum,
     )
     return _Swept(function(scope, chunk) if chunk.count else None, [counts])
 

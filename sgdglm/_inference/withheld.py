@@ -13,7 +13,7 @@ ABSORBED = (
 
 def is_negative(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
     """Only a two-way clustered variance can be below zero by more than rounding."""
-    return (variances < 0) & (len(fitted.spec.model.clusters) > 1)
+    return (variances < 0) & (len(fitted.spec.formula.clusters) > 1)
 
 
 def root(fitted: Fitted, variances: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ def add_crossed(
     other_columns: np.ndarray,
     other_values: np.ndarray,
     with_dense: np.ndarray,
-    with_slots: np.ndarray,
+    with_one_hots: np.ndarray,
 ) -> None:
     """Add the products of some slots with dense columns, and with other slots.
 
@@ -28,5 +28,5 @@ def add_crossed(
             for j in range(len(row)):
                 line[j] += value * row[j]
             for t in range(other_columns.shape[1]):
-                if 0 <= other_columns[i, t] < with_slots.shape[1]:
-                    with_slots[c, other_columns[i, t]] += value * other_values[i, t]
+                if 0 <= other_columns[i, t] < with_one_hots.shape[1]:
+                    with_one_hots[c, other_columns[i, t]] += value * other_values[i, t]

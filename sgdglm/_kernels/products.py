@@ -53,7 +53,9 @@ def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
 
 
 @piece
-def _add_slots(recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diagonal: Any) -> None:
+def _add_one_hots(
+    recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diagonal: Any
+) -> None:
     """Add each slot's products with itself, with the dense columns and with the earlier slots.
 
     Dense columns go two at a time, because a sum must wait for the previous row's when both rows
@@ -109,7 +111,7 @@ def cross(
             target = root[j][held:]
             for i in range(len(own)):
                 target[i] = (load(address, i, np.float64) - center) * factor * work[i]
-        _add_slots(recipe, space, own, work, panel, diagonal)
+        _add_one_hots(recipe, space, own, work, panel, diagonal)
         first, held = first + len(own), held + len(own)
         if most and (held + LONGEST > most or first == len(rows)):
             _add_square(root, held, panel)

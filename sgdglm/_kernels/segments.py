@@ -31,11 +31,11 @@ class Recipe(NamedTuple):
     center: np.ndarray
     scale: np.ndarray
     codes: np.ndarray
-    slot_products: np.ndarray
-    slot_factors: np.ndarray
-    slot_strides: np.ndarray
-    slot_tables: np.ndarray
-    slot_starts: np.ndarray
+    one_hot_products: np.ndarray
+    one_hot_factors: np.ndarray
+    one_hot_strides: np.ndarray
+    one_hot_tables: np.ndarray
+    one_hot_starts: np.ndarray
 
 
 class Space(NamedTuple):
@@ -51,15 +51,15 @@ class Space(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _space(d: int, k: int, _thread: int) -> tuple[np.ndarray, ...]:
-    padded, slots = -(-d // 4) * 4, (np.empty((k, LONGEST), np.uint32), np.empty((k, LONGEST)))
+    padded, one_hots = -(-d // 4) * 4, (np.empty((k, LONGEST), np.uint32), np.empty((k, LONGEST)))
     work = np.empty((d, LONGEST + 8)), np.empty((8, LONGEST)), np.empty((4, padded))
-    return tuple(Space(np.empty(padded, np.int64), *slots, *work))
+    return tuple(Space(np.empty(padded, np.int64), *one_hots, *work))
 
 
-def space_for(dense: int, slots: int) -> tuple[np.ndarray, ...]:
+def space_for(dense: int, one_hots: int) -> tuple[np.ndarray, ...]:
     """This thread's `Space` for so many dense columns and slots. Fresh memory is slow to touch."""
     make = _space if dense <= _KEPT_COLUMNS else _space.__wrapped__
-    return make(dense, slots, threading.get_ident())
+    return make(dense, one_hots, threading.get_ident())
 
 
 @piece
@@ -78,7 +78,7 @@ def _product(table: Any, factors: Any, rows: np.ndarray, neighbours: bool, out: 
 
 
 @piece
-def _locate_slots(recipe: Any, rows: np.ndarray, neighbours: bool, space: Any) -> None:
+def _locate_one_hots(recipe: Any, rows: np.ndarray, neighbours: bool, space: Any) -> None:
     compact()
     table, _, _, _, codes, products, factors, strides, tables, starts = recipe
     for s in range(len(factors)):
@@ -118,5 +118,5 @@ def locate(recipe: Any, rows: np.ndarray, first: int, space: Any) -> int:
             addresses[j] = scratch[j].ctypes.data
     for j in range(len(products), len(addresses)):
         addresses[j] = addresses[0]
-    _locate_slots(recipe, rows, neighbours, space)
+    _locate_one_hots(recipe, rows, neighbours, space)
     return len(rows)

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._absorbed.effects import Effects, source_with_effects
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.layout import Layout
-from sgdglm._design.spec import Spec
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.matrix.layout import Layout
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
+from sgdglm._models.absorbed.effects import Effects, source_with_effects
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.joint import Joint
-from sgdglm._objectives.kinds import likelihood_of
-from sgdglm._objectives.likelihood import Arrangement, Coefficient, Likelihood
+from sgdglm._objectives.likelihoods.kinds import likelihood_of
+from sgdglm._objectives.likelihoods.likelihood import Arrangement, Coefficient, Likelihood
 from sgdglm._objectives.predictors import Design, Linear, linear_blocks
 from sgdglm._sources.source import Source
 
@@ -70,7 +70,7 @@ class Fitted:
         return found
 
     @cached_property
-    def places(self) -> np.ndarray:
+    def parameter_indices(self) -> np.ndarray:
         """Where each coefficient is in θ, or −1 if it is aliased."""
         return self.estimate.spread(np.arange(self.estimate.rank), len(self.names), -1)
 
@@ -85,8 +85,8 @@ class Fitted:
         estimate, full = self.estimate, self.spec.layout
         if estimate.designs:
             return estimate.designs
-        layout = full if estimate.rank == full.size else full.select(estimate.positions)
-        return (Design(layout, estimate.basis, estimate.witness),)
+        layout = full if estimate.rank == full.size else full.select(estimate.column_indices)
+        return (Design(layout, estimate.basis, estimate.null_vector),)
 
     @cached_property
     def arrangement(self) -> Arrangement:
@@ -109,8 +109,10 @@ class Fitted:
     def square(self, matrix: np.ndarray) -> pd.DataFrame:
         """The same for a matrix."""
         full = np.full((len(self.names), len(self.names)), np.nan)
-        known = np.flatnonzero(self.places >= 0)
-        full[np.ix_(known, known)] = matrix[np.ix_(self.places[known], self.places[known])]
+        known = np.flatnonzero(self.parameter_indices >= 0)
+        full[np.ix_(known, known)] = matrix[
+            np.ix_(self.parameter_indices[known], self.parameter_indices[known])
+        ]
         return pd.DataFrame(full, self.names, self.names, copy=False)
 
     def working(self, source: Source) -> Source:
@@ -125,7 +127,7 @@ class Fitted:
             return Glm(self.working(source), self.estimate.family)
         return Joint(self.working(source), self.likelihood, self.arrangement)
 
-    def information(self, source: Source) -> Bordered:
+    def information(self, source: Source) -> CurvatureMatrix:
         """XᵀWX at the estimate. It is formed from those rows if the fit did not keep it."""
         if self.estimate.information is not None:
             return self.estimate.information

@@ -7,23 +7,25 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.block import Block
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.matrix.block import Block
 from sgdglm._kernels.crossing import add_crossed
 from sgdglm._objectives.predictors import Linear, Predictor
 
 # Rows' gradients are formed about this many values at a time, but never for fewer rows than this.
 _PIECE_VALUES, _FEWEST_ROWS = 200_000, 1024
 
-Slots = tuple[np.ndarray, np.ndarray]  # as a block's `columns` and `values`
+OneHots = tuple[np.ndarray, np.ndarray]  # as a block's `columns` and `values`
 
 
-def zeros(predictors: Sequence[Predictor]) -> Bordered:
+def zeros(predictors: Sequence[Predictor]) -> CurvatureMatrix:
     last = predictors[-1]
-    return Bordered.zeros(last.places.stop, 0 if last.basis.expands else last.layout.diagonal)
+    return CurvatureMatrix.zeros(
+        last.places.stop, 0 if last.basis.expands else last.layout.diagonal
+    )
 
 
-def set_square(total: Bordered, predictor: Predictor, square: Bordered) -> None:
+def set_square(total: CurvatureMatrix, predictor: Predictor, square: CurvatureMatrix) -> None:
     """Write one predictor's curvature in its own coefficients."""
     start, stop = predictor.places.start, predictor.places.stop
     if stop == len(total.panel):
@@ -34,7 +36,7 @@ def set_square(total: Bordered, predictor: Predictor, square: Bordered) -> None:
 
 def from_pairs(
     linear: Linear, pairs: Iterable[tuple[int, int, np.ndarray]], rough: bool = False
-) -> Bordered:
+) -> CurvatureMatrix:
     """From (a, b, each row's second derivative in ηa and ηb), for a ≤ b. The rest are zero."""
     total, predictors, blocks = zeros(linear.predictors), linear.predictors, linear.blocks
     for a, b, weight in pairs:
@@ -58,23 +60,29 @@ def _crossed(left: Block, right: Block, weight: np.ndarray) -> np.ndarray:
         return left.information(weight).matrix()
     found, weighted = np.zeros((left.size, right.size)), right.dense * weight
     found[: len(left.dense), : len(right.dense)] = left.dense @ weighted.T
-    slots = right.columns, right.values * weight
-    with_dense = _add_slots((left.columns, left.values), weighted, slots, found)
+    one_hots = right.columns, right.values * weight
+    with_dense = _add_one_hots((left.columns, left.values), weighted, one_hots, found)
     found[:, : len(weighted)] += with_dense
     none = right.columns[:0], right.values[:0]
-    found[: len(left.dense)] += _add_slots(slots, left.dense, none, np.empty((right.size, 0))).T
+    found[: len(left.dense)] += _add_one_hots(
+        one_hots, left.dense, none, np.empty((right.size, 0))
+    ).T
     return found
 
 
-def _add_slots(slots: Slots, dense: np.ndarray, others: Slots, out: np.ndarray) -> np.ndarray:
+def _add_one_hots(
+    one_hots: OneHots, dense: np.ndarray, others: OneHots, out: np.ndarray
+) -> np.ndarray:
     """Add the slots' products with other slots to `out`, and give those with the dense columns."""
     with_dense = np.zeros((len(out), len(dense)))
-    by_row = (np.array(lines.T, order="C") for lines in (*slots, dense, *others))
+    by_row = (np.array(lines.T, order="C") for lines in (*one_hots, dense, *others))
     add_crossed(*by_row, with_dense, out)
     return with_dense
 
 
-def outer(linear: Linear, slopes: np.ndarray, weights: np.ndarray, rough: bool = False) -> Bordered:
+def outer(
+    linear: Linear, slopes: np.ndarray, weights: np.ndarray, rough: bool = False
+) -> CurvatureMatrix:
     """Σ weight·ggᵀ, where g is the gradient in θ of a row that has those slopes in η."""
     total, roots, blocks = zeros(linear.predictors), slopes * np.sqrt(weights), linear.blocks
     starts, kind = [p.places.start for p in linear.predictors], np.float32 if rough else float
@@ -88,13 +96,17 @@ def outer(linear: Linear, slopes: np.ndarray, weights: np.ndarray, rough: bool =
         dense = _dense_gradients(blocks, roots, rows, kind)
         square += dense @ dense.T
         if any(len(block.columns) for block in blocks):
-            slots = _slot_gradients(blocks, starts, roots, rows)
-            beside += _add_slots(slots, dense.astype(float, copy=False), slots, total.panel)
+            one_hots = _one_hot_gradients(blocks, starts, roots, rows)
+            beside += _add_one_hots(
+                one_hots, dense.astype(float, copy=False), one_hots, total.panel
+            )
             if len(total.diagonal):
-                squares = np.bincount(slots[0][-1] + 1, slots[1][-1] ** 2, len(total.panel) + 1)
+                squares = np.bincount(
+                    one_hots[0][-1] + 1, one_hots[1][-1] ** 2, len(total.panel) + 1
+                )
                 total.diagonal[:] += squares[q + 1 :]
     if len(places) == len(total.panel):
-        return Bordered.dense(square)
+        return CurvatureMatrix.dense(square)
     total.panel[places] += beside[:q].T
     beside[places] = square
     total.panel[:, places] += beside
@@ -111,9 +123,9 @@ def _dense_gradients(
     return np.concatenate(lines, dtype=kind)
 
 
-def _slot_gradients(
+def _one_hot_gradients(
     blocks: Sequence[Block], starts: Sequence[int], slopes: np.ndarray, rows: slice
-) -> Slots:
+) -> OneHots:
     columns, values = [], []
     for block, start, slope in zip(blocks, starts, slopes, strict=True):
         own = block.columns[:, rows]

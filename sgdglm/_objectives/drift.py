@@ -8,7 +8,7 @@ most its leverage times the excess.
 
 import numpy as np
 
-from sgdglm._design.block import Block
+from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family
 from sgdglm._objectives.objective import SMALL_DRIFT, Step
 from sgdglm._objectives.row_loss import RowLoss

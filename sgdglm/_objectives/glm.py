@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.block import Block
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family
 from sgdglm._objectives.drift import block_excess
 from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
@@ -69,17 +69,17 @@ class Glm:
     def at(self, theta: np.ndarray) -> RowLoss:
         return RowLoss(self.family, self.to_block(theta), self.one_sided, self.barrier)
 
-    def _curvature(self, on_block: Bordered) -> Bordered:
+    def _curvature(self, on_block: CurvatureMatrix) -> CurvatureMatrix:
         if self.source.basis.factors is None:
             return on_block
-        return Bordered.dense(self.from_block(self.from_block(on_block.matrix()).T))
+        return CurvatureMatrix.dense(self.from_block(self.from_block(on_block.matrix()).T))
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         function = partial(self.at(theta).sums, detail)
         total: Any = self.source.reduce(function, batch, combine=add_fields, in_place=True)
         if total is None:  # a small batch of many small parts
             diagonal = 0 if self.source.basis.expands else self.source.layout.diagonal
-            empty = Bordered.zeros(self.size, diagonal) if detail > Detail.GRADIENT else None
+            empty = CurvatureMatrix.zeros(self.size, diagonal) if detail > Detail.GRADIENT else None
             total = Sums(0.0, 0.0, 0.0, np.zeros(self.size), empty)
         if total.gradient is None or self.source.basis.factors is None:
             return total
@@ -106,7 +106,7 @@ class Glm:
     def with_barrier(self, strength: float) -> "Glm | None":
         return replace(self, barrier=strength) if self.family.edges else None
 
-    def gradient_outer(self, theta: np.ndarray) -> Bordered:
+    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
         return self._curvature(self.source.reduce(self.at(theta).outer))
 
     def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:

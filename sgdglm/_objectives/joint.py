@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._algebra.null_space import NullSpace, mixture
-from sgdglm._design.basis import picking
-from sgdglm._design.block import Block
-from sgdglm._design.spec import Spec
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.basis import picking
+from sgdglm._design.matrix.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._objectives import assembly
-from sgdglm._objectives.likelihood import Arrangement, Sloped
+from sgdglm._objectives.likelihoods.likelihood import Arrangement, Sloped
 from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
 from sgdglm._objectives.predictors import Linear, Predictor
 from sgdglm._objectives.separation import perfect_loss
@@ -51,7 +51,7 @@ class RowTerms(NamedTuple):
 
     losses: np.ndarray
     slopes: np.ndarray
-    curvature: Bordered | None
+    curvature: CurvatureMatrix | None
 
 
 class JointLikelihood(ABC):
@@ -72,7 +72,7 @@ class JointLikelihood(ABC):
     def terms(self, linear: Linear, eta: np.ndarray, detail: Detail) -> RowTerms: ...
 
     @abstractmethod
-    def undecided(self, linear: Linear, eta: np.ndarray, tiny: float) -> Bordered:
+    def undecided(self, linear: Linear, eta: np.ndarray, tiny: float) -> CurvatureMatrix:
         """A matrix whose null space moves only the rows that have under `tiny` to gain."""
 
     def specs(self, spec: Spec) -> tuple[Spec, ...]:
@@ -125,14 +125,14 @@ class JointLoss:
         linear, eta = self.rows(block)
         return linear, self.likelihood.terms(linear, eta, Detail.GRADIENT).slopes * block.weights
 
-    def outer(self, block: Block) -> Bordered:
+    def outer(self, block: Block) -> CurvatureMatrix:
         return assembly.outer(*self._slopes(block), 1 / block.frequencies)
 
     def scores(self, block: Block) -> Scores:
         linear, slopes = self._slopes(block)
         return Scores(*linear.entries(slopes))
 
-    def undecided(self, tiny: float, block: Block) -> Bordered:
+    def undecided(self, tiny: float, block: Block) -> CurvatureMatrix:
         return self.likelihood.undecided(*self.rows(block), tiny)
 
 
@@ -159,7 +159,7 @@ class Joint:
 
     @property
     def size(self) -> int:
-        return len(self.arrangement.positions)
+        return len(self.arrangement.column_indices)
 
     @cached_property
     def traits(self) -> Traits:
@@ -197,10 +197,10 @@ class Joint:
         squares = self.source.reduce(partial(_block_squares, self.arrangement.predictors))
         return np.where(squares > 0, np.sqrt(squares / self.source.count), 1)
 
-    def involved(self, witness: np.ndarray) -> np.ndarray:
+    def involved(self, null_vector: np.ndarray) -> np.ndarray:
         """Which of the user's coefficients, in the working order, have a part in a witness."""
         basis = self.arrangement.basis
-        parts = np.abs(basis.to_user(witness)) * basis.scale * self._sizes
+        parts = np.abs(basis.to_user(null_vector)) * basis.scale * self._sizes
         return parts > _PART * parts.max()
 
     def after(self, step: Step) -> tuple[Sums, float]:
@@ -212,14 +212,14 @@ class Joint:
         ends = [self.sums(step.theta - k * step.gap, self.traits.errors_from) for k in (0, 1)]
         places = np.arange(self.size)
         if step.separation is not None:
-            places = places[~self.involved(step.separation.witness)]
+            places = places[~self.involved(step.separation.null_vector)]
         picks = picking(self.arrangement.basis, places)
         pulled = step.inverse @ picks
         change = (pulled * ((ends[1].information - ends[0].information) @ pulled)).sum(axis=0)
         return at, float(np.abs(change / (pulled * picks).sum(axis=0)).max(initial=0))
 
     def separation(
-        self, theta: np.ndarray, gap: np.ndarray, known: Bordered | None = None
+        self, theta: np.ndarray, gap: np.ndarray, known: CurvatureMatrix | None = None
     ) -> Separation | None:
         """A direction that the doubtful rows leave free, along which the loss never rises.
 
@@ -241,19 +241,19 @@ class Joint:
     def with_barrier(self, strength: float) -> None:
         """The loss is infinite wherever θ stops being valid, so no optimum is on an edge."""
 
-    def gradient_outer(self, theta: np.ndarray) -> Bordered:
+    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
         return self.source.reduce(self.at(theta).outer)
 
     def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
         return self.at(theta).scores
 
 
-def _if_flat_made_positive(hessian: Bordered) -> Bordered:
+def _if_flat_made_positive(hessian: CurvatureMatrix) -> CurvatureMatrix:
     """Along a part that has vanished the curvature is all but zero, and may have either sign."""
     if hessian.factor():
         return hessian
     for ridge in _RIDGES:
         if hessian.factor(ridge):
             p, q = hessian.panel.shape
-            return hessian + Bordered(np.eye(p, q), np.ones(p - q)).times(2 * ridge)
+            return hessian + CurvatureMatrix(np.eye(p, q), np.ones(p - q)).times(2 * ridge)
     return hessian

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.block import Block
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.matrix.block import Block
 from sgdglm._sources.source import Batch, Source
 
 # A drift this small leaves every standard error within 0.4%. See `Objective.after`.
@@ -61,7 +61,7 @@ class Separation(NamedTuple):
     """
 
     direction: np.ndarray
-    witness: np.ndarray
+    null_vector: np.ndarray
 
 
 class Step(NamedTuple):
@@ -100,7 +100,7 @@ class Scored(Protocol):
     @property
     def traits(self) -> Traits: ...
 
-    def gradient_outer(self, theta: np.ndarray) -> Bordered:
+    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
         """The sum of each row's gradient times its transpose, as often as the row is repeated."""
 
     def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:

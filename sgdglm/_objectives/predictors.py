@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._design.basis import Basis
-from sgdglm._design.block import Block, blocks, gathered
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.layout import DesignColumn, Layout
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.block import Block, blocks, gathered
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.matrix.layout import DesignColumn, Layout
 
 # Some arrays have a value for each row and pair of predictors. They stay within about this many.
 _PAIR_VALUES = 2_000_000
@@ -29,7 +29,7 @@ class Design(NamedTuple):
 
     layout: Layout
     basis: Basis
-    witness: np.ndarray | None = None
+    null_vector: np.ndarray | None = None
 
 
 class Predictor(NamedTuple):
@@ -136,20 +136,20 @@ class Linear:
         m, n = len(self.blocks), len(self.block.rows)
         places, dense, columns, values = self.entries(np.ones((m, n)))
         dense_owner = np.repeat(np.arange(m), [len(block.dense) for block in self.blocks])
-        slot_owner = np.repeat(np.arange(m), [len(block.columns) for block in self.blocks])
-        dense_sum, slot_sum = np.eye(m)[:, dense_owner], np.eye(m)[:, slot_owner]
+        one_hot_owner = np.repeat(np.arange(m), [len(block.columns) for block in self.blocks])
+        dense_sum, one_hot_sum = np.eye(m)[:, dense_owner], np.eye(m)[:, one_hot_owner]
         columns, values = np.maximum(columns, 0), values * (columns >= 0)
         square, found = covariance.part(places, places), np.zeros((m, m, n))
         for a in range(m):
             mine = dense_owner == a
             found[a] += dense_sum @ (square[:, mine] @ dense[mine] * dense)
-        for a, column, value in zip(slot_owner.tolist(), columns, values, strict=True):
+        for a, column, value in zip(one_hot_owner.tolist(), columns, values, strict=True):
             present, which = np.unique(column, return_inverse=True)
             crossed = value * (dense_sum @ (covariance.part(present, places)[which].T * dense))
             found[a] += crossed
             found[:, a] += crossed
             pairs = covariance.entries(np.tile(column, len(columns)), columns.ravel())
-            found[a] += value * (slot_sum @ (pairs.reshape(columns.shape) * values))
+            found[a] += value * (one_hot_sum @ (pairs.reshape(columns.shape) * values))
         return found.transpose(2, 0, 1)
 
     def entries(self, slopes: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.block import Block
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family, Terms
 from sgdglm._kernels.likelihood import row_codes
 from sgdglm._kernels.sweep import sweep
@@ -99,7 +99,7 @@ class RowLoss:
         weight = block.weights if self.family.is_linear else self.terms(block).weight
         return block.transposed(weight * block.times(v))
 
-    def outer(self, block: Block) -> Bordered:
+    def outer(self, block: Block) -> CurvatureMatrix:
         return block.information(self.term("slope", block) ** 2 / block.frequencies)
 
     def scores(self, block: Block) -> Scores:

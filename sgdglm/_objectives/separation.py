@@ -11,9 +11,9 @@ from typing import Protocol
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._algebra.null_space import NullSpace, mixture
-from sgdglm._design.block import Block
+from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family
 from sgdglm._objectives.objective import Separation
 from sgdglm._objectives.row_loss import RowLoss
@@ -49,7 +49,7 @@ def _perfect(loss: RowLoss, bound: float, block: Block) -> np.ndarray:
 
 def _block_split(
     left_out: Callable[[Block], np.ndarray], block: Block
-) -> tuple[Bordered, np.ndarray, int]:
+) -> tuple[CurvatureMatrix, np.ndarray, int]:
     """XᵀX of the rows that are not left out; and the others' sums of squares, and count."""
     out = left_out(block) != 0
     count = int(out.sum())
@@ -68,7 +68,7 @@ def _block_verdicts(family: Family, direction: np.ndarray, block: Block) -> np.n
 class Summarized(Protocol):
     """More rows that are known only in summary, as those of an earlier fit are."""
 
-    def gram(self, bound: float, direction: np.ndarray | None) -> Bordered:
+    def gram(self, bound: float, direction: np.ndarray | None) -> CurvatureMatrix:
         """XᵀX without those that `direction` moves, or else whose loss is within `bound`."""
 
     def verdicts(self, direction: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sgdglm._design.basis import Basis
+from sgdglm._design.matrix.basis import Basis
 from sgdglm._objectives.predictors import Predictor
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._rates.spectrum import Spectrum, curvatures, lanczos
 from sgdglm._solvers.certificate import largest_move
@@ -31,7 +31,7 @@ class Formed:
     at: Sums
 
     @property
-    def total(self) -> Bordered:
+    def total(self) -> CurvatureMatrix:
         """N·F."""
         return self.at.information
 

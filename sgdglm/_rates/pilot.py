@@ -12,12 +12,12 @@ import numpy as np
 
 from sgdglm._rates.information import NARROW, Information, information_at
 from sgdglm._rates.spectrum import curvatures
-from sgdglm._solvers import shared_rate
-from sgdglm._solvers.caution import Caution
-from sgdglm._solvers.descent import Descent, Schedule
-from sgdglm._solvers.natural import deal
+from sgdglm._solvers.natural import shared_rate
+from sgdglm._solvers.natural.damping import Damping
+from sgdglm._solvers.natural.method import deal
+from sgdglm._solvers.natural.update import Surrogate
 from sgdglm._solvers.problem import GlmProblem
-from sgdglm._solvers.surrogate import Surrogate
+from sgdglm._solvers.row_by_row import Descent, Schedule
 
 # The pilot's share in the final estimate, n₀/(N + n₀), is at most this, and small enough to carry
 # over at most _CARRIED standard errors of its worst coefficient.
@@ -69,8 +69,8 @@ def _natural_pass(problem: GlmProblem, seed: int) -> np.ndarray:
         if shared_rate.suits(problem):
             passes = shared_rate.Passes(problem, batches)
             return passes.theta if passes.one_pass(first=True) else problem.start
-        caution = Caution(problem)
-        return Surrogate(problem, batches).one_pass(problem.start, caution.prior, caution.detail)[0]
+        damping = Damping(problem)
+        return Surrogate(problem, batches).one_pass(problem.start, damping.prior, damping.detail)[0]
 
 
 def _narrow(

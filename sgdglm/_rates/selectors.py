@@ -8,8 +8,8 @@ import numpy as np
 from sgdglm import theory
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.pilot import Pilot
-from sgdglm._solvers.descent import Descent, Schedule
 from sgdglm._solvers.problem import GlmProblem
+from sgdglm._solvers.row_by_row import Descent, Schedule
 from sgdglm._sources.shuffling import shuffled
 
 # The pilot is not the MLE, and Lanczos overestimates λmin. Both are within this factor.

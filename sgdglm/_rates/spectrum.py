@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from sgdglm._design.basis import Basis
-from sgdglm._design.block import Block
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.block import Block
 from sgdglm._objectives.glm import RowLoss
 from sgdglm._solvers.problem import GlmProblem
 

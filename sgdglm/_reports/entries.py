@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
 from typing import Any, NamedTuple
 
-from sgdglm._design.model import columns_of
-from sgdglm._design.spec import Spec
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.formula.binding import columns_of
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._models.fitted import Fitted
 
@@ -42,14 +42,16 @@ def entries_of(fitted: Fitted) -> list[Entry]:
     return [
         Entry(name, name, (), group, term, design, True)
         if column is None
-        else Entry(name, column.name, pieces[design][column.position], group, term, design, False)
+        else Entry(
+            name, column.name, pieces[design][column.column_index], group, term, design, False
+        )
         for name, group, term, column, design in fitted.coefficients
     ]
 
 
 def _pieces(spec: Spec) -> Iterator[tuple[NamePart, ...]]:
     """Those of each of the design's columns, in the order in which its term names them."""
-    reads = {name: tuple(columns_of(node)) for name, node in spec.model.variables.items()}
+    reads = {name: tuple(columns_of(node)) for name, node in spec.formula.variables.items()}
     numeric = [
         NamePart(name, reads[name], component=label[len(name) + 1 : -1] or None)
         for name, variable in spec.variables.items()
@@ -61,7 +63,7 @@ def _pieces(spec: Spec) -> Iterator[tuple[NamePart, ...]]:
         for factor, code in column.levels:
             name, levels = factors[factor]
             found[name] = NamePart(name, reads[name], level=str(levels[code]))
-        term = spec.model.terms[column.term] if found else ()
+        term = spec.formula.terms[column.term] if found else ()
         yield tuple(found[variable] for variable in term if variable in found)
 
 
@@ -69,7 +71,7 @@ def reference_levels(spec: Spec) -> dict[str, str]:
     """For each factor whose coefficients compare its levels with one of them, that level."""
     factors = list(spec.factors)
     coded = {level for column in spec.columns if len(column.levels) == 1 for level in column.levels}
-    used = {name for term in spec.model.terms for name in term}
+    used = {name for term in spec.formula.terms for name in term}
     return {
         name: str(variable.levels[variable.baseline])
         for name, variable in spec.variables.items()

@@ -39,7 +39,7 @@ def _deviances(fitted: Fitted) -> str:
     own, null = numbers.figure(estimate.deviance), numbers.figure(estimate.null_deviance)
     if not estimate.family.is_glm:
         return f"{own}, which is -2 times the log-likelihood; null deviance {null}"
-    null_df = estimate.nobs - fitted.spec.model.spans_constant
+    null_df = estimate.nobs - fitted.spec.formula.spans_constant
     known = not np.isnan(estimate.null_deviance)
     return (
         f"{own} on {estimate.df_resid:,} df" + f"; null deviance {null} on {null_df:,} df" * known

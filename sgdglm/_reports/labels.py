@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sgdglm._design.model import Model, columns_of
-from sgdglm._design.syntax import Node
+from sgdglm._design.formula.binding import Formula, columns_of
+from sgdglm._design.formula.syntax import Node
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._reports.documents import printable
 from sgdglm._reports.entries import Entry, NamePart
@@ -25,7 +25,7 @@ class Labels:
 
     @classmethod
     def checked(
-        cls, given: Any, models: Sequence[Model], entries: Sequence[Entry], levels: set[str]
+        cls, given: Any, models: Sequence[Formula], entries: Sequence[Entry], levels: set[str]
     ) -> "Labels":
         """A label for something that no model has is an error, since it is probably misspelt."""
         if given is None:
@@ -33,9 +33,9 @@ class Labels:
         if not isinstance(given, Mapping) or not all(isinstance(v, str) for v in given.values()):
             raise SgdglmError('labels= takes a dict from names to text, such as {"age": "Age"}.')
         known = {name for e in entries for name in (e.name, e.short, e.term)}
-        for model in models:
-            known |= {model.response.text, *model.variables, *model.columns()}
-            known |= {factor.name for factor in model.absorbed}
+        for formula in models:
+            known |= {formula.response.text, *formula.variables, *formula.columns()}
+            known |= {factor.name for factor in formula.absorbed}
         for name in map(str, given):
             if name not in known and name not in levels:
                 raise unknown("labels= name", name, sorted(known | levels))
@@ -63,9 +63,9 @@ class Labels:
             text = re.sub(rf"(?<![\w.])`?({words})`?(?![\w.(])", lambda m: self.given[m[1]], text)
         return printable(text)
 
-    def variables(self, model: Model) -> dict[str, str]:
+    def variables(self, formula: Formula) -> dict[str, str]:
         """Each variable's label. Two that would read the same keep the formula's spelling."""
-        found = {name: self.expression(name, node) for name, node in model.variables.items()}
+        found = {name: self.expression(name, node) for name, node in formula.variables.items()}
         uses = Counter(found.values())
         return {name: text if uses[text] == 1 else self.of(name) for name, text in found.items()}
 

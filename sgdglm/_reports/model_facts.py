@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from sgdglm._absorbed.effects import summary_lines
-from sgdglm._adding import account
-from sgdglm._design.model import CLUSTER, FREQUENCIES, OFFSET, SECOND_CLUSTER, WEIGHTS
-from sgdglm._design.syntax import Node
+from sgdglm._design.formula.binding import CLUSTER, FREQUENCIES, OFFSET, SECOND_CLUSTER, WEIGHTS
+from sgdglm._design.formula.syntax import Node
+from sgdglm._models.absorbed.effects import summary_lines
+from sgdglm._models.adding import account
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.documents import Facts
 from sgdglm._reports.entries import reference_levels
@@ -32,15 +32,15 @@ def section_title(fitted: Fitted, group: str, label: Callable[[str], str] = str)
 
 
 def model_facts(fitted: Fitted) -> Facts:
-    model = fitted.spec.model
+    formula = fitted.spec.formula
     facts = [
-        ("Formula", _shortened(model.formula)),
-        ("Zero part", _shortened(model.zero.formula) if model.zero else ""),
+        ("Formula", _shortened(formula.text)),
+        ("Zero part", _shortened(formula.zero.text) if formula.zero else ""),
         ("Event", _event(fitted)),
         ("Outcomes", _outcomes(fitted)),
-        ("Weights", given(model.weights)),
-        ("Frequencies", given(model.frequencies)),
-        ("Offset", " + ".join(map(given, model.offsets))),
+        ("Weights", given(formula.weights)),
+        ("Frequencies", given(formula.frequencies)),
+        ("Offset", " + ".join(map(given, formula.offsets))),
         ("Rows", _rows(fitted)),
         *(("Absorbed", line) for line in (summary_lines(fitted.effects) if fitted.effects else ())),
         *(account.lines(fitted.estimate) if is_in_parts(fitted) else ()),
@@ -60,15 +60,15 @@ def given(node: Node | None) -> str:
     )
 
 
-def _shortened(formula: str) -> str:
-    formula = " ".join(formula.split())
-    return formula if len(formula) <= _LONGEST_FORMULA else f"{formula[:_LONGEST_FORMULA]} ..."
+def _shortened(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_FORMULA else f"{text[:_LONGEST_FORMULA]} ..."
 
 
 def _event(fitted: Fitted) -> str:
     if not fitted.family.is_binomial:
         return ""
-    response, outcomes = fitted.spec.model.response, fitted.spec.outcomes
+    response, outcomes = fitted.spec.formula.response, fitted.spec.outcomes
     if outcomes is not None:
         return f"{response.text} is {outcomes[1]!r} (against {outcomes[0]!r})"
     if response.value == "cbind" and response.args:
@@ -86,7 +86,9 @@ def _outcomes(fitted: Fitted) -> str:
 
 
 def _rows(fitted: Fitted) -> str:
-    repeated = ", counting each as often as its frequency" if fitted.spec.model.frequencies else ""
+    repeated = (
+        ", counting each as often as its frequency" if fitted.spec.formula.frequencies else ""
+    )
     dropped = f"; dropped {' and '.join(fitted.dropped)}" if fitted.dropped else ""
     return f"{fitted.estimate.nobs:,} used{repeated}{dropped}"
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import pandas as pd
 from scipy.special import chdtrc
 
-from sgdglm._absorbed import effects
-from sgdglm._adding import account
-from sgdglm._design.levels import look_alikes
+from sgdglm._design.reading.levels import look_alikes
 from sgdglm._errors import counted
+from sgdglm._models.absorbed import effects
+from sgdglm._models.adding import account
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.fit_facts import is_in_parts
 
@@ -92,7 +92,7 @@ def _full_batch_steps(fitted: Fitted) -> Iterator[str]:
     if steps := fitted.estimate.run.full_steps:
         why = (
             "an absorbed level has too few rows to deal out among batches"
-            if fitted.spec.model.absorbed
+            if fitted.spec.formula.absorbed
             else "random batches gain nothing with few rows, far-out rows or a maximum on an edge"
         )
         yield f"The fit took {counted(steps, 'full-batch step')}, on all the rows, because {why}."

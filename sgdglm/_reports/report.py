@@ -9,7 +9,7 @@ import pandas as pd
 
 from sgdglm._fitting.estimate import NORMAL
 from sgdglm._inference import coefficients
-from sgdglm._inference.mle import Mle, comparison
+from sgdglm._inference.comparison.mle import Mle, comparison
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts, Report, Row, printable

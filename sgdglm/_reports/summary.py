@@ -1,7 +1,7 @@
 """The object that `summary()` and `table()` return."""
 
-from sgdglm._reports import html, latex, markdown, text
 from sgdglm._reports.documents import Report, SideBySide
+from sgdglm._reports.formats import html, latex, markdown, text
 
 
 class Summary:

@@ -52,10 +52,10 @@ def table(
         raise SgdglmError("table() needs at least one fit.")
     ratios = _flags(exponentiate, len(fitteds))
     entries = [entries_of(fitted) for fitted in fitteds]
-    everything = [entry for model in entries for entry in model]
+    everything = [entry for formula in entries for entry in formula]
     levels = {str(k) for f in fitteds for v in f.spec.variables.values() for k in v.levels or ()}
     levels |= {str(outcome) for fitted in fitteds for outcome in fitted.spec.outcomes or ()}
-    names = Labels.checked(labels, [f.spec.model for f in fitteds], everything, levels)
+    names = Labels.checked(labels, [f.spec.formula for f in fitteds], everything, levels)
     wanted = dict(zip(everything, chosen(everything, keep, drop), strict=True))
 
     columns, hidden = [], []
@@ -64,7 +64,7 @@ def table(
         columns.append(_column(fitted, [pair for pair in cells if wanted[pair[0]]], names))
         hidden.append(sum(not wanted[entry] for entry in own))
     titles = [f"({k + 1})" for k in range(len(fitteds))] if titles is None else titles
-    responses = [fitted.spec.model.response for fitted in fitteds]
+    responses = [fitted.spec.formula.response for fitted in fitteds]
     header = [
         [printable(str(title)) for title in titles],
         [names.expression(response.text, response) for response in responses],
@@ -100,7 +100,7 @@ def _cells(fitted: Fitted, entries: list[Entry], ratio: bool, alpha: float) -> I
 def _column(fitted: Fitted, cells: list[tuple[Entry, _Cell]], names: Labels) -> dict[_Place, _Cell]:
     """One model's cells by their place. A factor's first row is its reference level."""
     variables, references = (
-        names.variables(fitted.spec.model),
+        names.variables(fitted.spec.formula),
         list(map(reference_levels, fitted.specs)),
     )
     column: dict[_Place, _Cell] = {}
@@ -167,7 +167,7 @@ def _other_references(
     """The note on factors that are shown only in interactions, and so have no row to say it."""
     found: dict[str, None] = {}
     for fitted, column in zip(fitteds, columns, strict=True):
-        variables, headings = names.variables(fitted.spec.model), {p.heading for p in column}
+        variables, headings = names.variables(fitted.spec.formula), {p.heading for p in column}
         crossed = {variable for heading in headings for variable in heading}
         for name, level in (p for spec in fitted.specs for p in reference_levels(spec).items()):
             if variables[name] in crossed and (variables[name],) not in headings:

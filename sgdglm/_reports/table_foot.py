@@ -28,7 +28,7 @@ _MARKS = {
 
 def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Line]:
     """`hidden` counts each model's coefficients that are not shown. An empty row is left out."""
-    absorbed = dict.fromkeys(f.name for fitted in fitteds for f in fitted.spec.model.absorbed)
+    absorbed = dict.fromkeys(f.name for fitted in fitteds for f in fitted.spec.formula.absorbed)
     rows = [
         (f"{names.of(name)} effects", [_absorbs(f, name) for f in fitteds]) for name in absorbed
     ]
@@ -39,11 +39,11 @@ def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Li
 
 
 def _absorbs(fitted: Fitted, name: str) -> str:
-    return "yes" if name in (factor.name for factor in fitted.spec.model.absorbed) else "no"
+    return "yes" if name in (factor.name for factor in fitted.spec.formula.absorbed) else "no"
 
 
 def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
-    estimate, family, model = fitted.estimate, fitted.estimate.family, fitted.spec.model
+    estimate, family, formula = fitted.estimate, fitted.estimate.family, fitted.spec.formula
     explained = (
         1 - estimate.deviance / estimate.null_deviance if estimate.null_deviance else math.nan
     )
@@ -59,9 +59,9 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         "Tweedie power": f"{family.shape:.3g}" if family.name == "tweedie" else "",
         "Theta": f"{family.shape:.3g}" if count == "negative_binomial" else "",
         "Penalty": "Firth" * fitted.options.firth,
-        "Weights": names.of(given(model.weights)),
+        "Weights": names.of(given(formula.weights)),
         "Standard errors": _errors(fitted),
-        "Clustered by": ", ".join(names.of(given(node)) for node in model.clusters),
+        "Clustered by": ", ".join(names.of(given(node)) for node in formula.clusters),
         "R-squared": share if family.is_linear else "",
         "Deviance explained": share if family.is_glm and not family.is_linear else "",
         "McFadden's R-squared": "" if family.is_glm else share,

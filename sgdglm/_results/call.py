@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.model import (
+from sgdglm._design.formula.binding import (
     CLUSTER,
     FREQUENCIES,
     OFFSET,
     SECOND_CLUSTER,
     SUBSET,
     WEIGHTS,
-    Model,
+    Formula,
     bind,
 )
 from sgdglm._errors import SgdglmError, caller
@@ -23,8 +23,8 @@ from sgdglm._family import resolve
 from sgdglm._fitting.checks import check_options
 from sgdglm._fitting.methods import METHODS
 from sgdglm._inference.handle import Handle
-from sgdglm._models.fit_model import fit_model
 from sgdglm._models.fitted import Fitted
+from sgdglm._models.pipeline import fit_model
 from sgdglm._results.progress import showing
 
 # Some arguments may give a value for each row in place of a column's name. The values then become
@@ -96,12 +96,15 @@ def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
     return columns, arrays
 
 
-def columns_by_role(model: Model) -> dict[str, Any]:
+def columns_by_role(formula: Formula) -> dict[str, Any]:
     """The by-row arguments that `bind` was given for this model."""
-    offset = next((node for node in model.offsets if node.kind == "column"), None)
-    nodes = {"weights": model.weights, "freq_weights": model.frequencies, "offset": offset}
+    offset = next((node for node in formula.offsets if node.kind == "column"), None)
+    nodes = {"weights": formula.weights, "freq_weights": formula.frequencies, "offset": offset}
     columns = {role: node and node.value for role, node in nodes.items()}
-    return columns | {"subset": model.subset, "cluster": [n.value for n in model.clusters] or None}
+    return columns | {
+        "subset": formula.subset,
+        "cluster": [n.value for n in formula.clusters] or None,
+    }
 
 
 def run(
@@ -115,7 +118,7 @@ def run(
     handle = Handle(arguments["data"], arrays, arguments["read_options"])
     with showing(arguments["progress"]) as progress:
         table = handle.table()
-        model = bind(
+        formula = bind(
             arguments["formula"],
             table.columns,
             namespace,
@@ -125,7 +128,7 @@ def run(
         )
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
-        fitted = fit_model(table, model, family, options, progress, guess)
+        fitted = fit_model(table, formula, family, options, progress, guess)
     if fitted.spec.clusters:  # their labels may be as many as the rows, and a result holds no rows
         fitted = replace(fitted, spec=replace(fitted.spec, clusters=()))
     return replace(fitted, read_options=handle.options_to_keep()), handle
@@ -135,9 +138,9 @@ def with_new_rows(
     fitted: Fitted, data: Any, by_row: Mapping[str, Any], read_options: Any, progress: Any
 ) -> Fitted:
     """`by_row` has the new rows' values of those arguments that the fit was given as arrays."""
-    from sgdglm._adding import add_rows
+    from sgdglm._models.adding.add_rows import add_rows
 
-    needed, arrays = fitted.spec.model.columns(), {}
+    needed, arrays = fitted.spec.formula.columns(), {}
     for stand_in in _ONE_COLUMN:
         role = STAND_INS[stand_in]
         if by_row[role] is None:
@@ -160,7 +163,7 @@ def with_new_rows(
 def handle_on(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> Handle:
     """A handle on rows that the user gives again, as `data=`."""
     handle = Handle.again(data, arrays, fitted.read_options)
-    needed = fitted.spec.model.columns()
+    needed = fitted.spec.formula.columns()
     for stand_in, role in STAND_INS.items():
         if stand_in in needed and stand_in not in handle.table().columns:
             raise SgdglmError(

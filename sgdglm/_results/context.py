@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.names import look_up
+from sgdglm._design.formula.names import look_up
 from sgdglm._errors import SgdglmError
 from sgdglm._models.fitted import Fitted
 from sgdglm._results.saved.tagged import tagged
@@ -50,7 +50,7 @@ def _entry(value: Any, total: int) -> dict[str, Any]:
 
 def described(fitted: Fitted) -> dict[str, dict[str, Any]]:
     """Each name's kind, and its value if it is a small constant."""
-    return {name: _entry(v, fitted.total) for name, v in fitted.spec.model.context.items()}
+    return {name: _entry(v, fitted.total) for name, v in fitted.spec.formula.context.items()}
 
 
 def restored(entries: Mapping[str, Any], namespace: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,8 +72,8 @@ def restored(entries: Mapping[str, Any], namespace: Mapping[str, Any]) -> dict[s
 
 
 def _with_context(fitted: Fitted, context: dict[str, Any]) -> Fitted:
-    model = replace(fitted.spec.model, context=context)
-    return replace(fitted, spec=replace(fitted.spec, model=model))
+    formula = replace(fitted.spec.formula, context=context)
+    return replace(fitted, spec=replace(fitted.spec, formula=formula))
 
 
 def detached(fitted: Fitted) -> tuple[Fitted, dict[str, bytes | None]]:
@@ -81,7 +81,7 @@ def detached(fitted: Fitted) -> tuple[Fitted, dict[str, bytes | None]]:
     from numba import cloudpickle  # unlike pickle, it takes lambdas and modules
 
     names: dict[str, bytes | None] = {}
-    for name, value in fitted.spec.model.context.items():
+    for name, value in fitted.spec.formula.context.items():
         try:
             names[name] = None if _is_by_row(value, fitted.total) else cloudpickle.dumps(value)
         except (pickle.PicklingError, TypeError) as error:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sgdglm._design.model import Model
-from sgdglm._design.syntax import Node, as_typed, parse
-from sgdglm._design.terms import Term, absorbed_factors, expand, split_at_bar
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.syntax import Node, as_typed, parse
+from sgdglm._design.formula.terms import Term, absorbed_factors, expand, split_at_bar
 from sgdglm._errors import SgdglmError, unknown
 
 # A dot that stands alone. Quoted text is matched too, so that a dot inside it is passed over.
@@ -40,9 +40,9 @@ def _new_terms(right: Node, old: str, offsets: Iterable[Node]) -> str:
     return _terms(new.terms, new.variables, new.offsets, new.intercept)
 
 
-def _new_factors(model: Model, after_bar: Node) -> list[str]:
+def _new_factors(formula: Formula, after_bar: Node) -> list[str]:
     """The absorbed factors, after those that `after_bar` adds and takes away. 0 stands for none."""
-    old = {factor.name: factor.parts for factor in model.absorbed}
+    old = {factor.name: factor.parts for factor in formula.absorbed}
     signs, parts = "+", [after_bar]
     if after_bar.kind == "sum" or (after_bar.kind == "prefix" and after_bar.value == "-"):
         signs, parts = after_bar.value, list(after_bar.args)
@@ -65,29 +65,29 @@ def _text(name: str, value: Any, example: str) -> str:
     return value
 
 
-def updated_formula(model: Model, formula: Any) -> str:
+def updated_formula(formula: Formula, text: Any) -> str:
     """As in R. Without a bar, the absorbed factors come with the dot on the right."""
-    left, right = parse(_text("The formula", formula, ". ~ . + x"))
+    left, right = parse(_text("The formula", text, ". ~ . + x"))
     right, after_bar = split_at_bar(right)
-    response = parse(model.formula)[0]
+    response = parse(formula.text)[0]
     assert response is not None
     new_left = response.text
     if left is not None and left.text != ".":
         simple = response.kind in ("name", "call", "group")
         new_left = _filled(left.text, response.text if simple else f"({response.text})")
-    old = _terms(model.terms, model.variables, (), model.spans_constant)
+    old = _terms(formula.terms, formula.variables, (), formula.spans_constant)
     if after_bar is None:
         after_bar = parse("~ ." if _has_dot(right) else "~ 0")[1]
-    factors = " + ".join(_new_factors(model, after_bar))
-    return f"{new_left} ~ {_new_terms(right, old, model.offsets)}" + (factors and f" | {factors}")
+    factors = " + ".join(_new_factors(formula, after_bar))
+    return f"{new_left} ~ {_new_terms(right, old, formula.offsets)}" + (factors and f" | {factors}")
 
 
-def updated_zero(model: Model, zero: Any) -> str:
+def updated_zero(formula: Formula, zero: Any) -> str:
     """A dot stands for the zero part's terms, which by default are the formula's."""
     zero = _text("zero", zero, "~ . + x")
     left, right = parse(zero if "~" in zero else f"~ {zero}")
     if not _has_dot(right) or (left is not None and left.text != "."):
         return zero
-    part = model.zero or model
-    old = _terms(part.terms, model.variables, (), part.intercept)
-    return f"~ {_new_terms(right, old, model.zero_offsets)}"
+    part = formula.zero or formula
+    old = _terms(part.terms, formula.variables, (), part.intercept)
+    return f"~ {_new_terms(right, old, formula.zero_offsets)}"

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 from sgdglm import _inference
-from sgdglm._absorbed.effects import fixed_effects
 from sgdglm._errors import SgdglmError, choose, warn
 from sgdglm._fitting.checks import flag
 from sgdglm._inference import coefficients
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle, LazyRowsChanged
+from sgdglm._models.absorbed.effects import fixed_effects
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.summary import Summary
 from sgdglm._results import context
@@ -48,10 +48,8 @@ class Fit:
         self._fitted, self._handle, self._compared = fitted, handle, compared
 
     def __repr__(self) -> str:
-        formula = self._fitted.spec.model.formula
-        return (
-            f"<sgdglm fit of {formula[:200]!r}: {self._fitted.estimate.family}, {self.nobs:,} rows>"
-        )
+        text = self._fitted.spec.formula.text
+        return f"<sgdglm fit of {text[:200]!r}: {self._fitted.estimate.family}, {self.nobs:,} rows>"
 
     def __getstate__(self) -> tuple[Any, ...]:
         return (*context.detached(self._fitted), self._compared)
@@ -200,7 +198,7 @@ class Fit:
     @property
     def model(self) -> ModelNames:
         """The names that statsmodels' `summary_col` asks for: `endog_names` and `exog_names`."""
-        return ModelNames(self._fitted.spec.model.response.text, list(self._fitted.names))
+        return ModelNames(self._fitted.spec.formula.response.text, list(self._fitted.names))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
@@ -293,7 +291,7 @@ class Fit:
         contrast with the baseline. The average is over the rows used, by their prior weights.
         `at` and `over` are as in `margins`, and give the effects for each setting and group.
         """
-        return _inference.effects.marginal_effects(
+        return _inference.marginal_effects.marginal_effects(
             self._fitted, self._rows(data), alpha, at=at, over=over
         )
 
@@ -567,7 +565,7 @@ class Fit:
         if newdata is not None and data is not None:
             raise SgdglmError("Give newdata or data=, not both.")
         rows = partial(self._rows, data)
-        return _inference.matrix.model_matrix(
+        return _inference.model_matrix.model_matrix(
             self._fitted, rows, newdata, read_options=read_options
         )
 

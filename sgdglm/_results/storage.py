@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._errors import SgdglmError
-from sgdglm._inference.mle import Mle
+from sgdglm._inference.comparison.mle import Mle
 from sgdglm._models.fitted import Fitted
 from sgdglm._results.atomic import as_path, replacing
 from sgdglm._results.saved import version_1

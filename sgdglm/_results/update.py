@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._design.model import SUBSET, Model, bind
-from sgdglm._design.values import missing, numbers
+from sgdglm._design.expressions.values import missing, numbers
+from sgdglm._design.formula.binding import SUBSET, Formula, bind
 from sgdglm._family import make_family, resolve
 from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
 from sgdglm._inference.handle import Handle
@@ -22,17 +22,17 @@ _ARGUMENTS += dict.fromkeys(STAND_INS.values())
 
 def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
     """The call that would give this fit."""
-    model, family, options = fitted.spec.model, fitted.family, fitted.options
+    formula, family, options = fitted.spec.formula, fitted.family, fitted.options
     arguments = {name: getattr(options, name) for name in SOLVER_OPTIONS}
     arguments = {k: "auto" if v is None and k != "start" else v for k, v in arguments.items()}
     arguments |= {"tol": "auto"} if options.tol == DEFAULT_TOL else {}
     arguments |= {"method": "auto"} if options.method == DEFAULT_METHOD else {}
-    columns = columns_by_role(model)
+    columns = columns_by_role(formula)
     clusters = [handle.arrays.get(name, name) for name in columns.pop("cluster") or ()]
     arguments |= {role: handle.arrays.get(name, name) for role, name in columns.items()}
     return arguments | {
-        "formula": model.formula,
-        "zero": model.zero and model.zero.formula,
+        "formula": formula.text,
+        "zero": formula.zero and formula.zero.text,
         "cluster": clusters or None,
         "data": handle.data,
         "read_options": handle.read_options,
@@ -42,13 +42,13 @@ def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
     }
 
 
-def _same_rows(fitted: Fitted, handle: Handle, model: Model, subset: Any) -> Any:
+def _same_rows(fitted: Fitted, handle: Handle, formula: Formula, subset: Any) -> Any:
     """The subset that still leaves out the rows that lacked a column the new model doesn't use."""
-    gone = set(fitted.spec.model.columns()) - {*model.columns(), *STAND_INS}
+    gone = set(fitted.spec.formula.columns()) - {*formula.columns(), *STAND_INS}
     lost = [name for name in fitted.incomplete if name in gone]
     if not lost:
         return subset
-    if fitted.spec.model.subset != SUBSET:
+    if fitted.spec.formula.subset != SUBSET:
         present = [f"`{name}`.notna()" for name in lost]
         return " & ".join(present if subset is None else [f"({subset})", *present])
     masks = []
@@ -61,13 +61,13 @@ def _same_rows(fitted: Fitted, handle: Handle, model: Model, subset: Any) -> Any
 def update(
     fitted: Fitted,
     handle: Handle,
-    formula: str | None,
+    text: str | None,
     changes: Mapping[str, Any],
     namespace: Mapping[str, Any],
 ) -> tuple[Fitted, Handle]:
     for name in changes.keys() - set(_ARGUMENTS):
         raise unknown_option(name, _ARGUMENTS)
-    old, arguments = fitted.spec.model, _arguments(fitted, handle)
+    old, arguments = fitted.spec.formula, _arguments(fitted, handle)
     namespace = ChainMap(old.context, namespace)  # type: ignore[arg-type]
     if "family" in changes:
         arguments["link"] = None
@@ -79,14 +79,14 @@ def update(
     changes = {name: value for name, value in changes.items() if name != "data"}  # in `handle`
     if changes.get("zero") is not None:
         changes["zero"] = updated_zero(old, changes["zero"])
-    if formula is not None:
-        arguments["formula"] = updated_formula(old, formula)
-    if formula is not None or "zero" in changes or (old.zero and not arguments["zero"]):
+    if text is not None:
+        arguments["formula"] = updated_formula(old, text)
+    if text is not None or "zero" in changes or (old.zero and not arguments["zero"]):
         arguments["start"] = None
         if same_data and "subset" not in changes:
             zero = changes.get("zero", arguments["zero"])
-            model = bind(arguments["formula"], handle.table().columns, namespace, zero=zero)
-            arguments["subset"] = _same_rows(fitted, handle, model, arguments["subset"])
+            formula = bind(arguments["formula"], handle.table().columns, namespace, zero=zero)
+            arguments["subset"] = _same_rows(fitted, handle, formula, arguments["subset"])
     estimate = fitted.estimate
     guess = fitted.by_name(estimate.basis.to_user(estimate.theta))
     cold = estimate.separated or changes.keys() & {"family", "link"}

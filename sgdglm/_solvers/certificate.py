@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.block import ROUGH_ERROR
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.matrix.block import ROUGH_ERROR
 from sgdglm._objectives.objective import Detail, Separation, Step, Sums
 from sgdglm._solvers.problem import Problem
 
@@ -57,7 +57,7 @@ def is_near(problem: Problem, at: Sums, gap: np.ndarray, squared: float, tol: fl
     return move < _NEAR_MOVE * slack and squared < spread**2 * at.weight
 
 
-def rough_is_enough(information: Bordered) -> bool:
+def rough_is_enough(information: CurvatureMatrix) -> bool:
     """Whether float32's worst rounding of the dense columns' products is harmless.
 
     It moves entry (j, k) by at most ROUGH_ERROR·√(HⱼⱼHₖₖ), and so variance j by at most
@@ -92,7 +92,7 @@ def certify(problem: Problem, theta: np.ndarray, tol: float, at: Sums | None = N
     """
     objective, traits = problem.objective, problem.objective.traits
     at = formed(problem, theta) if at is None or at.information is None else at
-    information: Bordered = at.information
+    information: CurvatureMatrix = at.information
     hessian, rate = information, information.cholesky
     if not traits.canonical and traits.errors_from != Detail.HESSIAN:
         hessian = problem.sums(theta, Detail.HESSIAN).information

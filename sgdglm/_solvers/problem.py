@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._family import Family
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Detail, Objective, Separation, Sums
@@ -133,7 +133,7 @@ class Solution:
     converged: bool
     trace: list[float]
     distances: list[float] = field(default_factory=list)
-    information: Bordered | None = None  # from the methods that form it
+    information: CurvatureMatrix | None = None  # from the methods that form it
     full_steps: int = 0
     separation: Separation | None = None
     on_edge: bool = False  # whether the optimum is on the edge of the valid θ

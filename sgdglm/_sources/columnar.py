@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.chunk import Survey
-from sgdglm._design.columns import as_vector, is_a, is_unordered_text
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.model import Model
-from sgdglm._design.values import aligned, unlabelled
+from sgdglm._design.coding.columns import as_vector, is_a, is_unordered_text
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.expressions.values import aligned, unlabelled
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.reading.chunk import Scan
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._sources.memory import MemoryTable
 from sgdglm._sources.pandas_notes import pandas_notes
@@ -133,13 +133,13 @@ class ColumnarTable:
         self.index_columns = self._table.index_names
         self.close()
 
-    def prepare(self, model: Model, predicting: bool = False) -> None:
-        used = [name for name in model.columns(predicting) if name not in self._given]
+    def prepare(self, formula: Formula, predicting: bool = False) -> None:
+        used = [name for name in formula.columns(predicting) if name not in self._given]
         # New data may have a column for a vector that the formula took from the caller.
-        used += [name for name in model.context if name in self._table.names]
+        used += [name for name in formula.context if name in self._table.names]
         frame, given = retyped(self._table.frame(used), self._types), self._given
         if not self._table.has_labels(used):
-            refuse_shuffled_series(model, frame)
+            refuse_shuffled_series(formula, frame)
             given = {name: unlabelled(v, len(frame), name.strip("()")) for name, v in given.items()}
         self._memory = PandasTable(frame, given)
         self.arrays = self._memory.arrays
@@ -150,20 +150,20 @@ class ColumnarTable:
         return iter([self._table.frame([name for name in columns if name not in self._given])])
 
     def fold(
-        self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
+        self, function: Callable[[Scope, int], Any], formula: Formula, columns: Sequence[str]
     ) -> Any:
-        return self._memory.fold(function, model, columns)
+        return self._memory.fold(function, formula, columns)
 
-    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
-        return self._memory.read(model, seed)
+    def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
+        return self._memory.read(formula, seed)
 
     def close(self) -> None:
         self._memory = PandasTable(pd.DataFrame(), {})
         self.arrays = {}
 
 
-def refuse_shuffled_series(model: Model, frame: pd.DataFrame) -> None:
+def refuse_shuffled_series(formula: Formula, frame: pd.DataFrame) -> None:
     """For rows with no labels of their own, a Series in the formula can't be matched by label."""
-    for name, value in model.context.items():
+    for name, value in formula.context.items():
         if name not in frame.columns:
             unlabelled(value, len(frame), name)

@@ -16,11 +16,11 @@ import dask
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.chunk import Survey
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.ids import IdPile
-from sgdglm._design.model import Model
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.chunk import Scan
+from sgdglm._design.reading.ids import IdPile
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.memory import text_labelled
@@ -42,31 +42,31 @@ class _Part:
     rows: Any
     phase: float
     nbytes: int
-    survey: Survey | None = None
+    scan: Scan | None = None
 
     def __sizeof__(self) -> int:
         """Dask goes by this to send tasks to the rows, and to spill rows to disk."""
         return self.nbytes
 
 
-def _read(model: Model, seed: int, number: int, data: pd.DataFrame) -> _Part | None:
+def _read(formula: Formula, seed: int, number: int, data: pd.DataFrame) -> _Part | None:
     if len(data) == 0:  # its columns may have any type
         return None
     with serial_blas():
-        chunk, survey = read_part(model, text_labelled(data))
+        chunk, scan = read_part(formula, text_labelled(data))
     chunk, phase = shuffle(chunk, seed, number)
     arrays = [*chunk.codes.values(), *(c for columns in chunk.numbers.values() for c in columns)]
-    return _Part(chunk, phase, sum(array.nbytes for array in arrays), survey)
+    return _Part(chunk, phase, sum(array.nbytes for array in arrays), scan)
 
 
-def _survey(part: _Part | None) -> Survey | None:
+def _scan(part: _Part | None) -> Scan | None:
     """Without the labels of IDs, which may be as many as the rows."""
-    return None if part is None or part.survey is None else replace(part.survey, ids={})
+    return None if part is None or part.scan is None else replace(part.scan, ids={})
 
 
 def _ids(part: _Part) -> dict[str, IdPile]:
-    assert part.survey is not None
-    return part.survey.ids
+    assert part.scan is not None
+    return part.scan.ids
 
 
 def _add_ids(first: dict[str, IdPile], second: dict[str, IdPile]) -> dict[str, IdPile]:
@@ -77,8 +77,8 @@ def _code(coder: Coder, part: _Part) -> _Part:
     return _Part(coder(part.rows), part.phase, part.nbytes)
 
 
-def _apply(function: Callable[[Scope, int], Any], model: Model, number: int, data: Any) -> Any:
-    return function(Scope(model, text_labelled(data)), number) if len(data) else None
+def _apply(function: Callable[[Scope, int], Any], formula: Formula, number: int, data: Any) -> Any:
+    return function(Scope(formula, text_labelled(data)), number) if len(data) else None
 
 
 def _visit(task: RowsFunction, batch: Batch | None, part: _Part) -> Any:
@@ -181,7 +181,7 @@ class DaskTable:
         names = dict.fromkeys(columns or self.columns[:1])  # some column must give the length
         return self._data[[self._labels[name] for name in names]].to_delayed()
 
-    def prepare(self, model: Model, predicting: bool = False) -> None:
+    def prepare(self, formula: Formula, predicting: bool = False) -> None:
         pass
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
@@ -195,20 +195,22 @@ class DaskTable:
             yield data
 
     def fold(
-        self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
+        self, function: Callable[[Scope, int], Any], formula: Formula, columns: Sequence[str]
     ) -> Any:
-        results = beside_each(self._partitions(columns), _apply, function, model, numbered=True)
+        results = beside_each(self._partitions(columns), _apply, function, formula, numbered=True)
         return total(results, operator.add)
 
-    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
-        reads = beside_each(self._partitions(model.columns()), _read, model, seed, numbered=True)
+    def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
+        reads = beside_each(
+            self._partitions(formula.columns()), _read, formula, seed, numbered=True
+        )
         self._parts = list(dask.persist(*reads))
-        surveys = dask.compute(*beside_each(self._parts, _survey))
-        self._parts = [p for p, s in zip(self._parts, surveys, strict=True) if s and s.used]
-        survey = folded(surveys, operator.add) or Survey()
-        if self._parts and model.groupings():
-            survey = replace(survey, ids=total(beside_each(self._parts, _ids), _add_ids))
-        return survey, partial(DaskStore, self._parts)
+        scans = dask.compute(*beside_each(self._parts, _scan))
+        self._parts = [p for p, s in zip(self._parts, scans, strict=True) if s and s.used]
+        scan = folded(scans, operator.add) or Scan()
+        if self._parts and formula.groupings():
+            scan = replace(scan, ids=total(beside_each(self._parts, _ids), _add_ids))
+        return scan, partial(DaskStore, self._parts)
 
     def close(self) -> None:
         self._parts.clear()

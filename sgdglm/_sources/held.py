@@ -16,9 +16,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sgdglm._design.coded import CodedRows
+from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._kernels.threads import in_parallel, shares
-from sgdglm._sources.files.shelf import Placement, Shelf
+from sgdglm._sources.files.spill import Placement, SpillFile
 from sgdglm._sources.memory import MemoryStore
 from sgdglm._sources.source import Store
 
@@ -128,21 +128,21 @@ class _Writer:
     """A temporary file that threads share. It lasts as long as some place in it is known."""
 
     def __init__(self) -> None:
-        self.shelf, self._lock = Shelf(), threading.Lock()
-        weakref.finalize(self, self.shelf.close)
+        self.spill, self._lock = SpillFile(), threading.Lock()
+        weakref.finalize(self, self.spill.close)
 
     def stored(self, piece: Any, known: dict[int, _Place]) -> Any:
         """The piece with places for arrays. `known` has those already written, by their id."""
         new = {id(array): array for array in piece if array is not None and id(array) not in known}
         with self._lock:
-            record = self.shelf.add(new.values())
+            record = self.spill.add(new.values())
         places = known | {key: _Place(self, record, k) for k, key in enumerate(new)}
         return type(piece)(*(places.get(id(array)) for array in piece))
 
 
 def _viewed(stored: Any) -> Any:
     records = {id(place.record): place for place in stored if place is not None}
-    views = {key: place.writer.shelf.view(place.record) for key, place in records.items()}
+    views = {key: place.writer.spill.view(place.record) for key, place in records.items()}
     return type(stored)(*(place and views[id(place.record)][place.number] for place in stored))
 
 

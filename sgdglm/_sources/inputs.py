@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.columns import is_a
+from sgdglm._design.coding.columns import is_a
 from sgdglm._errors import SgdglmError
 from sgdglm._sources.columnar import ColumnarTable, PandasTable, is_columnar
 from sgdglm._sources.files.copies import CopiedFiles, opened_bytes

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.chunk import Survey, read_chunk
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.model import Model
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.chunk import Scan, read_chunk
 from sgdglm._sources.source import Batch, RowsFunction, Store
 from sgdglm._sources.table import Coder
 
@@ -76,18 +76,20 @@ class MemoryTable:
         self.data, self.arrays = text_labelled(data), arrays or {}
         self.columns = [*self.data.columns, *self.arrays]
 
-    def prepare(self, model: Model, predicting: bool = False) -> None:
+    def prepare(self, formula: Formula, predicting: bool = False) -> None:
         pass
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         yield self.data
 
-    def fold(self, function: Callable[[Scope, int], Any], model: Model, _: Sequence[str]) -> Any:
-        return function(Scope(model, self.data, self.arrays), 0)
+    def fold(
+        self, function: Callable[[Scope, int], Any], formula: Formula, _: Sequence[str]
+    ) -> Any:
+        return function(Scope(formula, self.data, self.arrays), 0)
 
-    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
-        chunk, survey = read_chunk(Scope(model, self.data, self.arrays))
-        return survey, lambda coder: MemoryStore(coder(chunk))
+    def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
+        chunk, scan = read_chunk(Scope(formula, self.data, self.arrays))
+        return scan, lambda coder: MemoryStore(coder(chunk))
 
     def close(self) -> None:
         pass

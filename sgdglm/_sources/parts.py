@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.chunk import Chunk, Survey, read_chunk
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.model import Model
-from sgdglm._design.subset import refuse_subset_across_rows
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.subset import refuse_subset_across_rows
+from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
 from sgdglm._sources.source import Batch
 
 
-def read_part(model: Model, data: pd.DataFrame) -> tuple[Chunk, Survey]:
+def read_part(formula: Formula, data: pd.DataFrame) -> tuple[Chunk, Scan]:
     """Evaluate the model on rows that are only a part of the data."""
-    scope = Scope(model, data)
+    scope = Scope(formula, data)
     refuse_subset_across_rows(scope)
     return read_chunk(scope)
 

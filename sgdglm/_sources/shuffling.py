@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._design.block import block_rows, blocks
-from sgdglm._design.coded import CodedRows
+from sgdglm._design.matrix.block import block_rows, blocks
+from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._kernels.rowwise import gather_rows
 from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._sources.source import Source
@@ -44,7 +44,7 @@ def shuffled(
     assert source.basis.rotation is None
     source.reads.total += 1
     kind = np.float32 if rough and source.count * layout.dense > _CACHED_VALUES else np.float64
-    size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.slots + 4)
+    size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.one_hots + 4)
     for coded, positions in source.store.shuffled(rng, replace, size):
         m = len(positions)
         if len(space) < m * layout.dense:
@@ -52,8 +52,8 @@ def shuffled(
         ranks, order = np.argsort(positions), np.empty(m, dtype=np.int64)
         order[ranks] = np.arange(m)
         dense = space[: m * layout.dense].reshape(m, layout.dense)
-        slots = np.empty((m, layout.slots), dtype=np.int32), np.empty((m, layout.slots))
-        piece = ShuffledRows(dense, *slots, np.empty(m), np.empty(m), np.zeros(m), order)
+        one_hots = np.empty((m, layout.one_hots), dtype=np.int32), np.empty((m, layout.one_hots))
+        piece = ShuffledRows(dense, *one_hots, np.empty(m), np.empty(m), np.zeros(m), order)
         fill = partial(_fill, piece, source, coded, positions[ranks])
         in_parallel(fill, shares(m, block_rows(layout.dense)))
         yield piece

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from sgdglm._design.basis import Basis
-from sgdglm._design.block import Block, blocks
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.layout import Layout
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.block import Block, blocks
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.matrix.layout import Layout
 from sgdglm._kernels.threads import in_parallel, shares
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ def _over_blocks(
                 map(function, blocks(coded, layout, basis, rows[part], expanded, in_place)), combine
             )
 
-    least = _THREAD_VALUES // (layout.dense + 2 * layout.slots + 8) + 1
+    least = _THREAD_VALUES // (layout.dense + 2 * layout.one_hots + 8) + 1
     return folded(in_parallel(share, shares(len(rows), least)), combine)
 
 

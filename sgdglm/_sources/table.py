@@ -8,17 +8,17 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from sgdglm._design.basis import Basis
-from sgdglm._design.chunk import Chunk, Survey
-from sgdglm._design.coded import CodedRows
-from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.extension import extended
-from sgdglm._design.ids import Ids
-from sgdglm._design.model import Model
-from sgdglm._design.sketch import Sketch
-from sgdglm._design.spec import Spec, specify
-from sgdglm._design.syntax import Node
-from sgdglm._design.values import kind_of
+from sgdglm._design.coding.extension import extended
+from sgdglm._design.coding.spec import Spec, specify
+from sgdglm._design.expressions.evaluate import Scope, blaming
+from sgdglm._design.expressions.sketch import Sketch
+from sgdglm._design.expressions.values import kind_of
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.syntax import Node
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.chunk import Chunk, Scan
+from sgdglm._design.reading.ids import Ids
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.source import Source, Store
@@ -35,18 +35,18 @@ class Table(Protocol):
     arrays: Mapping[str, Any]  # columns given beside the data; only a frame in memory has any
     in_memory: bool
 
-    def prepare(self, model: Model, predicting: bool = False) -> None:
+    def prepare(self, formula: Formula, predicting: bool = False) -> None:
         """Hear which columns will be read, before any is."""
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Frames that have at least those columns, in order."""
 
     def fold(
-        self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
+        self, function: Callable[[Scope, int], Any], formula: Formula, columns: Sequence[str]
     ) -> Any:
         """The sum of function(scope, the chunk's number) over the chunks."""
 
-    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
+    def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
         """Read every chunk. The store can be made once the survey has settled the coding."""
 
     def close(self) -> None:
@@ -58,7 +58,7 @@ class Opened:
     """A table's rows, read and coded for one model."""
 
     spec: Spec
-    survey: Survey
+    scan: Scan
     source: Source
     clusters: Ids | None  # the labels of the first cluster column
     sampled: tuple[str, ...]  # transforms that learnt from a sample of the rows
@@ -66,7 +66,7 @@ class Opened:
 
 @contextmanager
 def opened(
-    table: Table, model: Model, seed: int = 0, extending: Spec | None = None
+    table: Table, formula: Formula, seed: int = 0, extending: Spec | None = None
 ) -> Iterator[Opened]:
     """The model's rows, while the block lasts. Transforms learn what they don't yet know.
 
@@ -75,29 +75,29 @@ def opened(
     store = None
     try:
         with serial_blas():
-            table.prepare(model)
-            model, sampled = _learn(table, model)
-            numeric = [name for name in relabelled(model) if _is_numeric(table, model, name)]
-            survey, make_store = table.read(model, seed)
-            _check(survey, table)
+            table.prepare(formula)
+            formula, sampled = _learn(table, formula)
+            numeric = [name for name in relabelled(formula) if _is_numeric(table, formula, name)]
+            scan, make_store = table.read(formula, seed)
+            _check(scan, table)
             if extending is None:
-                spec = specify(noting_text(model, survey, numeric), survey)
+                spec = specify(noting_text(formula, scan, numeric), scan)
             else:
-                spec = extended(extending, survey)
+                spec = extended(extending, scan)
             clusters = spec.clusters[0] if spec.clusters else None
             layout = spec.layout
             store = make_store(spec.code)
-            source = Source(store, survey.used, layout, Basis.identity(layout.size, layout.dense))
-            yield Opened(spec, survey, source, clusters, sampled)
+            source = Source(store, scan.used, layout, Basis.identity(layout.size, layout.dense))
+            yield Opened(spec, scan, source, clusters, sampled)
     finally:
         if store is not None:
             store.close()
         table.close()
 
 
-def _is_numeric(table: Table, model: Model, name: str) -> bool:
+def _is_numeric(table: Table, formula: Formula, name: str) -> bool:
     """Whether the column's first chunk holds numbers or booleans, or categories that are those."""
-    column = Scope(model, next(table.chunks([name])), table.arrays).column(name)
+    column = Scope(formula, next(table.chunks([name])), table.arrays).column(name)
     return kind_of(getattr(column.dtype, "categories", column)) in ("number", "logical")
 
 
@@ -105,43 +105,43 @@ def _sketch(node: Node, scope: Scope, number: int) -> Sketch:
     return scope.sketch(node, number)
 
 
-def _learn(table: Table, model: Model) -> tuple[Model, tuple[str, ...]]:
+def _learn(table: Table, formula: Formula) -> tuple[Formula, tuple[str, ...]]:
     """As in R, a transform sees every row that has its column, whether or not the fit uses it."""
-    model, sampled = replace(model, learnt=dict(model.learnt)), []
-    for node in (part for tree in model.expressions() for part in tree.walk()):
-        if node.kind != "transform" or node.text in model.learnt:
+    formula, sampled = replace(formula, learnt=dict(formula.learnt)), []
+    for node in (part for tree in formula.expressions() for part in tree.walk()):
+        if node.kind != "transform" or node.text in formula.learnt:
             continue
-        sketch = table.fold(partial(_sketch, node), model, model.columns_to_learn(node))
+        sketch = table.fold(partial(_sketch, node), formula, formula.columns_to_learn(node))
         if sketch is None or sketch.count == 0:
             raise SgdglmError(f"No rows are left: {node.text!r} has no values.")
         with blaming(node):
-            transform = Scope(model, pd.DataFrame()).transform(node)
-            model.learnt[node.text] = transform.learn(sketch)
+            transform = Scope(formula, pd.DataFrame()).transform(node)
+            formula.learnt[node.text] = transform.learn(sketch)
         if transform.needs_sample and sketch.is_partial:
             sampled.append(node.text)
-    return model, tuple(sampled)
+    return formula, tuple(sampled)
 
 
-def dropped(survey: Survey) -> list[str]:
+def dropped(scan: Scan) -> list[str]:
     """Why rows were left out, a phrase a cause."""
-    by_column = ", ".join(f"{name}: {count:,}" for name, count in survey.missing.most_common(6))
-    more = f", and {len(survey.missing) - 6:,} more columns" if len(survey.missing) > 6 else ""
+    by_column = ", ".join(f"{name}: {count:,}" for name, count in scan.missing.most_common(6))
+    more = f", and {len(scan.missing) - 6:,} more columns" if len(scan.missing) > 6 else ""
     causes = {
-        "outside the subset": survey.outside_subset,
-        f"with missing values ({by_column}{more})": survey.incomplete,
-        "of zero weight": survey.zero_weight,
+        "outside the subset": scan.outside_subset,
+        f"with missing values ({by_column}{more})": scan.incomplete,
+        "of zero weight": scan.zero_weight,
     }
     return [f"{count:,} {cause}" for cause, count in causes.items() if count]
 
 
-def _check(survey: Survey, table: Table) -> None:
-    if survey.used == 0:
-        why = "".join(f"; {cause}" for cause in dropped(survey))
+def _check(scan: Scan, table: Table) -> None:
+    if scan.used == 0:
+        why = "".join(f"; {cause}" for cause in dropped(scan))
         raise SgdglmError(
-            f"No rows are left to fit: the data have {counted(survey.total, 'row')}{why}."
+            f"No rows are left to fit: the data have {counted(scan.total, 'row')}{why}."
         )
-    if survey.across_rows and not table.in_memory:
+    if scan.across_rows and not table.in_memory:
         raise SgdglmError(
-            f"{listed(sorted(survey.across_rows))} depends on other rows than its own, so it can't "
+            f"{listed(sorted(scan.across_rows))} depends on other rows than its own, so it can't "
             "be worked out chunk by chunk. Use mean(x), sd(x) or scale(x), or add it as a column."
         )

@@ -8,39 +8,39 @@ from dataclasses import replace
 
 import pandas as pd
 
-from sgdglm._design.chunk import Survey
-from sgdglm._design.ids import Ids
-from sgdglm._design.model import Model
-from sgdglm._design.spec import Spec
-from sgdglm._design.syntax import Node
-from sgdglm._design.values import WHOLE_DAYS, series
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.expressions.values import WHOLE_DAYS, series
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.syntax import Node
+from sgdglm._design.reading.chunk import Scan
+from sgdglm._design.reading.ids import Ids
 
 # Its key among what the model has learnt. No expression is spelt like this.
 _KEY = "(text columns)"
 _KEEP_LABELS = ("C", "factor", "as.factor", "ordered", "relevel")
 
 
-def noting_text(model: Model, survey: Survey, numeric: Collection[str]) -> Model:
+def noting_text(formula: Formula, scan: Scan, numeric: Collection[str]) -> Formula:
     """The model, knowing the columns that gave it levels of text or that it compares with text.
 
     `numeric` are those of the `relabelled` columns that hold no text themselves.
     """
-    names = {name for node in model.expressions(predicting=True) for name in _compared(node)}
+    names = {name for node in formula.expressions(predicting=True) for name in _compared(node)}
     labelled = [
-        (node, isinstance(survey.levels[name].values[0], str))
-        for name, node in model.variables.items()
-        if name in survey.levels
+        (node, isinstance(scan.levels[name].values[0], str))
+        for name, node in formula.variables.items()
+        if name in scan.levels
     ]
-    for key, factor in model.groupings(predicting=True).items():
-        labelled += zip(factor.parts, _holds_text(survey.ids[key].parts[0]), strict=True)
+    for key, factor in formula.groupings(predicting=True).items():
+        labelled += zip(factor.parts, _holds_text(scan.ids[key].parts[0]), strict=True)
     names |= {name for node, is_text in labelled if is_text and (name := _labelled_column(node))}
     names -= set(numeric)
-    return replace(model, learnt=model.learnt | {_KEY: sorted(names)}) if names else model
+    return replace(formula, learnt=formula.learnt | {_KEY: sorted(names)}) if names else formula
 
 
-def relabelled(model: Model) -> list[str]:
+def relabelled(formula: Formula) -> list[str]:
     """The columns whose levels the formula may spell itself, as in factor(k, 1:2, c("a", "b"))."""
-    nodes = (node for tree in model.expressions(predicting=True) for node in tree.walk())
+    nodes = (node for tree in formula.expressions(predicting=True) for node in tree.walk())
     found = (_labelled_column(node) for node in nodes if _gives_levels(node))
     return list(dict.fromkeys(filter(None, found)))
 
@@ -66,13 +66,13 @@ def level_types(spec: Spec) -> dict[str, str]:
     """
     found = {}
     for name, variable in spec.variables.items():
-        node = spec.model.variables[name]
+        node = spec.formula.variables[name]
         if variable.levels and (column := _labelled_column(node)):
             if isinstance(variable.levels[0], float):
                 found[column] = "float"
             elif str(variable.levels[0]).endswith(" 00:00:00"):
                 found[column] = "time"
-    return {name: found[name] for name in found.keys() - relabelled(spec.model)}
+    return {name: found[name] for name in found.keys() - relabelled(spec.formula)}
 
 
 def retyped(frame: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:
@@ -86,8 +86,8 @@ def retyped(frame: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:
     return frame
 
 
-def text_columns(model: Model) -> list[str]:
-    return model.learnt.get(_KEY, [])
+def text_columns(formula: Formula) -> list[str]:
+    return formula.learnt.get(_KEY, [])
 
 
 def _holds_text(ids: Ids) -> list[bool]:

@@ -6,7 +6,7 @@ import pytest
 from panels import by_elimination, chain, kept_rows, panel
 
 from sgdglm import SgdglmWarning, load, sgdglm
-from sgdglm._absorbed import curvature
+from sgdglm._models.absorbed import curvature
 
 
 def assert_certified(fit, slope, se):

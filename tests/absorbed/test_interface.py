@@ -7,8 +7,8 @@ from panels import kept_rows, panel
 
 import sgdglm as package
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
-from sgdglm._absorbed import stochastic
-from sgdglm._absorbed.saved import from_saved, to_saved
+from sgdglm._models.absorbed import first_pass
+from sgdglm._models.absorbed.saved import from_saved, to_saved
 
 DATA = panel()
 KEPT = kept_rows(DATA, "ab", "count", (0,))
@@ -103,13 +103,13 @@ def test_a_short_binary_panel_is_said_to_be_biased():
 
 
 def test_the_first_pass_steps_on_disjoint_batches_of_all_the_rows(monkeypatch):
-    seen, add = [], stochastic._add_batch
+    seen, add = [], first_pass._add_batch
 
     def spy(family, theta, alpha, number, piece, *totals):
         seen.append((theta[0], np.count_nonzero(piece.batch == number)))
         add(family, theta, alpha, number, piece, *totals)
 
-    monkeypatch.setattr(stochastic, "_add_batch", spy)
+    monkeypatch.setattr(first_pass, "_add_batch", spy)
     fit = sgdglm("real ~ x | a + b", panel(n=2000))
     slopes, sizes = zip(*seen, strict=True)
     assert len(set(slopes)) == 8 and sum(sizes) == fit.nobs and min(sizes) > fit.nobs / 12

@@ -7,7 +7,7 @@ import pytest
 from panels import kept_rows, panel
 
 from sgdglm import sgdglm
-from sgdglm._absorbed import meat, pieces, preparation, projection
+from sgdglm._models.absorbed import pieces, preparation, projection, scores
 from sgdglm._sources import held
 
 FORMULA = "count ~ x + kind + offset(log(hours)) | person + b^c"
@@ -59,7 +59,7 @@ def test_the_short_cuts_of_large_fits(data, expected, monkeypatch):
     monkeypatch.setattr(held, "_SAMPLED", 16)
     monkeypatch.setattr(held, "_BUCKET_PIECES", 1)
     monkeypatch.setattr(projection, "_GROUP_VALUES", 400)
-    monkeypatch.setattr(meat, "_MOST_VALUES", 600)
+    monkeypatch.setattr(scores, "_MOST_VALUES", 600)
     assert_same(sgdglm(FORMULA, data, **OPTIONS), expected)
 
 

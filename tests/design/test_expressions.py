@@ -10,11 +10,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sgdglm import SgdglmError, sgdglm
-from sgdglm._design.chunk import read_chunk
-from sgdglm._design.decimals import as_written
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.model import bind
-from sgdglm._design.syntax import as_typed
+from sgdglm._design.expressions.decimals import as_written
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import bind
+from sgdglm._design.formula.syntax import as_typed
+from sgdglm._design.reading.chunk import read_chunk
 
 R = json.loads((Path(__file__).parent / "r_expressions.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -135,5 +135,5 @@ def test_a_function_of_its_own_row_is_not_taken_for_one(right):
 @pytest.mark.parametrize("formula", ["I(k / n) ~ x", "k ~ log(n)", "k ~ x + offset(log(n))"])
 def test_a_row_of_no_weight_is_not_judged(formula, role):
     data = pd.DataFrame({"k": [1, 0, 2, 3], "n": [4, 0, 5, 6], "x": [1, 2, 3, 4]})
-    chunk, survey = read_chunk(Scope(bind(formula, data, {}, **{role: "n"}), data))
-    assert (chunk.rows.tolist(), survey.zero_weight, survey.incomplete) == ([0, 2, 3], 1, 0)
+    chunk, scan = read_chunk(Scope(bind(formula, data, {}, **{role: "n"}), data))
+    assert (chunk.rows.tolist(), scan.zero_weight, scan.incomplete) == ([0, 2, 3], 1, 0)

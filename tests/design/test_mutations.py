@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from sgdglm import SgdglmError, sgdglm
-from sgdglm._design.model import bind
+from sgdglm._design.formula.binding import bind
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.table import opened
 

@@ -9,12 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sgdglm import SgdglmError
-from sgdglm._design.chunk import read_chunk
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.extension import extended
-from sgdglm._design.ids import encode_ids
-from sgdglm._design.model import bind
-from sgdglm._design.spec import specify
+from sgdglm._design.coding.extension import extended
+from sgdglm._design.coding.spec import specify
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import bind
+from sgdglm._design.reading.chunk import read_chunk
+from sgdglm._design.reading.ids import encode_ids
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.table import opened
 
@@ -38,10 +38,10 @@ def data():
 
 def read(formula, frames, **options):
     model = bind(formula, frames[0].columns, {}, **options)
-    chunks, surveys = zip(*(read_chunk(Scope(model, frame)) for frame in frames), strict=True)
-    survey = reduce(operator.add, surveys)
-    spec = specify(model, survey)
-    return spec, survey, [spec.code(chunk) for chunk in chunks]
+    chunks, scans = zip(*(read_chunk(Scope(model, frame)) for frame in frames), strict=True)
+    scan = reduce(operator.add, scans)
+    spec = specify(model, scan)
+    return spec, scan, [spec.code(chunk) for chunk in chunks]
 
 
 @pytest.mark.parametrize("rows", [300, 17])
@@ -51,7 +51,7 @@ def test_an_absorbed_factor_has_a_level_for_each_label_that_occurs(data, factor,
     spec, _, coded = read(f"y ~ x | {factor}", frames)
     wanted = data[factor.replace("^", ":").split(":")].dropna()
     codes = np.concatenate([part.absorbed[0][part.used()] for part in coded])
-    assert spec.model.absorbed[0].name == factor
+    assert spec.formula.absorbed[0].name == factor
     assert len(spec.absorbed[0]) == len(wanted.drop_duplicates())
     for labels, name in zip(spec.absorbed[0].columns(), wanted, strict=True):
         assert_array_equal(labels[codes], wanted[name])
@@ -116,8 +116,8 @@ def test_a_labelled_response_knows_whether_it_ranks(data, response, ordered):
 def test_transforms_learn_as_if_rows_were_repeated(data, term):
     def learnt(frame, **options):
         with opened(as_table(frame, {}), bind(f"y ~ {term}", frame.columns, {}, **options)) as rows:
-            (state,) = rows.spec.model.learnt.values()
-            return np.r_[np.ravel(state), rows.survey.observations]
+            (state,) = rows.spec.formula.learnt.values()
+            return np.r_[np.ravel(state), rows.scan.observations]
 
     repeated = data.loc[data.index.repeat(data.f)]
     assert_allclose(learnt(data, freq_weights="f"), learnt(repeated), rtol=1e-10)
@@ -132,8 +132,8 @@ def test_frequencies_are_whole_and_multiply_the_weights(data):
 
 def test_new_levels_leave_the_reference_and_the_old_names(data):
     spec, _, _ = read("y ~ x * g", [data[data.g != "a"]])
-    _, survey, _ = read("y ~ x * g", [data[data.g == "a"]])
-    assert extended(spec, survey).names == [
+    _, scan, _ = read("y ~ x * g", [data[data.g == "a"]])
+    assert extended(spec, scan).names == [
         "Intercept",
         "x",
         "g[T.a]",
@@ -142,7 +142,7 @@ def test_new_levels_leave_the_reference_and_the_old_names(data):
         "x:g[T.c]",
     ]
     numbered, _, _ = read("y ~ C(f)", [data[data.f > 1]])
-    _, survey, _ = read("y ~ C(f)", [data.astype({"f": float})])
-    assert extended(numbered, survey).names[1:] == ["C(f)[T.0]", "C(f)[T.1]", "C(f)[T.3]"]
+    _, scan, _ = read("y ~ C(f)", [data.astype({"f": float})])
+    assert extended(numbered, scan).names[1:] == ["C(f)[T.0]", "C(f)[T.1]", "C(f)[T.3]"]
     with pytest.raises(SgdglmError, match="held levels"):
         extended(spec, read("y ~ x * g", [data.assign(g=1.0)])[1])

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from sgdglm._design.levels import encode
-from sgdglm._design.shortcuts import plain_factor
-from sgdglm._design.syntax import parse
+from sgdglm._design.formula.syntax import parse
+from sgdglm._design.reading.levels import encode
+from sgdglm._design.reading.plain_columns import plain_factor
 
 PICKS = np.random.default_rng(0).integers(0, 6, 12_000)
 SHORT = np.array(["", "a", "a\0", "\0a", "é", "seven77"], dtype=object)[PICKS]

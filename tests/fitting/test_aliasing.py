@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sgdglm import SgdglmWarning, sgdglm
-from sgdglm._fitting import diagnosis
+from sgdglm._fitting import findings
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -63,7 +63,7 @@ def test_raw_powers_beside_a_factor_give_the_fit_of_poly():
 
 
 def test_crossed_factors_that_make_a_fit_slow_point_to_the_bar(monkeypatch):
-    monkeypatch.setattr(diagnosis, "_SLOW_CROSSING", 20)
+    monkeypatch.setattr(findings, "_SLOW_CROSSING", 20)
     sgdglm("y ~ factor(g) + factor(region == 1):x", DATA)
     with pytest.warns(SgdglmWarning, match=r"crossed factors.*'y ~ x \| a \+ b'"):
         sgdglm("y ~ factor(g) + factor(year)", DATA)

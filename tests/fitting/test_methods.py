@@ -271,7 +271,7 @@ def wide(n=6000, p=400):
 
 @pytest.mark.parametrize("rate", ["inverse-power", "trace-regression"])
 def test_a_wide_scalar_fit_forms_no_square_matrix(rate, monkeypatch):
-    monkeypatch.delattr("sgdglm._design.block.Block.information")
+    monkeypatch.delattr("sgdglm._design.matrix.block.Block.information")
     fit = sgdglm("y ~ .", wide(), learning_rate=rate)
     assert fit.converged and abs(fit.params["x1"] - 1) < 3 * fit.bse["x1"]
 

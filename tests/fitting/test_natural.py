@@ -104,7 +104,7 @@ def test_passes_is_a_ceiling_and_tol_a_target():
 def test_forming_informations_again_gives_what_keeping_them_gives(monkeypatch):
     data = logistic(5000, 5)
     kept = sgdglm("y ~ .", data, "binomial")
-    monkeypatch.setattr("sgdglm._solvers.surrogate._KEPT_VALUES", 0)
+    monkeypatch.setattr("sgdglm._solvers.natural.update._KEPT_VALUES", 0)
     np.testing.assert_allclose(sgdglm("y ~ .", data, "binomial").params, kept.params, rtol=1e-9)
 
 
@@ -175,7 +175,7 @@ import sys, sgdglm as s
 data = s.datasets.load("randhie")
 s.sgdglm("mdvis ~ lpi + factor(idp)", data, "poisson")
 print(s.sgdglm("mdvis ~ lpi | idp + hlthg", data, "poisson").params["lpi"])
-print([name in sys.modules for name in ("numba.np.linalg", "sgdglm._inference.margins")])
+print([name in sys.modules for name in ("numba.np.linalg", "sgdglm._inference.averaging.margins")])
 """
 
 
@@ -197,7 +197,7 @@ def test_a_kernels_cache_follows_the_files_that_it_calls_into(tmp_path, monkeypa
     def cache_names():
         cache._fingerprint.cache_clear()
         names = []
-        for module in ("sweep", "slots"):
+        for module in ("sweep", "one_hot"):
             function = lambda: None  # noqa: E731
             function.__module__ = f"sgdglm._kernels.{module}"
             names.append(jit.kernel(function).py_func.__qualname__)

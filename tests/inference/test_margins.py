@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
-from sgdglm._inference import many_levels, shifts
+from sgdglm._inference.averaging import level_shifts, many_levels
 
 
 def test_the_table_has_a_row_for_each_setting_and_group(data):
@@ -57,7 +57,7 @@ def test_many_levels_at_once_are_each_level_in_turn(data, monkeypatch, terms, fa
     fit = sgdglm(f"y ~ {terms}", data, family, link=link, weights=1 + (data.x2 > 4))
     quick = fit.margins("id", over="g")
     monkeypatch.setattr(many_levels, "_FEW_LEVELS", 100)
-    monkeypatch.setattr(shifts, "POINTS", 100)
+    monkeypatch.setattr(level_shifts, "POINTS", 100)
     assert_frame_equal(quick, fit.margins("id", over="g"), rtol=1e-6, atol=1e-12)
     assert quick.se[quick.id == 3].isna().all() == (family in ("binomial", "poisson"))
     assert quick.se.notna().sum() >= 80
@@ -70,7 +70,7 @@ def test_effects_at_many_levels_are_those_at_each(data, monkeypatch, family):
     data["y"] = np.minimum(data.k, 1 + (family == "ordinal")) * (data.id != 3)
     fit = sgdglm("y ~ x1 + factor(id) + I(x2 > 3)", data, family)
     quick = fit.marginal_effects(at="id")
-    monkeypatch.setattr(shifts, "POINTS", 100)
+    monkeypatch.setattr(level_shifts, "POINTS", 100)
     assert_frame_equal(quick, fit.marginal_effects(at="id"), rtol=1e-6, atol=1e-12)
     slopes = quick[quick.term == "x1"]
     assert (slopes.se.isna() == (slopes.id == 3)).all()

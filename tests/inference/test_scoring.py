@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sgdglm import SgdglmError, SgdglmWarning, families, sgdglm
-from sgdglm._inference import scoring
+from sgdglm._inference.predicting import scoring
 
 
 @pytest.mark.parametrize(

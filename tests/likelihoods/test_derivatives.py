@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 from sgdglm import sgdglm
-from sgdglm._objectives.firth import Firth
 from sgdglm._objectives.objective import Detail
+from sgdglm._objectives.penalties.firth import Firth
 from sgdglm._sources.source import Batch
 
 COUNT = "count ~ x + g + x:h + offset(log(t))"

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from sgdglm import SgdglmWarning, anova, families, sgdglm
-from sgdglm._objectives.tweedie import Tweedie
+from sgdglm._objectives.likelihoods.tweedie import Tweedie
 
 
 def compound(y, mu, phi, p):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from statsmodels.iolib.summary2 import summary_col
 
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
-from sgdglm._inference import mle
+from sgdglm._inference.comparison import mle
 
 HOSTILE = ["<script>alert(1)</script>", r"\input{x} 50% & $a_b$ #^~", "a|b *c* [d](e)", "one\ntwo"]
 

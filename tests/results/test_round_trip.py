@@ -10,8 +10,8 @@ from saved_kinds import NEW_KINDS, OLD_KINDS, rows
 from scipy import sparse
 
 from sgdglm import SgdglmError, load, sgdglm
-from sgdglm._algebra.curvature import Bordered, Inverse
-from sgdglm._design.ids import Ids
+from sgdglm._algebra.curvature import CurvatureMatrix, Inverse
+from sgdglm._design.reading.ids import Ids
 
 pytestmark = pytest.mark.filterwarnings("ignore::sgdglm.SgdglmWarning")
 KINDS = OLD_KINDS | NEW_KINDS
@@ -24,7 +24,7 @@ def scale(x):
 
 def plain(value):
     """Every field of a value, however deep, as lists and dicts."""
-    if isinstance(value, Bordered | Inverse):
+    if isinstance(value, CurvatureMatrix | Inverse):
         return value.matrix()
     if isinstance(value, Ids):
         return [column.tolist() for column in value.columns()]

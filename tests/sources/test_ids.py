@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 
-from sgdglm._design.model import bind
+from sgdglm._design.formula.binding import bind
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.table import opened
 

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from sgdglm import SgdglmError, sgdglm
-from sgdglm._design.model import bind
-from sgdglm._solvers.natural import deal
+from sgdglm._design.formula.binding import bind
+from sgdglm._solvers.natural.method import deal
 from sgdglm._sources.files import arrow_chunks, store
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.shuffling import shuffled

@@ -5,7 +5,7 @@ import numpy as np
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import Estimate, Uncertainty
 from sgdglm._fitting.methods.task import Task
-from sgdglm._solvers.descent import Adagrad, Schedule
+from sgdglm._solvers.row_by_row import Adagrad, Schedule
 
 # The automatic rate makes the last step this many times 1/(n·λmin), to forget the start.
 _LAST_STEP = 2

@@ -12,8 +12,8 @@ import numpy as np
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._fitting.estimate import RANDOM_SCALING, Estimate, Uncertainty
 from sgdglm._fitting.methods.task import Task, leverage_warning
-from sgdglm._solvers.descent import Averaged, Schedule
 from sgdglm._solvers.problem import Solution
+from sgdglm._solvers.row_by_row import Averaged, Schedule
 
 _POWER = 2 / 3
 _FEWEST_MIXINGS, _FEWEST_DAMPED, _AUTO_MIXINGS = 10, 4, (12, 200)

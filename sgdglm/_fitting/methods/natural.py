@@ -6,10 +6,10 @@ from sgdglm._algebra.curvature import Inverse
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Estimate, Run
-from sgdglm._fitting.maxima import highest
+from sgdglm._fitting.methods.maxima import highest
 from sgdglm._fitting.methods.task import Task
 from sgdglm._fitting.options import Options
-from sgdglm._solvers.natural import natural
+from sgdglm._solvers.natural.method import natural
 from sgdglm._solvers.problem import Problem, Solution
 
 # Each batch factors a matrix, so there can't be very many.

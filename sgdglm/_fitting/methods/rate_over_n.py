@@ -15,8 +15,8 @@ from sgdglm._fitting.estimate import Estimate, Uncertainty
 from sgdglm._fitting.methods.task import FALSE_ALARM, Task, leverage_warning
 from sgdglm._rates.information import NARROW
 from sgdglm._rates.selectors import SELECTORS, Evidence, Rate
-from sgdglm._solvers.descent import Descent, Schedule
 from sgdglm._solvers.problem import Solution
+from sgdglm._solvers.row_by_row import Descent, Schedule
 
 # A far-out row's last step, as a share of its own residual, is too long past the first of these for
 # implicit steps from a pilot, and past the second otherwise.

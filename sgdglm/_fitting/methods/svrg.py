@@ -10,8 +10,8 @@ from sgdglm._fitting.methods.task import Task, check_divergence, regular
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.information import Information, information_at
 from sgdglm._solvers.certificate import is_near
-from sgdglm._solvers.descent import Schedule, VarianceReduced
 from sgdglm._solvers.problem import GlmProblem
+from sgdglm._solvers.row_by_row import Schedule, VarianceReduced
 from sgdglm._solvers.search import Search
 
 _MOST_PASSES = 200

@@ -8,21 +8,21 @@ import numpy as np
 from scipy.special import chdtri
 
 from sgdglm._algebra.covariance import Dense
-from sgdglm._design.basis import Basis
+from sgdglm._design.matrix.basis import Basis
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
 from sgdglm._fitting.finishing import estimate_at, on_blocks, separated_positions
 from sgdglm._fitting.options import DEFAULT_TOL, Options
-from sgdglm._fitting.prepared import Prepared
-from sgdglm._fitting.start import Null
+from sgdglm._fitting.preparing.prepared import Prepared
+from sgdglm._fitting.preparing.start import Null
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._rates.information import NARROW, Information, information_at
 from sgdglm._rates.pilot import Pilot, pilot
 from sgdglm._rates.spectrum import Spectrum, curvatures
 from sgdglm._solvers.certificate import largest_move
-from sgdglm._solvers.descent import Descent
-from sgdglm._solvers.natural import natural
+from sgdglm._solvers.natural.method import natural
 from sgdglm._solvers.problem import GlmProblem, Solution
+from sgdglm._solvers.row_by_row import Descent
 
 # The chance that a sound fit of fixed passes is reported as too far from the MLE.
 FALSE_ALARM = 1e-3
@@ -190,13 +190,18 @@ class Task:
         """What a method gives back. Its `information` may have shown that the MLE is finite."""
         problem, response = self.problem, self.prepared.response
         estimate = on_blocks(estimate_at(solution, problem, uncertainty, run, response, self.null))
-        runaway, finite = estimate.runaway, information is not None and information.is_near_the_mle
-        if runaway is None and not finite and self._may_hide_separation(solution, run):
+        separation, finite = (
+            estimate.separation,
+            information is not None and information.is_near_the_mle,
+        )
+        if separation is None and not finite and self._may_hide_separation(solution, run):
             basis, found = self._at_mle
             if found.separation is not None:
-                runaway = estimate.basis.from_user(basis.to_user(found.separation.witness))
-        separated = separated_positions(problem, estimate.basis, estimate.positions, runaway)
-        return replace(estimate, runaway=runaway, separated=separated)
+                separation = estimate.basis.from_user(basis.to_user(found.separation.null_vector))
+        separated = separated_positions(
+            problem, estimate.basis, estimate.column_indices, separation
+        )
+        return replace(estimate, separation=separation, separated=separated)
 
     def _may_hide_separation(self, solution: Solution, run: Run) -> bool:
         """A fit that stops short of the optimum can't show one, so it takes a second fit to see."""

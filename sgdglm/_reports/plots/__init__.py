@@ -5,10 +5,10 @@ from typing import Any
 
 from sgdglm._errors import SgdglmError, choose, listed, require
 from sgdglm._fitting.checks import flag
+from sgdglm._inference.comparison.mle import Mle
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
-from sgdglm._inference.mle import Mle
-from sgdglm._inference.scoring import observed_and_predicted
+from sgdglm._inference.predicting.scoring import observed_and_predicted
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.calibration import plot_calibration
 from sgdglm._reports.plots.coefficients import plot_coefficients

@@ -35,7 +35,7 @@ def plot_calibration(fitted: Fitted, scored: Any, alpha: float) -> Any:
         shares = dict(zip(outcomes, scored.observed @ scored.weight, strict=True))
         figure, panels = panel_grid(shares)
     # Trials and frequencies count rows. Other weights leave fewer rows' worth than their sum.
-    counts = fitted.spec.model.frequencies is not None or (
+    counts = fitted.spec.formula.frequencies is not None or (
         fitted.family.is_binomial and fitted.estimate.grouped
     )
     for outcome, axes in panels.items():

@@ -62,7 +62,7 @@ def mean_name(fitted: Fitted) -> str:
     """What the model predicts, for an axis."""
     if is_probability(fitted):
         return "probability"
-    response = fitted.spec.model.response
+    response = fitted.spec.formula.response
     return literal(Labels({}, {}).expression(response.text, response), 30)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from sgdglm._errors import SgdglmError
 from sgdglm._inference import coefficients
-from sgdglm._inference.mle import Mle, comparison
+from sgdglm._inference.comparison.mle import Mle, comparison
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.entries import chosen, entries_of
 from sgdglm._reports.plots.canvas import (

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, listed
+from sgdglm._inference.averaging.margins import margins
 from sgdglm._inference.handle import Handle
-from sgdglm._inference.margins import margins
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.canvas import (
     COLOURS,
@@ -33,7 +33,7 @@ _PLACE = "(place)"  # a column of positions along the axis
 def plot_effect(fitted: Fitted, handle: Handle, at: Any, over: Any, alpha: float) -> Any:
     """The first column of `at`, or else of `over`, runs along the axis. The others get a curve."""
     if at is None and over is None:
-        example = next(iter(fitted.spec.model.columns(predicting=True)), "x")
+        example = next(iter(fitted.spec.formula.columns(predicting=True)), "x")
         raise SgdglmError(f'Name the column to plot along, as in plot("effect", at={example!r}).')
     found = margins(fitted, handle, at=at, over=over, alpha=alpha)
     keys = list(found.columns[:-_FIGURES])
@@ -74,7 +74,7 @@ def plot_effect(fitted: Fitted, handle: Handle, at: Any, over: Any, alpha: float
 
 
 def _is_continuous(fitted: Fitted, values: pd.Series) -> bool:
-    is_factor = values.name in fitted.spec.model.factor_columns()
+    is_factor = values.name in fitted.spec.formula.factor_columns()
     return values.dtype.kind in "fiu" and not is_factor and values.nunique() > 2
 
 

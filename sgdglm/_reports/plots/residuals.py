@@ -7,7 +7,7 @@ import pandas as pd
 
 from sgdglm._errors import SgdglmError, counted
 from sgdglm._inference.handle import Handle
-from sgdglm._inference.residuals import means_and_residuals, separated_rows
+from sgdglm._inference.predicting.residuals import means_and_residuals, separated_rows
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.canvas import BLUE, GUIDE, ORANGE, add_axes, bins_of, blank, log_scale
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.layout import Layout
-from sgdglm._design.spec import Spec
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.layout import Layout
 from sgdglm._fitting.estimate import NORMAL, RANDOM_SCALING, STUDENT, Estimate, Run, Uncertainty
 from sgdglm._fitting.methods import METHODS
 from sgdglm._models.fitted import Fitted
-from sgdglm._objectives.kinds import likelihood_of
+from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._objectives.predictors import Design
 from sgdglm._results.saved import matrices
 from sgdglm._results.saved.fields import Field
@@ -43,7 +43,7 @@ def write_estimate(fitted: Fitted) -> dict[str, Any]:
         "uncertainty": _write_uncertainty(estimate.uncertainty, information),
         "diagnosis": {
             "separated": list(estimate.separated),
-            "separation": listed_array(estimate.runaway),
+            "separation": listed_array(estimate.separation),
             "on_edge": bool(estimate.on_edge),
             "warnings": list(estimate.warnings),
         },
@@ -60,7 +60,7 @@ def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
     specs, is_glm = likelihood.specs(spec), family.is_glm
     designs = tuple(map(_read_design, coordinates["designs"].each(len(specs)), specs))
     arrangement = likelihood.arranged(spec, designs)
-    rank, standard = len(arrangement.positions), coordinates["standard"]
+    rank, standard = len(arrangement.column_indices), coordinates["standard"]
     standard.require(is_glm or standard.value is None, "null for this family")
     information = record["information"].optional(matrices.read_information, rank)
     return Estimate(
@@ -75,15 +75,15 @@ def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
         grouped=figures["grouped"].flag(),
         absorbed=absorbed,
         theta=coordinates["values"].vector(rank),
-        positions=arrangement.positions,
+        column_indices=arrangement.column_indices,
         basis=arrangement.basis,
         standard=matrices.read_basis(standard, designs[0].layout) if is_glm else arrangement.basis,
         designs=() if is_glm else designs,
-        witness=designs[0].witness if is_glm else None,
+        null_vector=designs[0].null_vector if is_glm else None,
         information=information,
         uncertainty=_read_uncertainty(record["uncertainty"], rank, information),
         separated=diagnosis["separated"].places(len(likelihood.coefficients(spec))),
-        runaway=diagnosis["separation"].optional(Field.vector, rank),
+        separation=diagnosis["separation"].optional(Field.vector, rank),
         on_edge=diagnosis["on_edge"].flag(),
         warnings=diagnosis["warnings"].texts(),
         run=_read_run(record["run"], rank, information),
@@ -92,23 +92,25 @@ def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
 
 def _write_design(design: Design) -> dict[str, Any]:
     return {
-        "positions": design.layout.positions.tolist(),
+        "positions": design.layout.column_indices.tolist(),
         "basis": matrices.write_basis(design.basis),
-        "aliasing": listed_array(design.witness),
+        "aliasing": listed_array(design.null_vector),
     }
 
 
 def _read_design(field: Field, spec: Spec) -> Design:
     layout = read_layout(field["positions"], spec)
-    witness = field["aliasing"].optional(Field.vector, len(spec.names))
-    return Design(layout, matrices.read_basis(field["basis"], layout), witness)
+    null_vector = field["aliasing"].optional(Field.vector, len(spec.names))
+    return Design(layout, matrices.read_basis(field["basis"], layout), null_vector)
 
 
 def read_layout(field: Field, spec: Spec) -> Layout:
     """The columns at the positions that the field lists, which must be in the working order."""
     positions = field.places(len(spec.names))
     layout = spec.layout if len(positions) == len(spec.names) else spec.layout.select(positions)
-    field.require(layout.positions.tolist() == positions, "in the order of the model's columns")
+    field.require(
+        layout.column_indices.tolist() == positions, "in the order of the model's columns"
+    )
     return layout
 
 
@@ -130,7 +132,9 @@ def check_coefficients(field: Field, wanted: Mapping[str, float | None]) -> None
         shown[name].require(same, f"{value}, as its coordinates give")
 
 
-def _write_uncertainty(uncertainty: Uncertainty, information: Bordered | None) -> dict[str, Any]:
+def _write_uncertainty(
+    uncertainty: Uncertainty, information: CurvatureMatrix | None
+) -> dict[str, Any]:
     return {
         "covariance": matrices.write_covariance(uncertainty.covariance, information),
         "variances": listed_array(uncertainty.variances),
@@ -140,7 +144,7 @@ def _write_uncertainty(uncertainty: Uncertainty, information: Bordered | None) -
     }
 
 
-def _read_uncertainty(field: Field, rank: int, information: Bordered | None) -> Uncertainty:
+def _read_uncertainty(field: Field, rank: int, information: CurvatureMatrix | None) -> Uncertainty:
     distribution = field["distribution"].one_of([NORMAL, STUDENT, RANDOM_SCALING])
     df = field["df"].optional(Field.count, 1)
     field["df"].require((df is not None) == (distribution == STUDENT), "given for t alone")
@@ -151,7 +155,7 @@ def _read_uncertainty(field: Field, rank: int, information: Bordered | None) -> 
     return Uncertainty(covariance, field["reason"].text(), distribution, df, variances)
 
 
-def _write_run(run: Run, information: Bordered | None) -> dict[str, Any]:
+def _write_run(run: Run, information: CurvatureMatrix | None) -> dict[str, Any]:
     rate = run.rate
     return {
         "method": run.method,
@@ -170,7 +174,7 @@ def _write_run(run: Run, information: Bordered | None) -> dict[str, Any]:
     }
 
 
-def _read_run(field: Field, rank: int, information: Bordered | None) -> Run:
+def _read_run(field: Field, rank: int, information: CurvatureMatrix | None) -> Run:
     method, rate = field["method"].one_of(METHODS), field["rate"]
     widening = field["widening"].optional(Field.vector, 2, False)
     is_matrix = isinstance(rate.value, dict)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sgdglm._absorbed import saved as saved_effects
-from sgdglm._absorbed.effects import Effects
-from sgdglm._design.spec import Spec
+from sgdglm._design.coding.spec import Spec
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
-from sgdglm._inference.mle import Mle
+from sgdglm._inference.comparison.mle import Mle
+from sgdglm._models.absorbed import saved as saved_effects
+from sgdglm._models.absorbed.effects import Effects
 from sgdglm._models.fitted import Fitted
-from sgdglm._objectives.kinds import likelihood_of
+from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._results.saved import estimate, learnt, model, options
 from sgdglm._results.saved.fields import Damaged, Field
 from sgdglm._results.saved.history import read_history, write_history
@@ -54,7 +54,7 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
     fitted = Fitted(
         spec=spec,
         family=family,
-        options=options.read_options(record["options"], size, bool(spec.model.clusters)),
+        options=options.read_options(record["options"], size, bool(spec.formula.clusters)),
         estimate=found,
         total=rows["total"].count(1),
         dropped=rows["dropped"].texts(),
@@ -89,10 +89,10 @@ def _read_effects(field: Field, spec: Spec) -> Effects | None:
         effects = saved_effects.from_saved(field.value, counts, spec.layout.size)
     except SgdglmError as error:
         raise Damaged(str(error.__cause__ or error)) from error
-    names = tuple(factor.name for factor in spec.model.absorbed)
+    names = tuple(factor.name for factor in spec.formula.absorbed)
     field.require(effects.names == names, "those of the formula's factors")
-    pairs = {islands.factors: islands.number for islands in effects.islands}
-    field["islands"].require(len(pairs) == len(effects.islands), "without repeats")
+    pairs = {components.factors: components.number for components in effects.components}
+    field["islands"].require(len(pairs) == len(effects.components), "without repeats")
     if len(names) == 2:  # each island then leaves one effect unidentified
         wanted = sum(effects.levels) - pairs.get((0, 1), 1)
         field["identified"].require(effects.identified == wanted, "the levels less the islands")

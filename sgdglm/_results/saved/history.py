@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from sgdglm._algebra.curvature import Bordered
+from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.history import Change, Drift, History, MeanRows, NullRow
 from sgdglm._results.saved import matrices
@@ -70,7 +70,7 @@ def _read_sparse(field: Field, height: int, width: int) -> csr_array:
     return csr_array((values, (rows, columns)), (height, max(width, 0)))
 
 
-def _read_curvature(field: Field, estimate: Estimate) -> Bordered:
+def _read_curvature(field: Field, estimate: Estimate) -> CurvatureMatrix:
     found, information = matrices.read_curvature(field, estimate.rank), estimate.information
     alike = information is not None and found.panel.shape == information.panel.shape
     field.require(alike, "of the information's form")

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.evaluate import Scope, blaming
-from sgdglm._design.ids import Ids, encode_ids
-from sgdglm._design.model import Model
-from sgdglm._design.spec import Spec, Variable
-from sgdglm._design.syntax import Node
+from sgdglm._design.coding.spec import Spec, Variable
+from sgdglm._design.expressions.evaluate import Scope, blaming
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.syntax import Node
+from sgdglm._design.reading.ids import Ids, encode_ids
 from sgdglm._errors import SgdglmError
 from sgdglm._results.saved.fields import Damaged, Field
 from sgdglm._results.saved.tagged import Plain, listed_array
@@ -19,8 +19,8 @@ from sgdglm._results.saved.tagged import Plain, listed_array
 _TEXT_COLUMNS = "(text columns)"  # their key in `Model.learnt`
 
 
-def _transforms(model: Model) -> dict[str, Node]:
-    nodes = (node for tree in model.expressions() for node in tree.walk())
+def _transforms(formula: Formula) -> dict[str, Node]:
+    nodes = (node for tree in formula.expressions() for node in tree.walk())
     return {node.text: node for node in nodes if node.kind == "transform"}
 
 
@@ -38,8 +38,8 @@ def _write_labels(column: np.ndarray) -> Any:
 
 
 def write_learnt(spec: Spec) -> dict[str, Any]:
-    learnt = spec.model.learnt
-    states = {text: learnt[text] for text in _transforms(spec.model)}
+    learnt = spec.formula.learnt
+    states = {text: learnt[text] for text in _transforms(spec.formula)}
     return {
         "outcomes": spec.outcomes and list(spec.outcomes),
         "ordered": spec.ordered,
@@ -51,9 +51,9 @@ def write_learnt(spec: Spec) -> dict[str, Any]:
     }
 
 
-def read_learnt(field: Field, model: Model) -> Spec:
-    transforms = _transforms(model)
-    for key, names in (("variables", model.variables), ("transforms", transforms)):
+def read_learnt(field: Field, formula: Formula) -> Spec:
+    transforms = _transforms(formula)
+    for key, names in (("variables", formula.variables), ("transforms", transforms)):
         field[key].require(field[key].entries().keys() == names.keys(), "those of the formula")
     learnt = {
         text: _STATES.get(node.value, _statistic)(field["transforms"][text])
@@ -65,15 +65,15 @@ def read_learnt(field: Field, model: Model) -> Spec:
     if text_columns := field["text_columns"].texts():
         learnt[_TEXT_COLUMNS] = text_columns
     outcomes = field["outcomes"].optional(Field.labels)
-    if model.labelled_response:
+    if formula.labelled_response:
         field["outcomes"].require(outcomes and len(outcomes) > 1, "two labels or more")
     elif outcomes is not None:
         field["outcomes"].sequence(2)
-    absorbed = zip(field["absorbed"].each(len(model.absorbed)), model.absorbed, strict=True)
-    variables = {name: _read_variable(field["variables"][name]) for name in model.variables}
-    spellings = {k: found for k, v in variables.items() if (found := _spellings(model, k, v))}
+    absorbed = zip(field["absorbed"].each(len(formula.absorbed)), formula.absorbed, strict=True)
+    variables = {name: _read_variable(field["variables"][name]) for name in formula.variables}
+    spellings = {k: found for k, v in variables.items() if (found := _spellings(formula, k, v))}
     spec = Spec(
-        model=replace(model, learnt=learnt, spellings=spellings),
+        formula=replace(formula, learnt=learnt, spellings=spellings),
         variables=variables,
         outcomes=outcomes,
         across_rows=tuple(field["across_rows"].texts()),
@@ -88,9 +88,9 @@ def read_learnt(field: Field, model: Model) -> Spec:
     return spec
 
 
-def _spellings(model: Model, name: str, variable: Variable) -> dict[str, str]:
+def _spellings(formula: Formula, name: str, variable: Variable) -> dict[str, str]:
     """Format 1 spelt 2 as 2.0 in integers with gaps, unless pandas held them."""
-    if not (model.python_text and "as.character(" in name and variable.levels):
+    if not (formula.python_text and "as.character(" in name and variable.levels):
         return {}
     whole = {level.removesuffix(".0"): level for level in variable.levels if isinstance(level, str)}
     return {new: old for new, old in whole.items() if new not in variable.levels}
@@ -172,7 +172,7 @@ def _pieces_of_cut(node: Node) -> int | None:
 
 def _check_widths(spec: Spec) -> None:
     """Each basis, such as a spline's, must give as many columns as it has coefficients."""
-    for name, node in spec.model.variables.items():
+    for name, node in spec.formula.variables.items():
         variable = spec.variables[name]
         if node.kind == "column" and variable.levels is None and variable.labels != (name,):
             raise SgdglmError(f"{name!r} is one column")
@@ -184,6 +184,6 @@ def _check_widths(spec: Spec) -> None:
             continue
         row = pd.DataFrame({part.value: [0.0] for part in parts if part.kind == "column"})
         with blaming(node):
-            width = np.size(Scope(spec.model, row).evaluate(node))
+            width = np.size(Scope(spec.formula, row).evaluate(node))
         if width != len(variable.labels):
             raise SgdglmError(f"{name!r} gives {width} columns, not {len(variable.labels)}")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance, Dense, Factored, Unknown
-from sgdglm._algebra.curvature import Bordered, Inverse
-from sgdglm._design.basis import Basis
-from sgdglm._design.layout import Layout
+from sgdglm._algebra.curvature import CurvatureMatrix, Inverse
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.layout import Layout
 from sgdglm._results.saved.fields import Field
 from sgdglm._results.saved.tagged import listed_array
 
@@ -32,14 +32,14 @@ def read_basis(field: Field, layout: Layout) -> Basis:
     return Basis(center, scale, layout.dense, rotation)
 
 
-def write_curvature(curvature: Bordered | None) -> dict[str, Any] | None:
+def write_curvature(curvature: CurvatureMatrix | None) -> dict[str, Any] | None:
     if curvature is None:
         return None
     rows = [listed_array(row[: k + 1]) for k, row in enumerate(curvature.panel)]
     return {"rows": rows, "diagonal": listed_array(curvature.diagonal)}
 
 
-def read_curvature(field: Field, size: int) -> Bordered:
+def read_curvature(field: Field, size: int) -> CurvatureMatrix:
     diagonal = field["diagonal"].vector()
     field["diagonal"].require(len(diagonal) <= size, f"a list of at most {size}")
     width = size - len(diagonal)
@@ -47,10 +47,10 @@ def read_curvature(field: Field, size: int) -> Bordered:
     panel = np.zeros((size, width))
     for line, row in zip(panel, rows, strict=True):
         line[: len(row)] = row
-    return Bordered(panel, diagonal)
+    return CurvatureMatrix(panel, diagonal)
 
 
-def read_information(field: Field, size: int) -> Bordered:
+def read_information(field: Field, size: int) -> CurvatureMatrix:
     """A curvature that can be solved with. Its factor is kept, and serves the standard errors."""
     information = read_curvature(field, size)
     try:
@@ -60,7 +60,7 @@ def read_information(field: Field, size: int) -> Bordered:
     return information
 
 
-def write_covariance(covariance: Covariance, information: Bordered | None) -> dict[str, Any]:
+def write_covariance(covariance: Covariance, information: CurvatureMatrix | None) -> dict[str, Any]:
     """A multiple of the inverse information is only named, since the file holds the information."""
     if isinstance(covariance, Inverse) and covariance.curvature is information:
         return {"kind": "inverse information", "multiple": covariance.multiple}
@@ -78,7 +78,7 @@ def write_covariance(covariance: Covariance, information: Bordered | None) -> di
     }
 
 
-def read_covariance(field: Field, size: int, information: Bordered | None) -> Covariance:
+def read_covariance(field: Field, size: int, information: CurvatureMatrix | None) -> Covariance:
     kind = field["kind"].one_of(["none", "inverse information", "dense", "factored"])
     if kind == "none":
         return Unknown(size)

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sgdglm._design.functions import CONSTANTS
-from sgdglm._design.model import Model, bind
-from sgdglm._design.names import look_up
-from sgdglm._design.syntax import parse
-from sgdglm._design.terms import Term
+from sgdglm._design.expressions.functions import CONSTANTS
+from sgdglm._design.formula.binding import Formula, bind
+from sgdglm._design.formula.names import look_up
+from sgdglm._design.formula.syntax import parse
+from sgdglm._design.formula.terms import Term
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family, make_family
 from sgdglm._models.fitted import Fitted
@@ -34,23 +34,23 @@ def read_family(field: Field) -> Family:
 
 
 def write_model(fitted: Fitted) -> dict[str, Any]:
-    model = fitted.spec.model
+    formula = fitted.spec.formula
     return {
-        "formula": model.formula,
-        "zero": model.zero and model.zero.formula,
+        "formula": formula.text,
+        "zero": formula.zero and formula.zero.text,
         "family": write_family(fitted.family),
-        **columns_by_role(model),
-        "columns": model.columns(),
-        "terms": [list(term) for term in model.terms],
-        "zero_terms": model.zero and [list(term) for term in model.zero.terms],
+        **columns_by_role(formula),
+        "columns": formula.columns(),
+        "terms": [list(term) for term in formula.terms],
+        "zero_terms": formula.zero and [list(term) for term in formula.zero.terms],
         "names": context.described(fitted),
-        **({"python_text": True} if model.python_text else {}),
+        **({"python_text": True} if formula.python_text else {}),
     }
 
 
-def read_model(field: Field, namespace: Mapping[str, Any]) -> Model:
+def read_model(field: Field, namespace: Mapping[str, Any]) -> Formula:
     """The model, before it has learnt anything. `namespace` has the caller's functions."""
-    formula, zero = field["formula"].text(), field["zero"].optional(Field.text)
+    text, zero = field["formula"].text(), field["zero"].optional(Field.text)
     roles: dict[str, Any] = {
         role: field[role].optional(Field.text)
         for role in ("weights", "freq_weights", "offset", "subset")
@@ -62,10 +62,10 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Model:
     field["zero_terms"].require((zero is None) == (zero_terms is None), "given with zero alone")
     in_terms = {name for term in (*terms, *(zero_terms or ())) for name in term}
     try:
-        texts = [formula, *([] if zero is None else [zero if "~" in zero else f"~ {zero}"])]
+        texts = [text, *([] if zero is None else [zero if "~" in zero else f"~ {zero}"])]
         known = [*columns, *_columns_taken_away(texts, columns, entries)]
-        model = bind(
-            formula,
+        formula = bind(
+            text,
             known,
             _stand_ins(entries),
             zero=zero,
@@ -76,13 +76,15 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Model:
         )
     except SgdglmError as error:
         raise Damaged(f"its model can't be built again. {error}") from error
-    model = replace(model, subset_columns=tuple(c for c in model.subset_columns if c in columns))
-    field["columns"].require(sorted(columns) == sorted(model.columns()), "those of the formula")
-    model = _in_saved_order(field, model, terms, zero_terms)
-    used = {name: entry for name, entry in entries.items() if name in model.context}
+    formula = replace(
+        formula, subset_columns=tuple(c for c in formula.subset_columns if c in columns)
+    )
+    field["columns"].require(sorted(columns) == sorted(formula.columns()), "those of the formula")
+    formula = _in_saved_order(field, formula, terms, zero_terms)
+    used = {name: entry for name, entry in entries.items() if name in formula.context}
     return replace(
-        model,
-        context=model.context | context.restored(used, namespace),
+        formula,
+        context=formula.context | context.restored(used, namespace),
         python_text="python_text" in field.entries() and field["python_text"].flag(),
     )
 
@@ -111,7 +113,7 @@ def _columns_taken_away(
     """Columns that the model doesn't read but its text may name, as `y ~ . - id` does."""
     taken = {unicodedata.normalize(form, c) for c in columns for form in ("NFC", "NFD")}
     taken |= {*columns, *names}
-    sides = [side for formula in formulas for side in parse(formula) if side is not None]
+    sides = [side for text in formulas for side in parse(text) if side is not None]
     for node in (node for side in sides for node in side.walk()):
         if node.kind == "call" and node.args[0].value == "Q":
             yield from (str(argument.value) for argument in node.args[1:])
@@ -127,19 +129,19 @@ def _columns_taken_away(
 
 
 def _in_saved_order(
-    field: Field, model: Model, terms: tuple[Term, ...], zero_terms: tuple[Term, ...] | None
-) -> Model:
+    field: Field, formula: Formula, terms: tuple[Term, ...], zero_terms: tuple[Term, ...] | None
+) -> Formula:
     """The terms that a dot stands for follow the data's columns, whose order isn't saved."""
 
     def check(key: str, saved: Iterable[Term], built: Iterable[Term]) -> None:
         same = sorted(map(sorted, saved)) == sorted(map(sorted, built))
         field[key].require(same, "those of the formula")
 
-    check("terms", terms, model.terms)
-    zero = model.zero
+    check("terms", terms, formula.terms)
+    zero = formula.zero
     if zero is not None and zero_terms is not None:
         check("zero_terms", zero_terms, zero.terms)
         zero = zero._replace(terms=zero_terms)
     names = [name for term in (*terms, *(zero_terms or ())) for name in term]
-    variables = {name: model.variables[name] for name in names}
-    return replace(model, terms=terms, zero=zero, variables=variables)
+    variables = {name: formula.variables[name] for name in names}
+    return replace(formula, terms=terms, zero=zero, variables=variables)

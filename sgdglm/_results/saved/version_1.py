@@ -11,10 +11,10 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from sgdglm._algebra.covariance import Covariance, Dense, Factored, Unknown
-from sgdglm._algebra.curvature import Bordered
-from sgdglm._design.basis import Basis
-from sgdglm._design.layout import Layout
-from sgdglm._design.spec import Spec
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.layout import Layout
 from sgdglm._results.saved import matrices
 from sgdglm._results.saved.estimate import read_layout
 from sgdglm._results.saved.fields import Field
@@ -25,13 +25,13 @@ _TEXT_COLUMNS = "(text columns)"
 
 
 def migrated(old: Field, namespace: Mapping[str, Any]) -> dict[str, Any]:
-    model, learnt = _model(old["model"]), _learnt(old["model"])
-    model["family"] = old["family"].value
-    spec = read_learnt(Field(learnt, "model"), read_model(Field(model, "model"), namespace))
+    formula, learnt = _model(old["model"]), _learnt(old["model"])
+    formula["family"] = old["family"].value
+    spec = read_learnt(Field(learnt, "model"), read_model(Field(formula, "model"), namespace))
     clustered = old["options"]["clustered"]
-    clustered.require(clustered.flag() == bool(spec.model.clusters), "true only with a cluster")
+    clustered.require(clustered.flag() == bool(spec.formula.clusters), "true only with a cluster")
     return {
-        "model": model,
+        "model": formula,
         "learnt": learnt,
         "options": {key: v.value for key, v in old["options"].entries().items()} | {"firth": False},
         "rows": _copied(old["rows"], "total dropped incomplete checksum read_options")
@@ -113,7 +113,7 @@ def _estimate(record: Field, spec: Spec) -> dict[str, Any]:
 
     names = record["model"]["columns"].texts()
     record["model"]["columns"].require(names == spec.names, "those of the formula")
-    values = dict(zip(layout.positions.tolist(), basis.to_user(theta).tolist(), strict=True))
+    values = dict(zip(layout.column_indices.tolist(), basis.to_user(theta).tolist(), strict=True))
     design = _copied(old, "positions") | {"aliasing": old["witness"].value}
     design["basis"] = matrices.write_basis(basis)
     run = _copied(old["run"], "method rate_origin passes converged distance trace distances")
@@ -169,7 +169,9 @@ def _inverse_information(record: Field, covariance: Covariance, rate: Any) -> np
     return None
 
 
-def _information(inverse: np.ndarray | None, layout: Layout, basis: Basis) -> Bordered | None:
+def _information(
+    inverse: np.ndarray | None, layout: Layout, basis: Basis
+) -> CurvatureMatrix | None:
     """None where the file doesn't hold it, or rounding has left too little of it."""
     if inverse is None or not np.isfinite(inverse).all():
         return None
@@ -178,4 +180,4 @@ def _information(inverse: np.ndarray | None, layout: Layout, basis: Basis) -> Bo
     except LinAlgError:
         return None
     width = layout.size - (0 if basis.expands else layout.diagonal)
-    return Bordered(matrix[:, :width], matrix.diagonal()[width:])
+    return CurvatureMatrix(matrix[:, :width], matrix.diagonal()[width:])

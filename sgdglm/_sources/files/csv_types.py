@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sgdglm._design.columns import EXACT
+from sgdglm._design.coding.columns import EXACT
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._sources.files.csv_missing import MissingValues
 
@@ -117,7 +117,7 @@ class CsvColumn:
         values = None if self._settled == "text" else self._quick(cells)
         if values is None:
             cells = self._without(self.na.by_plain_value(cells), cells)
-            self._survey(cells)
+            self._scan(cells)
         if cells.null_count == len(cells):
             return pa.nulls(len(cells))
         reading = self._settled or self._reading()
@@ -153,9 +153,9 @@ class CsvColumn:
         elif reading == "text" and not (self.factor or self.verbatim):
             self._check_text()
         elif reading in (".", ",") and not self.decimal and reading not in forms:
-            doubts = sorted(forms & {".?", ",?"})
-            if doubts and doubts != [f"{likely_mark}?"]:
-                raise self._ambiguous(doubts[-1])
+            non_estimable = sorted(forms & {".?", ",?"})
+            if non_estimable and non_estimable != [f"{likely_mark}?"]:
+                raise self._ambiguous(non_estimable[-1])
         self._settled = reading
         # Digits alone read the same under either mark.
         harmless = {"integer", "float"} if reading in (".", ",", "float") else set()
@@ -188,7 +188,7 @@ class CsvColumn:
             self._examples.setdefault(form, found[0].as_py())
         return forms
 
-    def _survey(self, cells: pa.Array) -> None:
+    def _scan(self, cells: pa.Array) -> None:
         """Note the forms of all the cells, and count the numbers and the words."""
         for form, found in self._note_forms(cells).items():
             kind = "word" if form in _WORDS else "number"

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.columns import has_long, no_dates, plain
-from sgdglm._design.levels import merged_order
-from sgdglm._design.values import kind_of
+from sgdglm._design.coding.columns import has_long, no_dates, plain
+from sgdglm._design.expressions.values import kind_of
+from sgdglm._design.reading.levels import merged_order
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._sources.columnar import Columns
-from sgdglm._sources.files.shelf import Placement, Shelf
+from sgdglm._sources.files.spill import Placement, SpillFile
 
 # Small frames are gathered, and large ones cut, into chunks of about this size.
 CHUNK_BYTES = 32 << 20
@@ -87,8 +87,8 @@ class SpooledFrames:
         self.columns: list[str] = []
         self.index_columns: list[str] = []
         self.had_files = False  # whether some of the frames were read from paths
-        self._shelf = Shelf()
-        self.discard = weakref.finalize(self, self._shelf.close)
+        self._spill = SpillFile()
+        self.discard = weakref.finalize(self, self._spill.close)
         self._history: dict[str, _ColumnHistory] = {}
         self._given = self._filled = 0  # the frames so far, and those of them that had rows
         self._labelled = False  # whether any frame had an index other than 0, 1, 2, …
@@ -151,7 +151,7 @@ class SpooledFrames:
         """Write the pieces in hand as one chunk."""
         if self._pieces:
             arrays = (np.frombuffer(pickle.dumps(each), np.uint8) for each in self._pieces.values())
-            self._chunks.append((list(self._pieces), self._shelf.add(arrays)))
+            self._chunks.append((list(self._pieces), self._spill.add(arrays)))
         self._pieces, self._bytes = {}, 0
 
     def prepare(
@@ -174,7 +174,7 @@ class SpooledFrames:
         dtypes = {name: self._history[name].dtype(factor=False) for name in columns}
         start = 0
         for names, placement in self._chunks:
-            frame = _joined(dict(zip(names, self._shelf.view(placement), strict=True)), dtypes)
+            frame = _joined(dict(zip(names, self._spill.view(placement), strict=True)), dtypes)
             for name in dtypes:
                 self._history[name].restore_type(frame)
             if not self._labelled:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sgdglm._design.columns import as_vector, is_unordered_text
+from sgdglm._design.coding.columns import as_vector, is_unordered_text
 from sgdglm._errors import SgdglmError
 from sgdglm._sources.files import arrow_chunks
 from sgdglm._sources.files.arrow_chunks import gathered, to_frame

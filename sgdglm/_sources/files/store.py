@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._design.chunk import Chunk
-from sgdglm._design.coded import CodedRows
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.chunk import Chunk
 from sgdglm._errors import SgdglmError
 from sgdglm._kernels.threads import in_parallel, shares
-from sgdglm._sources.files.shelf import Placement, Shelf
+from sgdglm._sources.files.spill import Placement, SpillFile
 from sgdglm._sources.memory import MemoryStore
 from sgdglm._sources.parts import shuffle, span
 from sgdglm._sources.source import Batch, RowsFunction, folded
@@ -41,19 +41,19 @@ class _CodedPart(NamedTuple):
     picks: list[int | None]  # where each of `CodedRows.arrays()` is among the placements' arrays
 
 
-def shelve(shelf: Shelf, chunk: Chunk, seed: int, number: int) -> Shelved:
+def shelve(spill: SpillFile, chunk: Chunk, seed: int, number: int) -> Shelved:
     chunk, phase = shuffle(chunk, seed, number)
     # The labels of clusters can be as many as the rows, so they too wait on disk.
     labels = np.frombuffer(pickle.dumps(chunk.levels), np.uint8)
     numbers = [column for columns in chunk.numbers.values() for column in columns]
-    placement = shelf.add([labels, *numbers, *(chunk.codes[name] for name in chunk.levels)])
+    placement = spill.add([labels, *numbers, *(chunk.codes[name] for name in chunk.levels)])
     widths = {name: len(columns) for name, columns in chunk.numbers.items()}
     return Shelved(chunk.size, phase, placement, widths)
 
 
-def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _CodedPart:
+def _coded(spill: SpillFile, shelved: Shelved, coder: Coder) -> _CodedPart:
     """Add the arrays that coding makes, so that it is done once and not in every batch."""
-    stored = shelf.view(shelved.placement)
+    stored = spill.view(shelved.placement)
     levels, rest = pickle.loads(stored[0].data), iter(stored[1:])
     numbers = {name: tuple(islice(rest, width)) for name, width in shelved.widths.items()}
     chunk = Chunk(shelved.size, numbers, dict(zip(levels, rest, strict=True)), levels, None)
@@ -61,7 +61,7 @@ def _coded(shelf: Shelf, shelved: Shelved, coder: Coder) -> _CodedPart:
     old = set(map(id, stored))
     new = {id(array): array for array in arrays if array is not None and id(array) not in old}
     position = {key: k for k, key in enumerate([*map(id, stored), *new])}
-    placements = shelved.placement, shelf.add(new.values())
+    placements = shelved.placement, spill.add(new.values())
     return _CodedPart(shelved.size, placements, [position.get(id(array)) for array in arrays])
 
 
@@ -84,14 +84,14 @@ class FileStore:
     A batch is the same fraction of every part. So it is a stratified sample, read in sequence.
     """
 
-    def __init__(self, shelf: Shelf, shelved: Sequence[Shelved], coder: Coder) -> None:
-        self._shelf = shelf
-        self._parts = [_unmapping(_coded, shelf, each, coder) for each in shelved]
+    def __init__(self, spill: SpillFile, shelved: Sequence[Shelved], coder: Coder) -> None:
+        self._spill = spill
+        self._parts = [_unmapping(_coded, spill, each, coder) for each in shelved]
         self._sizes = np.array([each.size for each in shelved])
         self._phases = np.array([each.phase for each in shelved])
 
     def _view(self, part: _CodedPart) -> list[Any]:
-        arrays = [array for each in part.placements for array in self._shelf.view(each)]
+        arrays = [array for each in part.placements for array in self._spill.view(each)]
         return [None if k is None else arrays[k] for k in part.picks]
 
     def _runs(self, batch: Batch | None) -> list[tuple[int, int, int]]:
@@ -142,7 +142,7 @@ class FileStore:
         return CodedRows.from_arrays(ends[-1], bucket)
 
     def close(self) -> None:
-        self._shelf.close()
+        self._spill.close()
 
 
 def _room_for(array: np.ndarray | None, rows: int) -> Any:

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from sgdglm._design.chunk import Survey
-from sgdglm._design.evaluate import Scope
-from sgdglm._design.model import Model
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import Formula
+from sgdglm._design.reading.chunk import Scan
 from sgdglm._sources.columnar import refuse_shuffled_series
 from sgdglm._sources.files.frames import SpooledFrames
-from sgdglm._sources.files.shelf import Shelf
+from sgdglm._sources.files.spill import SpillFile
 from sgdglm._sources.files.store import FileStore, Shelved, shelve
 from sgdglm._sources.files.stream import FileStream
 from sgdglm._sources.parts import read_part
@@ -31,39 +31,41 @@ class FileTable:
         self.stream, self._types = stream, types
         self.columns, self.index_columns = stream.columns, stream.index_columns
         self.arrays: Mapping[str, Any] = {}
-        self._shelf: Shelf | None = None
+        self._spill: SpillFile | None = None
 
-    def prepare(self, model: Model, predicting: bool = False) -> None:
-        self.stream.prepare(model.columns(predicting), model.factor_columns(), text_columns(model))
+    def prepare(self, formula: Formula, predicting: bool = False) -> None:
+        self.stream.prepare(
+            formula.columns(predicting), formula.factor_columns(), text_columns(formula)
+        )
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         yield from (retyped(frame, self._types) for frame in self.stream.chunks(columns))
         self.stream.check_unchanged()
 
     def fold(
-        self, function: Callable[[Scope, int], Any], model: Model, columns: Sequence[str]
+        self, function: Callable[[Scope, int], Any], formula: Formula, columns: Sequence[str]
     ) -> Any:
         chunks = enumerate(self.chunks(columns))
-        return folded((function(Scope(model, data), k) for k, data in chunks), operator.add)
+        return folded((function(Scope(formula, data), k) for k, data in chunks), operator.add)
 
-    def read(self, model: Model, seed: int) -> tuple[Survey, Callable[[Coder], Store]]:
-        shelf = self._shelf = Shelf()
-        total: Survey | None = None
+    def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
+        spill = self._spill = SpillFile()
+        total: Scan | None = None
         written: list[Future[Shelved]] = []
         with ThreadPoolExecutor(1, thread_name_prefix="sgdglm") as writer:
-            for number, data in enumerate(self.chunks(model.columns())):
+            for number, data in enumerate(self.chunks(formula.columns())):
                 if isinstance(self.stream, FileStream):
-                    refuse_shuffled_series(model, data)
-                chunk, survey = read_part(model, data)
-                total = survey if total is None else total + survey
+                    refuse_shuffled_series(formula, data)
+                chunk, scan = read_part(formula, data)
+                total = scan if total is None else total + scan
                 if written:  # one chunk is written while the next is read, and no more
                     written[-1].result()
                 if chunk.count:
-                    written.append(writer.submit(shelve, shelf, chunk, seed, number))
+                    written.append(writer.submit(shelve, spill, chunk, seed, number))
         self.stream.close()  # a CSV's parsed text has done its work
-        return total or Survey(), partial(FileStore, shelf, [each.result() for each in written])
+        return total or Scan(), partial(FileStore, spill, [each.result() for each in written])
 
     def close(self) -> None:
         self.stream.close()
-        if self._shelf is not None:
-            self._shelf.close()
+        if self._spill is not None:
+            self._spill.close()

@@ -1,0 +1,1 @@
+"""From variables and their levels to the columns of the design."""

@@ -1,0 +1,230 @@
+"""A model's full specification: each variable's coding, and each column of the design."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design import limits
+from sgdglm._design.coding.factor_coding import Variable, design_columns
+from sgdglm._design.expressions.contrasts import coding_of
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.formula.binding import (
+    FREQUENCIES,
+    OFFSET,
+    RESPONSE,
+    WEIGHTS,
+    ZERO_OFFSET,
+    Formula,
+)
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.matrix.layout import DesignColumn, Layout
+from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
+from sgdglm._design.reading.ids import Ids
+from sgdglm._design.reading.levels import Levels, positions
+from sgdglm._design.reading.scan import present_codes
+from sgdglm._errors import SgdglmError, listed
+from sgdglm._kernels.codes import each_column, read_only, translate
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A model together with what its rows settled: every factor's levels, and so every column.
+
+    `outcomes` are the labels of a response that has them, which is coded 0, 1, … in that order.
+    Of two, the second is the event. `ordered` says whether the user meant them to rank.
+    `absorbed` and `clusters` hold the labels behind the lines of the same name in `CodedRows`.
+    """
+
+    formula: Formula
+    variables: dict[str, Variable]
+    outcomes: tuple[Any, ...] | None = None
+    across_rows: tuple[str, ...] = ()
+    ordered: bool = False
+    absorbed: tuple[Ids, ...] = ()
+    clusters: tuple[Ids, ...] = ()
+
+    @cached_property
+    def zero(self) -> "Spec":
+        """The zero part of a two-part model. Its `layout` reads the same coded rows."""
+        part = self.formula.zero
+        if part is None:
+            return self
+        return replace(
+            self, formula=replace(self.formula, terms=part.terms, intercept=part.intercept)
+        )
+
+    @cached_property
+    def factors(self) -> dict[str, pd.Index]:
+        variables = self.variables.items()
+        return {name: pd.Index(v.levels, dtype=object) for name, v in variables if v.levels}
+
+    @cached_property
+    def columns(self) -> tuple[DesignColumn, ...]:
+        return tuple(design_columns(self.formula, self.variables))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.columns, [len(levels) for levels in self.factors.values()])
+
+    def code(self, chunk: Chunk) -> CodedRows:
+        """A chunk with its codes translated to this model's levels."""
+        codes = np.empty((len(self.factors), chunk.size), dtype=np.int32)
+        names = list(self.factors)
+        lines = list(zip(names, self.factors.values(), codes, strict=True))
+        each_column(lambda line: _recode(chunk, *line), lines, chunk.size)
+        numeric: list[np.ndarray] = []
+        for name, variable in self.variables.items():
+            if variable.levels is None:
+                numeric.extend(chunk.numbers[name])
+            elif variable.coding is not None:
+                row = codes[names.index(name)]
+                numeric.extend(np.array(variable.coding).T[:, row])
+
+        with np.errstate(all="ignore"):  # a row that isn't used may hold anything
+            y, weights, trials = self._response(chunk)
+        keys = [key for key in self.formula.groupings() if key in chunk.codes]
+        return CodedRows(
+            size=chunk.size,
+            numeric=tuple(numeric),
+            codes=codes,
+            rows=chunk.rows,
+            y=y,
+            weights=weights,
+            offset=_role(chunk, OFFSET),
+            trials=trials,
+            absorbed=_recode_ids(chunk, keys, self.absorbed),
+            clusters=_recode_ids(chunk, keys[len(self.formula.absorbed) :], self.clusters),
+            frequencies=_role(chunk, FREQUENCIES),
+            zero_offset=_role(chunk, ZERO_OFFSET),
+        )
+
+    def _response(self, chunk: Chunk) -> tuple[np.ndarray | None, ...]:
+        """The response as numbers, the prior weights, and the trials of a cbind()."""
+        weights, frequencies = _role(chunk, WEIGHTS), _role(chunk, FREQUENCIES)
+        if frequencies is not None:
+            weights = frequencies if weights is None else weights * frequencies
+        if RESPONSE in chunk.codes:
+            outcomes = pd.Index(self.outcomes, dtype=object)
+            codes = np.empty(chunk.size, dtype=np.int32)
+            _recode(chunk, RESPONSE, outcomes, codes)
+            return codes.astype(float), weights, None
+        if len(chunk.numbers.get(RESPONSE, ())) != 2:
+            return _role(chunk, RESPONSE), weights, None
+        successes, failures = chunk.numbers[RESPONSE]
+        trials = successes + failures
+        y = np.divide(successes, trials, out=np.zeros(chunk.size), where=trials > 0)
+        return y, trials if weights is None else trials * weights, trials
+
+    def code_new_rows(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> CodedRows:
+        """New rows, coded as the fitted ones were. Those that lack a value are not in `.rows`."""
+        return self.code(self.read_new_rows(data, arrays))
+
+    def unseen(self, chunk: Chunk) -> dict[str, np.ndarray]:
+        """For each factor, absorbed or not, that has new levels: a mask of the rows at them."""
+        tables = {name: (name, _table(chunk, name, known)) for name, known in self.factors.items()}
+        groupings = self.formula.groupings().items()
+        for (key, grouping), ids in zip(groupings, self.absorbed, strict=False):
+            tables[key] = grouping.name, ids.find(chunk.levels[key])
+        used = chunk.kept()
+        masks = {
+            name: np.append(table < 0, False)[chunk.codes[key]] & used
+            for key, (name, table) in tables.items()
+            if (table < 0).any()
+        }
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def read_new_rows(self, data: pd.DataFrame, arrays: Mapping[str, Any]) -> Chunk:
+        """The right side of the formula on new rows, ready for `code`."""
+        chunk, scan = read_chunk(Scope(self.formula, data, arrays), self.factors)
+        for name, variable in self.variables.items():
+            if variable.levels is None and len(chunk.numbers[name]) != len(variable.labels):
+                raise SgdglmError(
+                    f"{name!r} had {len(variable.labels)} columns in the fit, "
+                    f"but has {len(scan.labels[name] or [name])} here."
+                )
+        return chunk
+
+
+def _role(chunk: Chunk, name: str) -> np.ndarray | None:
+    """The response, weights or offset, as kernels take them."""
+    if name not in chunk.numbers:
+        return None
+    return np.require(chunk.numbers[name][0], float, ["C", "A", "W"])
+
+
+def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.ndarray | None:
+    """Codes into `known`, a line for each key. A missing or unknown label gets −1."""
+    if not keys or not known:
+        return None
+    codes = np.empty((len(known), chunk.size), dtype=np.int32)
+    for line, key, ids in zip(codes, keys, known, strict=False):
+        table = np.append(ids.find(chunk.levels[key]), np.int32(-1))
+        translate(read_only(chunk.codes[key], np.int32), table, line)
+    return codes
+
+
+def _table(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
+    """Where each of the chunk's own levels is among `levels`, or −1."""
+    found, places = chunk.levels[name], {level: k for k, level in enumerate(levels.tolist())}
+    table = np.array([places.get(level, -1) for level in found.tolist()], dtype=np.int32)
+    return np.maximum(table, positions(found, levels)) if (table < 0).any() else table
+
+
+def _recode(chunk: Chunk, name: str, levels: pd.Index, out: np.ndarray) -> None:
+    """Write codes into `levels`. A row that isn't used may get any code."""
+    table, codes = _table(chunk, name, levels), chunk.codes[name]
+    if (table < 0).any():
+        used = present_codes(codes, len(table), chunk.kept())
+        if len(unseen := used[table[used] < 0]):
+            raise SgdglmError(
+                f"{name!r} has a level that the fit never saw: "
+                f"{listed(chunk.levels[name][unseen].tolist())}. Its levels are {listed(levels)}."
+            )
+    translate(read_only(codes, np.int32), np.append(np.maximum(table, 0), np.int32(0)), out)
+
+
+def specify(formula: Formula, scan: Scan) -> Spec:
+    """Settle the coding of each variable, now that all the rows have been seen."""
+    variables = {}
+    for name in formula.variables:
+        if name in scan.levels:
+            variables[name] = _factor(name, scan.levels[name])
+        else:
+            labels = scan.labels[name]
+            variables[name] = Variable(
+                (name,) if labels is None else tuple(f"{name}[{k}]" for k in labels)
+            )
+    outcomes = (False, True) if scan.logical_response else None
+    if RESPONSE in scan.levels:
+        outcomes = tuple(scan.levels[RESPONSE].ordered())
+    across_rows = tuple(sorted(scan.across_rows))
+    if across_rows and formula.frequencies is not None:
+        raise SgdglmError(
+            f"{listed(across_rows)} depends on other rows than its own, and can't know that "
+            "freq_weights repeat them. Use mean(x), sd(x) or scale(x), or add it as a column."
+        )
+    ids = tuple(scan.ids[key].merged() for key in formula.groupings())
+    absorbed, clusters = ids[: len(formula.absorbed)], ids[len(formula.absorbed) :]
+    if (count := sum(map(len, absorbed))) > limits.ABSORBED_LEVELS:
+        raise SgdglmError(
+            f"The absorbed factors have {count:,} levels in all, past the limit of "
+            f"{limits.ABSORBED_LEVELS:,}."
+        )
+    ordered = outcomes is not None and scan.ordered_response
+    return Spec(formula, variables, outcomes, across_rows, ordered, absorbed, clusters)
+
+
+def _factor(name: str, found: Levels) -> Variable:
+    levels, contrast = found.ordered(), found.contrast
+    if contrast is None:
+        return Variable((), tuple(levels))
+    baseline, labels, coding = coding_of(name, contrast, levels)
+    return Variable(labels, tuple(levels), baseline, coding)

@@ -1,0 +1,1 @@
+"""R's operators and functions, worked out on the columns of a data frame."""

@@ -1,0 +1,1 @@
+"""The design matrix, which is never formed: its layout, its coordinates and its blocks."""

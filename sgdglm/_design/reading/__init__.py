@@ -1,0 +1,1 @@
+"""A formula's variables on one chunk of rows, and what all the chunks hold."""

@@ -1,0 +1,1 @@
+"""What is learnt of the rows before a solver starts."""

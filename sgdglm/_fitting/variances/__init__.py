@@ -1,0 +1,1 @@
+"""From the information and the rows' scores to a covariance."""

@@ -1,0 +1,1 @@
+"""Margins and marginal effects: predictions and their slopes, averaged over rows."""

@@ -1,0 +1,139 @@
+"""What margins and marginal effects share: their sweeps, and the way from totals to a table."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.reading.chunk import Chunk
+from sgdglm._errors import counted, warn
+from sgdglm._inference import withheld
+from sgdglm._inference.averaging.distinct_values import variable_named
+from sgdglm._inference.averaging.gradients import delta_variances
+from sgdglm._inference.averaging.grid import Axis, crossed, settings
+from sgdglm._inference.averaging.scenarios import Scenario, scenarios
+from sgdglm._inference.averaging.totals import ALIASED, OUTSIDE_SPAN, ScenarioSums, stacked
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.predicting.means import NOTHING, MeanFunction
+from sgdglm._kernels.threads import serial_blas
+from sgdglm._models.fitted import Fitted
+from sgdglm._sources.source import folded
+
+FIGURES = ("estimate", "se", "statistic", "pvalue", "lower", "upper")
+_MOST_NAMED = 4
+
+
+class _Maybe:
+    """A sum that has nothing in it if every row of its chunk was dropped for its absorbed level."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __add__(self, other: "_Maybe") -> "_Maybe":
+        return _Maybe(folded([self.value, other.value], operator.add))
+
+
+def _on_chunk(
+    means: MeanFunction, function: Callable[[Scenario], Any], scope: Scope, chunk: Chunk
+) -> _Maybe:
+    with np.errstate(all="ignore"), serial_blas():
+        return _Maybe(folded(map(function, scenarios(means, scope, chunk)), operator.add))
+
+
+@contextmanager
+def sweeping(
+    fitted: Fitted, handle: Handle, means: MeanFunction, over: Sequence[str]
+) -> Iterator[Callable[[Callable[[Scenario], Any]], Any]]:
+    """A function that adds up another over the fitted rows, wherever they are."""
+    known = fitted.spec.formula.columns()
+    also = [name for name in over if name not in known and not variable_named(fitted.spec, name)]
+    with handle.sweeping(fitted, also) as fold:
+        yield lambda function: fold(partial(_on_chunk, means, function)).value
+
+
+def at_settings(
+    rows: Scenario,
+    axes: Sequence[Axis],
+    at_one: Callable[[Scenario], ScenarioSums],
+    at_levels: Callable[[Scenario, str, Sequence[Any]], ScenarioSums],
+) -> ScenarioSums:
+    """Totals at each combination of the axes' values, the first varying slowest.
+
+    The factor with the most levels is set last, when `at_levels` can take them all at once.
+    """
+    sizes = [len(axis.values) for axis in axes]
+    factors = [k for k, axis in enumerate(axes) if axis.variable in rows.means.spec.factors]
+    if not factors:
+        return stacked([at_one(rows.set(each)) for each in settings(axes)])
+    k = max(factors, key=sizes.__getitem__)
+    name, levels = str(axes[k].variable), axes[k].levels
+    others = settings([*axes[:k], *axes[k + 1 :]])
+    found = stacked([at_levels(rows.set(each), name, levels) for each in others])
+    lines = np.arange(len(found)).reshape(*sizes[:k], *sizes[k + 1 :], sizes[k], -1)
+    return found.take(np.moveaxis(lines, -2, k).ravel())
+
+
+def labels(
+    fitted: Fitted, *frames: pd.DataFrame, terms: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """A table's first columns: the term if any, then the frames' columns, then any outcome."""
+    first = {} if terms is None else {"term": pd.Series(terms)}
+    outcomes = fitted.likelihood.outcomes
+    last = {} if outcomes is None else {"outcome": pd.Series(outcomes)}
+    middle = crossed(*frames, reserved=[*FIGURES, *first, *last])
+    ends = [pd.DataFrame(end or None, None if end else [0]) for end in (first, last)]
+    return crossed(ends[0], middle, ends[1])
+
+
+def _named(table: pd.DataFrame, which: np.ndarray, noun: str) -> str:
+    """Some lines of a table, for a warning."""
+    if table.columns.empty:
+        return f"the {noun}"
+    count, shown = int(which.sum()), table[which].head(_MOST_NAMED).astype(object)
+    lines = [
+        ", ".join(repr(v) if k == "term" else f"{k} = {v!r}" for k, v in line.items())
+        for line in shown.to_dict("records")
+    ]
+    return f"{counted(count, noun)} ({'; '.join(lines)}{'; ...' * (count > len(lines))})"
+
+
+def judged(
+    fitted: Fitted, averages: ScenarioSums, table: pd.DataFrame, noun: str, has_error: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The estimates and their errors, with NaN and a warning for those that don't hold.
+
+    `has_error` is whether the estimates are free of any absorbed effects.
+    """
+    flags, estimate = averages.flags, fitted.estimate
+    aliased = flags[:, ALIASED] & (flags[:, OUTSIDE_SPAN] | (fitted.effects is not None))
+    invalid = ~np.isfinite(averages.value) & ~aliased
+    value = np.where(aliased | invalid, np.nan, averages.value)
+    value[np.abs(value) < NOTHING] = 0
+    with np.errstate(all="ignore"):
+        variances = delta_variances(estimate.uncertainty.covariance, averages.gradient)
+    if not has_error or not estimate.uncertainty.covariance.known:
+        variances[:] = np.nan
+    variances[np.isnan(value) | averages.separated] = np.nan
+    if aliased.any():
+        warn(
+            f"There is no estimate of {_named(table, aliased, noun)}: it depends on an aliased "
+            "coefficient, which the data could not estimate."
+        )
+    if invalid.any():
+        warn(
+            f"There is no estimate of {_named(table, invalid, noun)}: some rows then have no valid "
+            f"mean under the {estimate.family.link} link."
+        )
+    if (separated := averages.separated & ~np.isnan(value)).any():
+        withheld.warn_of_separation(_named(table, separated, noun))
+    if (negative := withheld.is_negative(fitted, variances)).any():
+        withheld.warn_of_negative(_named(table, negative, noun))
+    if not has_error:
+        warn(f"These {noun}s have no standard errors. They depend on {withheld.ABSORBED}")
+    withheld.warn_of_edge(fitted)
+    return value, withheld.root(fitted, variances)

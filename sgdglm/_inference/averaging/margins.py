@@ -1,0 +1,116 @@
+"""Margins: average predictions with some columns set, and their differences and ratios."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.formula.binding import columns_of
+from sgdglm._errors import SgdglmError, choose, counted, warn
+from sgdglm._inference.averaging import averages
+from sgdglm._inference.averaging.distinct_values import Census, Groups
+from sgdglm._inference.averaging.grid import Axis, axis, check_at, check_size, names_in
+from sgdglm._inference.averaging.many_levels import level_totals
+from sgdglm._inference.averaging.scenarios import Scenario, reading
+from sgdglm._inference.averaging.totals import OUTSIDE_SPAN, ScenarioSums, mean_totals
+from sgdglm._inference.coefficients import exponentiated, tested
+from sgdglm._inference.distributions import check_alpha
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._models.fitted import Fitted
+
+
+def margins(
+    fitted: Fitted,
+    handle: Handle,
+    *,
+    at: Any = None,
+    over: Any = None,
+    contrast: Any = None,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    check_alpha(alpha)
+    wanted, over, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
+    if contrast is not None:
+        contrast = choose("contrast", contrast, ["difference", "ratio"])
+        if not wanted:
+            raise SgdglmError("A contrast compares values of the first column in at=. Give one.")
+    with averages.sweeping(fitted, handle, means, over) as sweep:
+        census = Census({}, pd.DataFrame())
+        if wanted or over:
+            census = sweep(partial(Census.of, names=list(wanted), over=over))
+        axes = [axis(means, name, given, census.values[name]) for name, given in wanted.items()]
+        groups = Groups.of(means, census.combinations)
+        check_size(math.prod(len(a.values) for a in axes) * len(groups.table) * means.outcomes)
+        if contrast is not None and len(axes[0].values) < 2:
+            raise SgdglmError(f"A contrast needs two values or more of {axes[0].name!r}.")
+        totals = sweep(partial(_totals, axes, groups))
+    frames = [pd.DataFrame({axis.name: axis.values}) for axis in axes]
+    with np.errstate(all="ignore"):
+        found = totals.over(totals.weight)
+        if contrast is not None:
+            frames[0] = frames[0].iloc[1:]
+            found = _compared(found, len(found) // len(axes[0].values), contrast)
+    table = averages.labels(fitted, *frames, groups.table)
+    return pd.concat([table, _figures(fitted, found, table, axes, contrast, alpha)], axis=1)
+
+
+def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> ScenarioSums:
+    return averages.at_settings(groups.applied(rows), axes, mean_totals, level_totals)
+
+
+def _compared(found: ScenarioSums, stride: int, contrast: str) -> ScenarioSums:
+    """Each line against the one for the first value: their difference, or that of their logs."""
+    lines = np.arange(stride, len(found))
+    later, first = found.take(lines), found.take(lines % stride)
+    if contrast == "difference":
+        return later.minus(first)
+    ratio = later.value / first.value
+    if count := int((ratio < 0).sum()):
+        raise SgdglmError(
+            f"In {counted(count, 'ratio')} the two margins differ in sign, so there is no interval "
+            'on the log scale. Use contrast="difference".'
+        )
+    return replace(later.over(later.value).minus(first.over(first.value)), value=np.log(ratio))
+
+
+def _figures(
+    fitted: Fitted,
+    found: ScenarioSums,
+    table: pd.DataFrame,
+    axes: Sequence[Axis],
+    contrast: str | None,
+    alpha: float,
+) -> pd.DataFrame:
+    has_error = fitted.effects is None or _effects_cancel(fitted, axes, contrast)
+    value, se = averages.judged(fitted, found, table, contrast or "margin", has_error)
+    if count := int((found.flags[:, OUTSIDE_SPAN] & ~np.isnan(value)).sum()):
+        warn(
+            f"For {counted(count, contrast or 'margin')}, at= makes rows that depend on an aliased "
+            "coefficient, which the data could not estimate. It is taken as zero."
+        )
+    figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)
+    if contrast is None:
+        return figures.drop(columns=["statistic", "pvalue"])
+    return exponentiated(figures) if contrast == "ratio" else figures
+
+
+def _effects_cancel(fitted: Fitted, axes: Sequence[Axis], contrast: str | None) -> bool:
+    """Whether the absorbed effects drop out of a contrast.
+
+    They do from a difference under the identity link. They do from a ratio under the log link if
+    it is the same in every row, which it is when at= sets all that the first column interacts with.
+    """
+    link, formula = fitted.estimate.family.link, fitted.spec.formula
+    if (link, contrast) != ("log", "ratio"):
+        return (link, contrast) == ("identity", "difference")
+    first, names = axes[0], {axis.name for axis in axes}
+    changed = {first.variable} if first.variable else set(reading(formula, [first.name]).variables)
+    beside = {name for term in formula.terms if changed & set(term) for name in term}
+    nodes = [formula.variables[name] for name in beside - {axis.variable for axis in axes}]
+    nodes += [node for node in formula.offsets if first.name in columns_of(node)]
+    return all(columns_of(node) and names >= set(columns_of(node)) for node in nodes)

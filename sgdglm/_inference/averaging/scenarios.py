@@ -1,0 +1,195 @@
+"""The fitted rows, as they are or with some columns set to other values."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.expressions.evaluate import Scope
+from sgdglm._design.expressions.values import aligned
+from sgdglm._design.formula.binding import RESPONSE, Formula, columns_of
+from sgdglm._design.formula.syntax import Node
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.chunk import Chunk, read_chunk
+from sgdglm._errors import SgdglmError
+from sgdglm._inference.estimability import Moves
+from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._models.absorbed.effects import with_effects
+
+# A large frame is taken in runs of about this many values, since each scenario copies some.
+_RUN_VALUES = 4_000_000
+_FEWEST_ROWS = 10_000
+
+
+class Setting(NamedTuple):
+    """One value for every row: of a data column, or of a factor or condition in the formula.
+
+    A column's `value` is a Series of one row, which keeps its type. A variable's is its level.
+    """
+
+    name: str
+    value: Any
+    is_column: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """A run of fitted rows. `chunk` has only those, and `places` says where they are in `scope`.
+
+    `groups` numbers each row's group, of `count` in all, and is None for one group.
+    """
+
+    means: MeanFunction
+    scope: Scope
+    places: np.ndarray | slice
+    chunk: Chunk
+    extra: np.ndarray | None  # added to the offset, as absorbed effects are
+    groups: np.ndarray | None = None
+    count: int = 1
+    columns: Mapping[str, pd.Series] = field(default_factory=dict)  # those that were set
+    observed: "Scenario | None" = None  # the same rows as they are
+
+    @cached_property
+    def coded(self) -> CodedRows:
+        coded = self.means.spec.code(self.chunk)
+        if self.extra is None:
+            return coded
+        return replace(coded, offset=self.extra + (0 if coded.offset is None else coded.offset))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.ones(self.chunk.size) if self.coded.weights is None else self.coded.weights
+
+    @cached_property
+    def moves(self) -> list[Moves | None]:
+        """Along each of the fit's undetermined directions."""
+        return [each.moves(self.coded) if each else None for each in self.means.non_estimable]
+
+    def by_group(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        """The sum of the values within each group."""
+        if self.groups is None:
+            return np.array([values.sum()], dtype=float)
+        return np.bincount(self.groups[rows], values, self.count)
+
+    def column(self, name: str, rows: np.ndarray | None = None) -> pd.Series:
+        """A column of the data, on all of these rows or on some."""
+        if name in self.columns:
+            size = self.chunk.size if rows is None else len(rows)
+            return self.columns[name].take(np.zeros(size, dtype=int)).reset_index(drop=True)
+        return self.scope.column(name).iloc[self._places(rows)].reset_index(drop=True)
+
+    def _places(self, rows: np.ndarray | None) -> Any:
+        if rows is None:
+            return self.places
+        return rows + self.places.start if isinstance(self.places, slice) else self.places[rows]
+
+    def scope_for(self, nodes: Iterable[Node], rows: np.ndarray | None = None) -> Scope:
+        """What those expressions read, on all of these rows or on some."""
+        nodes, formula = list(nodes), self.scope.formula
+        data = {name: self.column(name, rows) for node in nodes for name in columns_of(node)}
+        context = dict(formula.context)
+        for name in self._vectors(nodes):
+            vector = aligned(context[name], self.scope.data.index, name)
+            context[name] = getattr(vector, "iloc", vector)[self._places(rows)]
+            if isinstance(context[name], pd.Series | pd.DataFrame):
+                context[name] = context[name].reset_index(drop=True)
+        index = pd.RangeIndex(self.chunk.size if rows is None else len(rows))
+        return Scope(replace(formula, context=context), pd.DataFrame(data, index, copy=False))
+
+    def _vectors(self, nodes: list[Node]) -> set[str]:
+        """The caller's own arrays among what those expressions read, if they have a value a row."""
+        context, size = self.scope.formula.context, len(self.scope.data)
+        names = {part.value for node in nodes for part in node.walk() if part.kind == "context"}
+        return {name for name in names if getattr(context[name], "shape", ())[:1] == (size,)}
+
+    def set(self, settings: Iterable[Setting], offsets: bool = True) -> "Scenario":
+        """The rows under those settings. The offsets follow their columns, if `offsets`."""
+        changed, settings = replace(self, observed=self.observed or self), list(settings)
+        if columns := {name: value for name, value, is_column in settings if is_column}:
+            changed = replace(changed, columns={**self.columns, **columns})
+            try:
+                changed = changed._reread(columns, offsets)
+            except SgdglmError as error:
+                given = ", ".join(f"{k} to {v.tolist()[0]!r}" for k, v in columns.items())
+                raise SgdglmError(f"Can't set {given}. {error}") from error
+        for name, level, is_column in settings:
+            if not is_column:
+                changed = changed._with(_at_level(self.chunk, name, level))
+        return changed
+
+    def _reread(self, columns: Mapping[str, Any], offsets: bool) -> "Scenario":
+        """With every variable that reads those columns worked out again."""
+        formula = reading(self.scope.formula, columns, offsets)
+        nodes = list(formula.expressions(predicting=True))
+        constant = set(formula.columns(predicting=True)) <= set(self.columns)
+        first = np.zeros(1, dtype=int) if constant and not self._vectors(nodes) else None
+        scope = self.scope_for(nodes, first)
+        found = read_strictly(
+            self.means, replace(formula, context=scope.formula.context), scope.data
+        )
+        return self._with(found if first is None else found.take(np.zeros(self.chunk.size, int)))
+
+    def _with(self, new: Chunk) -> "Scenario":
+        old = self.chunk
+        merged = old.numbers | new.numbers, old.codes | new.codes, old.levels | new.levels
+        return replace(self, chunk=Chunk(old.size, *merged, None))
+
+
+def _at_level(chunk: Chunk, name: str, level: Any) -> Chunk:
+    if name not in chunk.codes:
+        return Chunk(chunk.size, {name: (np.full(chunk.size, float(level)),)}, {}, {}, None)
+    codes, levels = np.zeros(chunk.size, dtype=np.int32), pd.Index([level], object)
+    return Chunk(chunk.size, {}, {name: codes}, {name: levels}, None)
+
+
+def reading(formula: Formula, columns: Iterable[str], offsets: bool = True) -> Formula:
+    """The model with only the variables, and perhaps the offsets, that read those columns."""
+    names = set(columns)
+
+    def reads(*nodes: Node) -> bool:
+        return any(not names.isdisjoint(columns_of(node)) for node in nodes)
+
+    return replace(
+        formula,
+        variables={name: node for name, node in formula.variables.items() if reads(node)},
+        offsets=formula.offsets if offsets and reads(*formula.offsets) else (),
+        zero=formula.zero if offsets and reads(*formula.zero_offsets) else None,
+        absorbed=(),
+    )
+
+
+def read_strictly(means: MeanFunction, formula: Formula, data: pd.DataFrame) -> Chunk:
+    """Part of a model on some rows, all of which must have values and levels that the fit knows."""
+    factors = {
+        name: known for name, known in means.spec.factors.items() if name in formula.variables
+    }
+    chunk, _ = read_chunk(Scope(formula, data), factors)
+    if chunk.rows is not None:
+        raise SgdglmError("A term of the formula has no value there.")
+    variables = {name: means.spec.variables[name] for name in factors}
+    replace(means.spec, formula=formula, variables=variables).code(
+        chunk
+    )  # it names an unseen level
+    return chunk
+
+
+def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scenario]:
+    """The rows of a chunk that the fit used, a run at a time."""
+    rows, effects = chunk.rows, None
+    if means.effects is not None:
+        coded = with_effects(replace(means.spec.code(chunk), offset=None), means.effects)
+        rows, effects = coded.rows, coded.offset
+    codes = {name: codes for name, codes in chunk.codes.items() if name in means.spec.variables}
+    numbers = {name: columns for name, columns in chunk.numbers.items() if name != RESPONSE}
+    if len(chunk.numbers.get(RESPONSE, ())) == 2:  # cbind's trials are part of the weights
+        numbers[RESPONSE] = chunk.numbers[RESPONSE]
+    chunk = replace(chunk, numbers=numbers, codes=codes, rows=rows)
+    step = max(_FEWEST_ROWS, _RUN_VALUES // (sum(map(len, numbers.values())) + len(codes) + 8))
+    for first in range(0, chunk.count, step):
+        run = slice(first, min(first + step, chunk.count))
+        places = run if rows is None else rows[run]
+        absorbed = None if effects is None else effects[places]
+        yield Scenario(means, scope, places, chunk.take(places), absorbed)

@@ -1,0 +1,1 @@
+"""statsmodels' fit of the same model, which the summary shows beside ours."""

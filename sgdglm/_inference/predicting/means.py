@@ -1,0 +1,62 @@
+"""A fitted model as a function from rows to their means, small enough to send to Dask's workers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.basis import Coordinates
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._inference.estimability import NonEstimable, non_estimable
+from sgdglm._models.absorbed.effects import Effects
+from sgdglm._models.fitted import Fitted
+from sgdglm._objectives.likelihoods.likelihood import Likelihood
+from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
+
+# On a log or probability scale, this η stands for the −∞ of a row with no exposure.
+_LEAST_ETA = -700.0
+NOTHING = 1e-290  # a mean below this comes from that stand-in, and is zero
+
+
+@dataclass(frozen=True, eq=False)
+class MeanFunction:
+    """All of a fit that its means depend on. `unitless` is that of the link."""
+
+    spec: Spec
+    likelihood: Likelihood
+    predictors: Sequence[Predictor]
+    theta: np.ndarray
+    basis: Coordinates
+    unitless: bool
+    effects: Effects | None
+    non_estimable: NonEstimable
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "MeanFunction":
+        estimate = fitted.estimate
+        return cls(
+            replace(fitted.spec, clusters=()) if fitted.spec.clusters else fitted.spec,
+            fitted.likelihood,
+            fitted.arrangement.predictors,
+            estimate.theta,
+            estimate.basis,
+            estimate.family.link_function.unitless,
+            fitted.effects,
+            non_estimable(fitted),
+        )
+
+    @property
+    def outcomes(self) -> int:
+        """How many means a row has: one, or a probability for each outcome."""
+        return len(self.likelihood.outcomes or [None])
+
+    def blocks(self, coded: CodedRows) -> Iterator[Linear]:
+        return linear_blocks(self.predictors, coded, coded.used())
+
+    def bounded(self, eta: np.ndarray) -> np.ndarray:
+        """η with a finite stand-in for an offset of log(0), where the mean has a limit there."""
+        return np.where(np.isneginf(eta), _LEAST_ETA, eta) if self.unitless else eta
+
+    def eta(self, linear: Linear) -> np.ndarray:
+        return self.bounded(linear.eta(self.theta))

@@ -1,0 +1,242 @@
+"""Predictions, for the fitted rows or for new ones."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from sgdglm._design.formula.binding import OFFSET, WEIGHTS
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._errors import SgdglmError, choose, counted, warn
+from sgdglm._family import Family
+from sgdglm._inference import withheld
+from sgdglm._inference.coefficients import working_covariance
+from sgdglm._inference.distributions import check_alpha, critical_value
+from sgdglm._inference.estimability import outside_absorbed_span
+from sgdglm._inference.predicting import quantiles
+from sgdglm._inference.predicting.means import NOTHING, MeanFunction
+from sgdglm._inference.predicting.new_rows import (
+    Parts,
+    own_weights,
+    read_new,
+    table_of,
+    with_offset,
+)
+from sgdglm._models.fitted import Fitted
+from sgdglm._objectives.likelihoods.likelihood import Sloped
+from sgdglm._objectives.predictors import Linear
+
+_TINY = np.finfo(float).smallest_subnormal
+_FIELDS = ["fit", "se", "lower", "upper"]
+_ONLY_FOR = {"class": "multinomial and ordinal", "zero": "zero-inflated and hurdle"}
+
+
+class Request(NamedTuple):
+    """The options of `predict`."""
+
+    scale: str
+    interval: str | None
+    alpha: float
+    unseen: str = "error"
+
+
+def request(
+    fitted: Fitted, scale: Any, interval: Any, alpha: Any, weights: Any, unseen: Any = "error"
+) -> Request:
+    """The user's options, checked before any row is read."""
+    scale = choose("type", scale, ["response", "link", *_ONLY_FOR])
+    if scale not in fitted.likelihood.scales:
+        raise SgdglmError(
+            f'type="{scale}" is for {_ONLY_FOR[scale]} models, not the {fitted.family.name} family.'
+        )
+    if interval is not None:
+        interval = choose("interval", interval, ["confidence", "prediction"])
+        _check_interval(fitted, scale, interval)
+    if interval != "prediction" and weights is not None:
+        raise SgdglmError('weights= matters only with interval="prediction".')
+    if weights is not None and not fitted.family.is_glm:
+        raise SgdglmError(
+            f"weights= can't be used: under the {fitted.family.name} family, a weight does not "
+            "change a row's distribution."
+        )
+    return Request(scale, interval, check_alpha(alpha), choose("unseen", unseen, ["error", "nan"]))
+
+
+def _check_interval(fitted: Fitted, scale: str, interval: str) -> None:
+    working_covariance(fitted.estimate)
+    if fitted.effects is not None:
+        raise SgdglmError(f"A prediction has no interval here. It depends on {withheld.ABSORBED}")
+    if scale == "class":
+        raise SgdglmError('A class has no interval. Its probability has, under type="response".')
+    if interval == "prediction":
+        if fitted.likelihood.outcomes is not None:
+            raise SgdglmError(
+                "A new response is one of the outcomes, with the predicted probabilities, so it "
+                'has no prediction interval. Use interval="confidence".'
+            )
+        if fitted.family.is_glm:
+            quantiles.distribution_of(fitted.estimate.family)
+        if scale != "response":
+            raise SgdglmError(
+                f'A prediction interval is for a response, so type="{scale}" has none.'
+            )
+
+
+def new_rows(
+    fitted: Fitted,
+    asked: Request,
+    newdata: Any,
+    offset: Any,
+    weights: Any,
+    read_options: Mapping[str, Any] | None,
+) -> Parts:
+    """The rows of `newdata`, with the weights that a prediction interval needs."""
+    spec = with_offset(fitted, offset)
+    table = table_of(fitted, newdata, {OFFSET: offset, WEIGHTS: weights}, read_options)
+    if not (weights is None or isinstance(weights, str | Real)):
+        weights = WEIGHTS
+    if asked.interval == "prediction" and weights is None and fitted.family.is_glm:
+        weights = own_weights(fitted, table.columns)
+    return read_new(fitted, spec, table, asked.unseen, weights)
+
+
+@dataclass
+class _Predictor:
+    """Predictions for one part after another, counting the rows that call for a warning."""
+
+    fitted: Fitted
+    asked: Request
+    means: MeanFunction
+    doubtful: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def columns(self) -> list[Any] | None:
+        """The labels of a row's predictions, if it has several."""
+        if self.asked.scale == "link":
+            links = self.fitted.arrangement.links
+            return [link.name for link in links] if len(links) > 1 or links[0].name else None
+        outcomes = self.fitted.likelihood.outcomes
+        return None if outcomes is None else list(outcomes)
+
+    def part(self, index: pd.Index, coded: CodedRows) -> Any:
+        """`index` labels either all of the rows, or those that are used."""
+        fields, columns = 1 if self.asked.interval is None else 4, self.columns
+        values = np.full((fields, len(columns or [None]), len(index)), np.nan)
+        if coded.count:
+            with np.errstate(all="ignore"):
+                values[..., coded.used() if len(index) == coded.size else slice(None)] = (
+                    self._values(coded)
+                )
+        return _labelled(self.asked, values, index, columns)
+
+    def _values(self, coded: CodedRows) -> np.ndarray:
+        blocks = self.fitted.linear(coded, links=self.asked.scale == "link")
+        values = np.concatenate([self._on_block(linear) for linear in blocks], axis=-1)
+        separation, span, _ = self.means.non_estimable
+        self.doubtful["aliased"] += outside_absorbed_span(self.fitted, coded)
+        if span is not None:
+            self.doubtful["aliased"] += int(span.moves(coded).beyond().sum())
+        if separation is not None and self.asked.interval is not None:
+            separated = separation.moves(coded).beyond()
+            values[1:, :, separated] = np.nan
+            self.doubtful["separated"] += int(separated.sum())
+        return values
+
+    def _on_block(self, linear: Linear) -> np.ndarray:
+        """(field, quantity, row): the prediction, and with an interval its error and limits."""
+        raw, scale = linear.eta(self.means.theta), self.asked.scale
+        if scale == "link":
+            ones = np.eye(len(raw))[..., None]
+            eta, found = raw, Sloped(raw, np.broadcast_to(ones, (len(raw), *raw.shape)))
+        else:
+            eta, likelihood = self.means.bounded(raw), self.means.likelihood
+            found = likelihood.zero(eta) if scale == "zero" else likelihood.means(eta)
+        values = found.value[None]
+        if self.asked.interval is not None:
+            values = self._with_interval(linear, eta, found)
+        if scale != "link" and (unexposed := np.isneginf(raw).any(axis=0)).any():
+            values[:, np.abs(found.value) * unexposed + ~unexposed < NOTHING] = 0
+        return values
+
+    def _with_interval(self, linear: Linear, eta: np.ndarray, found: Sloped) -> np.ndarray:
+        fitted, asked, value = self.fitted, self.asked, found.value
+        covariance, family = fitted.estimate.uncertainty.covariance, fitted.estimate.family
+        q = critical_value(fitted.estimate.uncertainty, asked.alpha)
+        on_eta = family.is_glm and asked.scale == "response"  # the slope may be zero to rounding
+        variances = linear.variances(np.ones((1, 1, 1)) if on_eta else found.slopes, covariance)
+        negative = withheld.is_negative(fitted, variances)
+        self.doubtful["negative"] += int(negative.any(axis=0).sum())
+        root = withheld.root(fitted, variances)
+        se, sides = np.abs(found.slopes[:, 0]) * root if on_eta else root, np.array([[[-q]], [[q]]])
+        if asked.interval == "prediction" and on_eta:
+            trials = linear.block.trials
+            known = (family, fitted.estimate.dispersion, value[0], se[0], trials)
+            limits = np.array([[quantiles.quantile(*known, z)] for z in (-q, q)])
+            limits[..., np.isnan(family.means(eta[0]).variance + trials)] = np.nan
+        elif asked.interval == "prediction":
+            limits = quantiles.two_part_quantiles(fitted.likelihood, linear, eta, covariance, q)
+            limits = limits[:, None]
+        elif on_eta:
+            limits = np.sort([[_mean_at(family, eta[0], end[0])] for end in eta + sides * root], 0)
+        elif asked.scale == "link":
+            limits = value + sides * se
+        elif asked.scale == "response" and fitted.likelihood.outcomes is None:
+            limits = value * np.exp(sides * np.where(value > 0, se / value, 0))
+        else:
+            spread = value * (1 - value)
+            limits = expit(logit(value) + sides * np.where(spread > 0, se / spread, 0))
+        return np.array([value, se, *np.where(np.isnan(se), np.nan, limits)])
+
+    def warn(self) -> None:
+        rows = {cause: counted(count, "row") for cause, count in (+self.doubtful).items()}
+        if "aliased" in rows:
+            warn(
+                f"The prediction for {rows['aliased']} depends on an aliased coefficient, which "
+                "the data could not estimate. It is taken as zero."
+            )
+        if "separated" in rows:
+            withheld.warn_of_separation(f"the prediction for {rows['separated']}")
+        if "negative" in rows:
+            withheld.warn_of_negative(f"the prediction for {rows['negative']}")
+        if self.asked.interval is not None:
+            withheld.warn_of_edge(self.fitted)
+
+
+def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """The mean at a limit of eta's interval, which stops at the edge of the link's domain."""
+    if family.link_function.keeps_sign:
+        limit = np.where(limit * eta > 0, limit, np.sign(eta) * _TINY)
+    mu = family.means(limit).mu
+    if family.name == "gaussian":
+        return mu
+    return np.clip(mu, 0, 1 if family.is_binomial else np.inf)
+
+
+def _labelled(asked: Request, values: np.ndarray, index: pd.Index, columns: Any) -> Any:
+    if asked.scale == "class":
+        likeliest = np.where(np.isnan(values[0, 0]), -1, values[0].argmax(axis=0))
+        return pd.Series(columns).reindex(likeliest).set_axis(index)
+    if asked.interval is None:
+        one = columns is None
+        return pd.Series(values[0, 0], index) if one else pd.DataFrame(values[0].T, index, columns)
+    labels = _FIELDS if columns is None else pd.MultiIndex.from_product([_FIELDS, columns])
+    return pd.DataFrame(values.reshape(len(labels), len(index)).T, index, labels)
+
+
+def predictions(fitted: Fitted, asked: Request, parts: Parts) -> Iterator[Any]:
+    """A Series or a DataFrame for each part. Any warning comes once, after the last."""
+    predictor = _Predictor(fitted, asked, MeanFunction.of(fitted))
+    yield from (predictor.part(index, coded) for index, coded in parts)
+    predictor.warn()
+
+
+def joined(fitted: Fitted, asked: Request, parts: Parts) -> Any:
+    if found := list(predictions(fitted, asked, parts)):
+        return pd.concat(found)
+    nothing = CodedRows(0, (), np.empty((0, 0), dtype=np.int32), *[None] * 5)
+    return _Predictor(fitted, asked, MeanFunction.of(fitted)).part(pd.RangeIndex(0), nothing)

@@ -1,0 +1,157 @@
+"""How well a fit predicts rows whose response is known."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.block import Block
+from sgdglm._design.matrix.layout import DesignColumn, Layout
+from sgdglm._errors import choose, warn
+from sgdglm._fitting.preparing.response import Response, describe_response, log_likelihood
+from sgdglm._fitting.preparing.start import fit_null
+from sgdglm._inference.handle import Handle
+from sgdglm._inference.predicting.held_out import scored_rows
+from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._models.fitted import Fitted
+from sgdglm._models.joint.model import null_deviance
+from sgdglm._models.joint.tally import Tally, check_range
+from sgdglm._objectives.predictors import Linear
+from sgdglm._sources.source import Source, add_fields
+
+# Past this many rows, probabilities whose log odds agree to `_TIE` count as tied in the AUC. Log
+# odds stop at ±`_SURE`, so that far fewer are left.
+_MOST_RANKED, _TIE, _SURE = 4_000_000, 1e-4, 40
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranking:
+    """Pieces of (log odds, weight of events, weight of the rest), for the AUC."""
+
+    pieces: list[np.ndarray]
+    size: int
+
+    def __add__(self, other: "_Ranking") -> "_Ranking":
+        both = _Ranking(self.pieces + other.pieces, self.size + other.size)
+        if both.size <= _MOST_RANKED:
+            return both
+        odds, events, rest = np.hstack(both.pieces)
+        merged = _tied(np.rint(np.clip(odds, -_SURE, _SURE) / _TIE) * _TIE, events, rest)
+        return _Ranking([merged], merged.shape[1])
+
+    def auc(self) -> float:
+        """The chance that an event is ranked above a non-event. A tie counts half."""
+        _, events, rest = _tied(*np.hstack(self.pieces))
+        pairs = events.sum() * rest.sum()
+        return float(events @ (np.cumsum(rest) - rest / 2) / pairs) if pairs else np.nan
+
+
+def _tied(odds: np.ndarray, events: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    distinct, which = np.unique(odds, return_inverse=True)
+    return np.array([distinct, np.bincount(which, events), np.bincount(which, rest)])
+
+
+class _Sums(NamedTuple):
+    nobs: float
+    weight: float
+    deviance: float
+    squared: float | None  # errors of the predicted probability, by trial
+    ranking: _Ranking | None
+
+
+def _block_sums(means: MeanFunction, binary: bool, block: Block) -> _Sums:
+    eta = means.eta(Linear.beside(means.predictors, block))
+    y, weights, likelihood = block.y, block.weights, means.likelihood
+    squared = ranking = None
+    if binary:
+        mu = np.clip(likelihood.means(eta).value[0], 0, 1)
+        squared = float(weights @ (y * (1 - mu) ** 2 + (1 - y) * mu**2))
+        ranking = _Ranking([np.array([logit(mu), weights * y, weights * (1 - y)])], len(y))
+    deviance = likelihood.deviances(eta, block).sum()
+    return _Sums(block.frequencies.sum(), weights.sum(), deviance, squared, ranking)
+
+
+def score(
+    fitted: Fitted,
+    rows: Callable[[], Handle],
+    data: Any = None,
+    *,
+    offset: Any = None,
+    weights: Any = None,
+    unseen: str = "error",
+    read_options: Mapping[str, Any] | None = None,
+) -> pd.Series:
+    """The figures of the same names that a fit has, for its predictions of these rows."""
+    unseen = choose("unseen", unseen, ["error", "nan"])
+    estimate, family, means = fitted.estimate, fitted.estimate.family, MeanFunction.of(fitted)
+    binary = family.name == "binomial" or (family.is_binomial and not estimate.grouped)
+    with scored_rows(fitted, rows, data, offset, weights, unseen, read_options) as source:
+        response = _checked_response(fitted, source)
+        sums = fitted.working(source).reduce(
+            partial(_block_sums, means, binary), combine=add_fields
+        )
+        if not np.isfinite(deviance := max(sums.deviance, 0.0)):
+            warn(
+                "The deviance is not finite: for some of these rows, the fit predicts a mean that "
+                f"can't give their response, or that the {family.name} family can't have."
+            )
+        with np.errstate(all="ignore"):
+            if isinstance(response, Tally):
+                null = null_deviance(source, fitted.spec, fitted.family, response)
+                llf = -deviance / 2
+            else:
+                null = fit_null(source.laid_out(_constant(fitted.spec)), family, response).deviance
+                llf = -deviance
+                if np.isfinite(deviance):
+                    llf = log_likelihood(source, family, response, deviance)
+    figures = {"nobs": sums.nobs, "deviance": deviance, "null_deviance": max(null, 0), "llf": llf}
+    if binary:
+        figures |= {"auc": sums.ranking.auc(), "brier": sums.squared / sums.weight}
+    return pd.Series(figures, dtype=float)
+
+
+def _checked_response(fitted: Fitted, source: Source) -> Response | Tally:
+    family, name = fitted.estimate.family, fitted.spec.formula.response.text
+    if family.is_glm:
+        return describe_response(source, family, name)
+    tally = Tally.of(source)
+    check_range(tally, name, family)
+    return tally
+
+
+def _constant(spec: Spec) -> Layout:
+    """The null model's columns: an intercept, if the model has one or absorbs one."""
+    return Layout.of([DesignColumn(0, "Intercept", -1, (), ())] * spec.formula.spans_constant, ())
+
+
+class Predicted(NamedTuple):
+    """Responses beside their predictions, as (outcome, row). The rows are in no fixed order."""
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    weight: np.ndarray
+    outcomes: tuple[Any, ...] | None
+
+
+def _block_compared(means: MeanFunction, block: Block) -> list[np.ndarray]:
+    predicted = means.likelihood.means(means.eta(Linear.beside(means.predictors, block))).value
+    one = means.likelihood.outcomes is None
+    observed = block.y if one else block.y == np.arange(len(predicted))[:, None]
+    return [np.vstack([observed, predicted, block.weights])]
+
+
+def observed_and_predicted(
+    fitted: Fitted, rows: Callable[[], Handle], data: Any = None
+) -> Predicted:
+    """On any rows, or on the fitted ones. Those at a new level are left out, with a warning."""
+    means = MeanFunction.of(fitted)
+    with scored_rows(fitted, rows, data, unseen="nan") as source:
+        _checked_response(fitted, source)
+        found = np.hstack(fitted.working(source).reduce(partial(_block_compared, means)))
+    observed, predicted = np.split(found[:-1], 2)
+    return Predicted(observed, predicted, found[-1], means.likelihood.outcomes)

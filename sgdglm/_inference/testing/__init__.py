@@ -1,0 +1,1 @@
+"""Tests and intervals: by Wald's statistic, and by the likelihood ratio."""

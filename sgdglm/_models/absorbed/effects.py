@@ -1,0 +1,188 @@
+"""The estimated effects of absorbed factors, and what other layers ask of them."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.reading.ids import Ids
+from sgdglm._errors import counted
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._sources.memory import MemoryStore
+from sgdglm._sources.source import Batch, RowsFunction, Source, Store
+
+# The two reasons to drop a level, as columns of `Effects.dropped`.
+SINGLE, INFINITE = range(2)
+# With T rows a level, a binary model's coefficients are too large by roughly 1/T of themselves.
+_FEW_ROWS = 50
+
+
+class Components(NamedTuple):
+    """How the levels of two factors fall into sets that no row joins.
+
+    `factors` are the two factors' numbers. `labels` gives, for each of the two, every level's
+    island, or −1 for a level that was dropped.
+    """
+
+    factors: tuple[int, int]
+    labels: tuple[np.ndarray, np.ndarray]
+
+    @property
+    def number(self) -> int:
+        return int(self.labels[0].max()) + 1
+
+
+class Aliasing(NamedTuple):
+    """A mix of the columns, by position, that equals a sum of `effects` on every fitted row.
+
+    A new row on which the two differ has a prediction that the data don't determine.
+    """
+
+    columns: np.ndarray
+    effects: tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """Every absorbed factor's effects, in the formula's order.
+
+    `values` has an array for each factor, by the level's code, with NaN for a dropped level.
+    `dropped` counts rows, with a line for each factor and the columns SINGLE and INFINITE.
+    `islands` has an entry for each pair of factors that is not connected.
+    `identified` is how many effects the rows determine: exact for two factors, at most for more.
+    """
+
+    names: tuple[str, ...]
+    values: tuple[np.ndarray, ...]
+    dropped: np.ndarray
+    components: tuple[Components, ...]
+    identified: int
+    aliasing: Aliasing | None = None
+
+    @property
+    def exact(self) -> bool:
+        return len(self.names) <= 2
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """How many levels of each factor were kept."""
+        return tuple(int(np.count_nonzero(~np.isnan(values))) for values in self.values)
+
+    def offset(self, codes: np.ndarray) -> np.ndarray:
+        """Each row's sum of effects, or NaN where the fit doesn't determine it."""
+        total = np.zeros(codes.shape[1])
+        for values, line in zip(self.values, codes, strict=True):
+            total += values.take(line)
+        if codes.min(initial=0) < 0:
+            total[(codes < 0).any(axis=0)] = np.nan
+        for components in self.components:
+            total[_apart(components, codes)] = np.nan
+        return total
+
+
+def _apart(components: Components, codes: np.ndarray) -> np.ndarray:
+    first, second = (components.labels[k].take(codes[components.factors[k]]) for k in (0, 1))
+    return first != second
+
+
+def with_effects(coded: CodedRows, effects: Effects) -> CodedRows:
+    """The rows with their effects added to the offset. Rows that have none are no longer used."""
+    assert coded.absorbed is not None
+    offset, rows = effects.offset(coded.absorbed), coded.rows
+    if not (known := ~np.isnan(offset)).all():
+        rows = np.flatnonzero(known) if rows is None else rows[known[rows]]
+    return replace(
+        coded, rows=rows, offset=offset if coded.offset is None else offset + coded.offset
+    )
+
+
+def _on_kept_rows(effects: Effects, task: RowsFunction, coded: CodedRows, rows: np.ndarray) -> Any:
+    kept = with_effects(replace(coded, rows=rows), effects)
+    return task(kept, kept.used()) if kept.count else None
+
+
+@dataclass(frozen=True, eq=False)
+class _StoreWithEffects:
+    """Another store, whose parts go through `with_effects` as they are visited."""
+
+    store: Store
+    effects: Effects
+
+    def fold(
+        self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
+    ) -> Any:
+        return self.store.fold(partial(_on_kept_rows, self.effects, task), combine, batch)
+
+    def shuffled(
+        self, rng: np.random.Generator, replace: bool, size: int
+    ) -> Iterator[tuple[CodedRows, np.ndarray]]:
+        for coded, rows in self.store.shuffled(rng, replace, size):
+            yield _on_kept_rows(self.effects, lambda *both: both, coded, rows) or (coded, rows[:0])
+
+    def close(self) -> None:
+        self.store.close()
+
+
+def _count(_: CodedRows, rows: np.ndarray) -> int:
+    return len(rows)
+
+
+def source_with_effects(source: Source, effects: Effects) -> Source:
+    """The source of the rows that were kept, with their effects in the offset."""
+    if isinstance(source.store, MemoryStore):  # worked out once, and not at every visit
+        coded = with_effects(source.store.coded, effects)
+        return replace(source, store=MemoryStore(coded), count=coded.count)
+    store = _StoreWithEffects(source.store, effects)
+    count = store.fold(_count, int.__add__, None) if effects.dropped.any() else source.count
+    return replace(source, store=store, count=count)
+
+
+def fixed_effects(effects: Effects, labels: Sequence[Ids]) -> dict[str, pd.Series]:
+    """For each factor, the effects of the levels that were kept."""
+    found = {}
+    for name, values, ids in zip(effects.names, effects.values, labels, strict=True):
+        kept = ~np.isnan(values)
+        index = ids.take(kept).index()
+        columns = [name] if index.nlevels == 1 else re.split("[:^]", name)
+        if len(columns) == index.nlevels:
+            index.names = columns
+        found[name] = pd.Series(values[kept], index, name=name)
+    return found
+
+
+def summary_lines(effects: Effects) -> list[str]:
+    """A line for each factor, with its levels and the rows that it cost."""
+    lines = []
+    for name, levels, rows in zip(effects.names, effects.levels, effects.dropped, strict=True):
+        causes = {"alone in their level": rows[SINGLE], "with an infinite effect": rows[INFINITE]}
+        lost = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+        dropped = f"rows dropped: {lost}" if lost else "no rows dropped"
+        lines.append(f"{name}: {counted(levels, 'level')}; {dropped}")
+    return lines
+
+
+def notes(effects: Effects, estimate: Estimate) -> list[str]:
+    """What a reader of the summary should know about the absorbed factors."""
+    found = [
+        f"{' and '.join(repr(effects.names[k]) for k in components.factors)} fall into "
+        f"{components.number:,} islands that no row joins. Effects compare only within an island."
+        for components in effects.components
+    ]
+    if not effects.exact:
+        found.append(
+            f"The residual df count {effects.identified:,} absorbed effects. With more than two "
+            "factors that is an upper bound, from the islands of each pair."
+        )
+    rows, name = min(zip(estimate.nobs / np.array(effects.levels), effects.names, strict=True))
+    if estimate.family.is_binomial and not estimate.grouped and rows < _FEW_ROWS:
+        found.append(
+            f"A level of {name!r} has only {rows:.1f} rows on average. With so few, the MLE of a "
+            "binary model is itself biased away from zero (the incidental parameter problem), "
+            "and its intervals cover less often than they claim."
+        )
+    return found

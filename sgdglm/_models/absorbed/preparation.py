@@ -1,0 +1,171 @@
+"""From a source to what the solver is given: the rows kept, and columns of full rank."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.layout import Layout
+from sgdglm._errors import SgdglmError, counted, listed
+from sgdglm._family import Family
+from sgdglm._fitting.options import Options
+from sgdglm._fitting.preparing.response import Response, describe_response
+from sgdglm._fitting.preparing.scaling import R_TOLERANCE, Scaling
+from sgdglm._models.absorbed.components import find_components, identified, set_references
+from sgdglm._models.absorbed.curvature import AbsorbedCurvature
+from sgdglm._models.absorbed.dropping import drop_levels
+from sgdglm._models.absorbed.effects import (
+    INFINITE,
+    SINGLE,
+    Aliasing,
+    Components,
+    Effects,
+    source_with_effects,
+)
+from sgdglm._models.absorbed.numbering import Numbering
+from sgdglm._models.absorbed.objective import Point
+from sgdglm._models.absorbed.pieces import hold_rows
+from sgdglm._models.absorbed.projection import Projected, project
+from sgdglm._sources.source import Source
+
+# The first pass makes this many updates, unless batch_size= says otherwise, and at most that many.
+_BATCHES, _MOST_BATCHES = 8, 2000
+# A column is aliased if the factors and earlier columns leave less than this share of its spread.
+_NOTHING_LEFT = 1e-9
+# The solver holds each column's effects: a number for every column and level, a few times over.
+_MOST_VALUES = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedSetup:
+    """What a fit knows before it steps.
+
+    `source` has the rows that are kept. `effects` are all zero, but are right in all else.
+    `pairs` are the islands of every pair of factors. `layout` has the columns that aren't aliased.
+    `projected` holds the rows for the solver, with those columns in the formula's order.
+    """
+
+    source: Source
+    nobs: int
+    response: Response
+    numbering: Numbering
+    effects: Effects
+    pairs: list[Components]
+    scaling: Scaling
+    layout: Layout
+    projected: Projected
+    batches: int
+
+    @property
+    def basis(self) -> Basis:
+        """The estimate's. Columns aren't centred, since no intercept could make up for it."""
+        centred = _centred(self.scaling, self.layout)
+        return replace(centred, center=0 * centred.center)
+
+    @property
+    def order(self) -> np.ndarray:
+        """Where each of the layout's columns stands among the solver's."""
+        return np.argsort(np.argsort(self.layout.column_indices))
+
+    @property
+    def transform(self) -> np.ndarray:
+        """The map from the solver's coefficients to the estimate's, in the formula's order."""
+        return np.delete(self.projected.transform, self.projected.aliased, axis=0)
+
+    def theta(self, point: Point) -> np.ndarray:
+        """The estimate's coefficients."""
+        return (self.transform @ point.theta)[self.order]
+
+    def effects_at(self, point: Point) -> Effects:
+        """The effects that go with the user's own columns."""
+        alpha = point.alpha - self.projected.explained @ point.theta
+        centred = _centred(self.scaling, self.layout)
+        alpha[self.numbering.others :] -= centred.center / centred.scale @ self.theta(point)
+        zeros = enumerate(self.effects.values)
+        values = tuple(alpha[self.numbering.span(k)] + zero_or_nan for k, zero_or_nan in zeros)
+        set_references(values, self.pairs)
+        return replace(self.effects, values=values)
+
+
+def _centred(scaling: Scaling, layout: Layout) -> Basis:
+    """Dense columns standardized, and factors left as they are."""
+    dense = np.arange(layout.size) < layout.dense
+    mean, spread = scaling.mean[layout.column_indices], scaling.spread[layout.column_indices]
+    return Basis(mean * dense, np.where(dense & (spread > 0), spread, 1.0), layout.dense)
+
+
+def _aliasing(
+    projected: Projected, centred: Basis, layout: Layout, numbering: Numbering
+) -> Aliasing:
+    order = np.argsort(layout.column_indices)
+    columns = projected.null @ projected.null_mixture / centred.scale[order]
+    alpha = np.zeros(numbering.size) + projected.null_effects
+    alpha[numbering.others :] += centred.center[order] @ columns
+    return Aliasing(columns, tuple(alpha[numbering.span(k)] for k in range(len(numbering.counts))))
+
+
+def _batches(options: Options, rows: int) -> int:
+    if options.batch_size is None:
+        return _BATCHES
+    if rows > _MOST_BATCHES * options.batch_size:
+        raise SgdglmError(
+            f"The first pass takes at most {_MOST_BATCHES:,} batches, so batch_size must be at "
+            f"least {-(-rows // _MOST_BATCHES):,}."
+        )
+    return -(-rows // options.batch_size)
+
+
+def _check_size(numbering: Numbering, p: int) -> None:
+    if max(numbering.size, p * 10) * p > _MOST_VALUES:
+        raise SgdglmError(
+            f"The model has {p:,} coefficients and {numbering.size:,} absorbed levels. The limits "
+            f"are 10,000 coefficients, and {_MOST_VALUES:,} for their product with the levels. "
+            "Move the largest factor before the | to after it."
+        )
+
+
+def set_up(source: Source, family: Family, options: Options, spec: Spec) -> AbsorbedSetup:
+    layout, name = source.layout, spec.formula.response.text
+    numbering = Numbering.of([len(ids) for ids in spec.absorbed])
+    _check_size(numbering, layout.size)
+    source = source.laid_out(layout)
+    response = describe_response(source, family, name)
+
+    names = tuple(factor.name for factor in spec.formula.absorbed)
+    kept, dropped, nobs = drop_levels(source.store, family, numbering)
+    if nobs == 0:
+        raise SgdglmError(
+            f"No rows are left once {listed(names)} are absorbed: "
+            f"{counted(int(dropped[:, SINGLE].sum()), 'row')} were alone in their level, and "
+            f"{int(dropped[:, INFINITE].sum()):,} were in levels where {name!r} never varies, "
+            "whose effects are infinite. Absorb coarser factors."
+        )
+    values = tuple(np.where(kept[numbering.span(k)], 0.0, np.nan) for k in range(len(names)))
+    effects, kept_source = Effects(names, values, dropped, (), 0), source
+    if dropped.any():
+        kept_source = source_with_effects(source, effects)
+        response = describe_response(kept_source, family, name)
+
+    scaling, batches = Scaling.of(source), _batches(options, kept_source.count)
+    centred = _centred(scaling, layout)
+    rows = hold_rows(replace(source, basis=centred), numbering, kept, batches, options.seed)
+    pairs = find_components(rows, numbering, kept)
+    effects = replace(
+        effects,
+        components=tuple(pair for pair in pairs if pair.number > 1),
+        identified=identified(pairs, effects.levels, range(len(names))),
+    )
+
+    mean, spread = scaling.mean[layout.column_indices], scaling.spread[layout.column_indices]
+    floor = np.maximum(_NOTHING_LEFT * spread, R_TOLERANCE * np.hypot(mean, spread)) / centred.scale
+    floor = floor[np.argsort(layout.column_indices)]
+    # Any other model's errors come from a second projection, under its final weights.
+    projected = project(
+        AbsorbedCurvature.of(rows, numbering, layout.size), floor, not family.is_linear
+    )
+    if projected.aliased:
+        effects = replace(effects, aliasing=_aliasing(projected, centred, layout, numbering))
+    layout = layout.select(np.delete(np.sort(layout.column_indices), projected.aliased).tolist())
+    found = (numbering, effects, pairs, scaling, layout, projected, batches)
+    return AbsorbedSetup(kept_source, nobs, response, *found)

@@ -1,0 +1,1 @@
+"""The generalized linear model, which has one linear predictor."""

@@ -1,0 +1,1 @@
+"""Models with several linear predictors: multinomial, ordinal, zero-inflated and hurdle."""

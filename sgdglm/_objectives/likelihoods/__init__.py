@@ -1,0 +1,1 @@
+"""The distribution of a row under each family, given its linear predictors."""

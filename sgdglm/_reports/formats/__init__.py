@@ -1,0 +1,1 @@
+"""Summaries and tables, typeset as text, HTML, LaTeX and Markdown."""
