@@ -1,17 +1,17 @@
-"""The handle that finds a fit's rows again."""
+"""A reference to the user's data, through which a fit reads its rows again when it needs them."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pandas as pd
 
 from sgdglm._design.coding.columns import is_a
 from sgdglm._design.expressions.evaluate import Scope
-from sgdglm._design.formula.binding import Grouping
+from sgdglm._design.formula.binding import Formula, Grouping
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
@@ -23,7 +23,7 @@ from sgdglm._sources.source import folded
 from sgdglm._sources.table import Opened, Table, opened
 from sgdglm._sources.text_columns import level_types
 
-ChunkFunction = Callable[[Scope, Chunk], Any]
+Sum = TypeVar("Sum")  # anything that adds up with +
 
 
 class LazyRowsChanged(SgdglmError):
@@ -61,7 +61,8 @@ class Handle:
     def options_to_keep(self) -> Mapping[str, Any] | None:
         """The `read_options` that a fit records for its later files.
 
-        Commas between cells normally mean decimal points. Files where they don't are noted.
+        A file with commas between its cells is normally read with decimal points. If these files
+        have decimal commas as well, the separator is recorded, so that later ones are read alike.
         """
         options = self.read_options
         if options and options.get("decimal") == "," and is_csv(self.data):
@@ -109,13 +110,10 @@ class Handle:
         self._check_unchanged(fitted, total or Scan())
 
     @contextmanager
-    def sweeping(
-        self, fitted: Fitted, also: Sequence[str] = ()
-    ) -> Iterator[Callable[[ChunkFunction], Any]]:
-        """A function that adds up function(scope, chunk) over the chunks that have a fitted row.
+    def sweeping(self, fitted: Fitted, also: Sequence[str] = ()) -> Iterator["ChunkSweeper"]:
+        """A way to sum over the fitted rows many times, for which a CSV is parsed only once.
 
-        It works where the rows are, and may be called often: a CSV is parsed only once. `also` are
-        columns of labels that the scopes must have, though the model doesn't use them.
+        `also` are columns of labels that the scopes must have, though the model doesn't use them.
         """
         formula = fitted.spec.formula
         more = [Grouping(name, (Node("column", name, (), name),)) for name in also]
@@ -123,17 +121,10 @@ class Handle:
         # With more columns a file is cut into other chunks, which would give another checksum.
         if recut := is_files(self.data) and not set(also) <= set(formula.columns()):
             self.check(fitted)
-
-        def sweep(function: ChunkFunction) -> Any:
-            swept = table.fold(partial(_sweep_chunk, function), formula, reading.columns())
-            if not recut:
-                scans = swept.scans if swept else []
-                self._check_unchanged(fitted, folded(scans, operator.add) or Scan())
-            return swept.total
-
+        check = None if recut else partial(self._check_unchanged, fitted)
         with closing(self.table(fitted)) as table:
             table.prepare(reading)
-            yield sweep
+            yield ChunkSweeper(table, formula, reading.columns(), check)
 
     def _check_unchanged(self, fitted: Fitted, scan: Scan) -> None:
         if _in_parts(fitted):  # a checksum depends on where the rows were cut, so none is known
@@ -158,18 +149,35 @@ class Handle:
         )
 
 
-@dataclass(frozen=True)
-class _Swept:
-    """A sum over some chunks. Their surveys stay apart, as checksums must be added one by one."""
+class ChunkSweeper(NamedTuple):
+    """Adds up function(scope, chunk) over the chunks that have a fitted row, where the rows are."""
 
-    total: Any
+    table: Table
+    formula: Formula
+    columns: list[str]
+    check: Callable[[Scan], None] | None  # raises if the rows are not the fitted ones
+
+    def __call__(self, function: Callable[[Scope, Chunk], Sum | None]) -> Sum | None:
+        swept = self.table.fold(partial(_sweep_chunk, function), self.formula, self.columns)
+        if self.check is not None:
+            self.check(folded(swept.scans if swept else [], operator.add) or Scan())
+        return swept.total
+
+
+@dataclass(frozen=True)
+class _Swept(Generic[Sum]):
+    """A sum over some chunks. Their scans stay apart, since checksums must be added in order."""
+
+    total: Sum | None
     scans: list[Scan]
 
-    def __add__(self, other: "_Swept") -> "_Swept":
+    def __add__(self, other: "_Swept[Sum]") -> "_Swept[Sum]":
         return _Swept(folded([self.total, other.total], operator.add), self.scans + other.scans)
 
 
-def _sweep_chunk(function: ChunkFunction, scope: Scope, number: int) -> _Swept:
+def _sweep_chunk(
+    function: Callable[[Scope, Chunk], Sum | None], scope: Scope, number: int
+) -> _Swept[Sum]:
     chunk, scan = read_chunk(scope)
     counts = Scan(
         observations=scan.observations,

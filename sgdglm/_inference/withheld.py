@@ -1,4 +1,4 @@
-"""Standard errors that don't hold are withheld. These are the rules, and their warnings."""
+"""The warnings for figures that are withheld, or that are given although they may not hold."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ ABSORBED = (
     "the absorbed effects, whose own errors the fit does not estimate. To have them, move the "
     "factor before the bar."
 )
+_ALIASED = "depends on an aliased coefficient, which the data could not estimate."
 
 
 def is_negative(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
@@ -16,8 +17,8 @@ def is_negative(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
     return (variances < 0) & (len(fitted.spec.formula.clusters) > 1)
 
 
-def root(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
-    """The standard errors; NaN where a variance is negative."""
+def standard_errors(fitted: Fitted, variances: np.ndarray) -> np.ndarray:
+    """NaN where a variance is negative."""
     return np.where(is_negative(fitted, variances), np.nan, np.sqrt(np.maximum(variances, 0)))
 
 
@@ -26,6 +27,15 @@ def warn_of_negative(what: str) -> None:
         f"Two-way clustering gives a negative variance, and so no interval, for {what}. Cluster "
         "by one column."
     )
+
+
+def warn_of_aliasing(what: str) -> None:
+    warn(f"There is no estimate of {what}: it {_ALIASED}")
+
+
+def warn_of_aliased_as_zero(what: str) -> None:
+    """For a figure that is given all the same, as R gives it."""
+    warn(f"The {what} {_ALIASED} It is taken as zero.")
 
 
 def warn_of_separation(what: str) -> None:

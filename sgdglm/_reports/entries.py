@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from sgdglm._design.coding.spec import Spec
@@ -10,9 +11,12 @@ from sgdglm._design.formula.binding import columns_of
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._models.fitted import Fitted
 
+# An interaction of up to this many variables answers to its name in any order.
+_MOST_PERMUTED = 4
 
-class NamePart(NamedTuple):
-    """One variable's share in a coefficient."""
+
+class Piece(NamedTuple):
+    """One variable of a coefficient's term. An interaction's coefficient has several."""
 
     variable: str  # as the formula spells it
     columns: tuple[str, ...]  # of the data, which the variable reads
@@ -21,11 +25,11 @@ class NamePart(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A coefficient. Intercepts and thresholds have no pieces."""
+    """A coefficient, as a report sees it. Intercepts and thresholds have no pieces."""
 
     name: str  # as in `params`
     short: str  # the same without its outcome or part
-    pieces: tuple[NamePart, ...]
+    pieces: tuple[Piece, ...]
     group: str  # its outcome or part; empty for a GLM
     own_term: str | None  # as `drop1` names it, with any prefix of its part
     design: int  # which of the fit's `specs` it is from
@@ -34,6 +38,14 @@ class Entry(NamedTuple):
     @property
     def term(self) -> str:
         return ":".join(piece.variable for piece in self.pieces) or self.short
+
+    @property
+    def spellings(self) -> list[str]:
+        """The term, and then the same with its variables in each other order."""
+        variables = [piece.variable for piece in self.pieces]
+        if not 1 < len(variables) <= _MOST_PERMUTED:
+            return [self.term]
+        return [":".join(order) for order in permutations(variables)]
 
 
 def entries_of(fitted: Fitted) -> list[Entry]:
@@ -49,11 +61,23 @@ def entries_of(fitted: Fitted) -> list[Entry]:
     ]
 
 
-def _pieces(spec: Spec) -> Iterator[tuple[NamePart, ...]]:
-    """Those of each of the design's columns, in the order in which its term names them."""
+def in_one_order(models: Sequence[list[Entry]]) -> list[list[Entry]]:
+    """Several models' entries, with each interaction's pieces in the order of its first mention."""
+    first: dict[frozenset[str], list[str]] = {}
+
+    def reordered(entry: Entry) -> Entry:
+        pieces = {piece.variable: piece for piece in entry.pieces}
+        order = first.setdefault(frozenset(pieces), list(pieces))
+        return entry._replace(pieces=tuple(pieces[variable] for variable in order))
+
+    return [list(map(reordered, entries)) for entries in models]
+
+
+def _pieces(spec: Spec) -> Iterator[tuple[Piece, ...]]:
+    """The pieces of each column of the design, in the order in which its term names them."""
     reads = {name: tuple(columns_of(node)) for name, node in spec.formula.variables.items()}
     numeric = [
-        NamePart(name, reads[name], component=label[len(name) + 1 : -1] or None)
+        Piece(name, reads[name], component=label[len(name) + 1 : -1] or None)
         for name, variable in spec.variables.items()
         for label in variable.labels
     ]
@@ -62,7 +86,7 @@ def _pieces(spec: Spec) -> Iterator[tuple[NamePart, ...]]:
         found = {numeric[k].variable: numeric[k] for k in column.numeric}
         for factor, code in column.levels:
             name, levels = factors[factor]
-            found[name] = NamePart(name, reads[name], level=str(levels[code]))
+            found[name] = Piece(name, reads[name], level=str(levels[code]))
         term = spec.formula.terms[column.term] if found else ()
         yield tuple(found[variable] for variable in term if variable in found)
 
@@ -88,27 +112,27 @@ def chosen(entries: Sequence[Entry], keep: Any, drop: Any) -> list[bool]:
         return [True] * len(entries)
     if not entries:
         raise SgdglmError("The model has no coefficients to keep or drop.")
-    answering: dict[str, set[int]] = {}
-    for position, entry in enumerate(entries):
+    by_name: dict[str, set[int]] = {}
+    for index, entry in enumerate(entries):
         for name in _names(entry):
-            answering.setdefault(name, set()).add(position)
-    shown = set(range(len(entries))) if keep is None else _matches("keep", keep, answering)
+            by_name.setdefault(name, set()).add(index)
+    shown = set(range(len(entries))) if keep is None else _matches("keep", keep, by_name)
     if drop is not None:
-        shown -= _matches("drop", drop, answering)
+        shown -= _matches("drop", drop, by_name)
     if not shown:
         raise SgdglmError("keep= and drop= leave no coefficient to show.")
-    return [position in shown for position in range(len(entries))]
+    return [index in shown for index in range(len(entries))]
 
 
 def _names(entry: Entry) -> set[str]:
-    """All that an entry answers to. A variable's name covers its interactions too."""
+    """The names by which keep= or drop= can choose an entry. A variable covers its interactions."""
     variables = [piece.variable for piece in entry.pieces]
     columns = [column for piece in entry.pieces for column in piece.columns]
-    terms = [entry.term, ":".join(variables[::-1]), entry.own_term]
+    terms = [*entry.spellings, entry.own_term]
     return set(filter(None, (entry.name, entry.short, entry.group, *terms, *variables, *columns)))
 
 
-def _matches(argument: str, wanted: Any, answering: dict[str, set[int]]) -> set[int]:
+def _matches(argument: str, wanted: Any, by_name: dict[str, set[int]]) -> set[int]:
     names = (
         list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     )
@@ -118,10 +142,10 @@ def _matches(argument: str, wanted: Any, answering: dict[str, set[int]]) -> set[
             raise SgdglmError(
                 f"{argument}= takes the name of a term, or a list of them; got {name!r}."
             )
-        matched = [name] if name in answering else _like(name, answering)
+        matched = [name] if name in by_name else _like(name, by_name)
         if not matched:
-            raise unknown(f"term to {argument},", name, answering)
-        found.update(*(answering[each] for each in matched))
+            raise unknown(f"term to {argument},", name, by_name)
+        found.update(*(by_name[each] for each in matched))
     return found
 
 

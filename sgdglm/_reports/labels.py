@@ -10,7 +10,7 @@ from sgdglm._design.formula.binding import Formula, columns_of
 from sgdglm._design.formula.syntax import Node
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._reports.documents import printable
-from sgdglm._reports.entries import Entry, NamePart
+from sgdglm._reports.entries import Entry, Piece
 
 # These only say how a column is coded, which the rows under its heading show anyway.
 _CODINGS = ("C", "factor", "as.factor", "ordered", "relevel")
@@ -18,7 +18,7 @@ _CODINGS = ("C", "factor", "as.factor", "ordered", "relevel")
 
 @dataclass(frozen=True)
 class Labels:
-    """The user's labels: `given` by any name, and `levels` by names that can only be a level's."""
+    """The user's labels. `given` has them all, and `levels` those that name only a level."""
 
     given: Mapping[str, str]
     levels: Mapping[str, str]
@@ -32,7 +32,7 @@ class Labels:
             return cls({}, {})
         if not isinstance(given, Mapping) or not all(isinstance(v, str) for v in given.values()):
             raise SgdglmError('labels= takes a dict from names to text, such as {"age": "Age"}.')
-        known = {name for e in entries for name in (e.name, e.short, e.term)}
+        known = {name for e in entries for name in (e.name, e.short, *e.spellings)}
         for formula in models:
             known |= {formula.response.text, *formula.variables, *formula.columns()}
             known |= {factor.name for factor in formula.absorbed}
@@ -48,6 +48,10 @@ class Labels:
     def of(self, *names: str) -> str:
         """The label of the first name that has one, or else the last name."""
         return printable(next((self.given[n] for n in names if n in self.given), names[-1]))
+
+    def of_interaction(self, entry: Entry) -> str | None:
+        """The label for an entry's whole term, in whichever order the user spelt it."""
+        return next((self.of(name) for name in entry.spellings if name in self.given), None)
 
     def expression(self, name: str, node: Node) -> str:
         """A variable or a response, without any wrapper that only tells the formula what to do."""
@@ -69,8 +73,8 @@ class Labels:
         uses = Counter(found.values())
         return {name: text if uses[text] == 1 else self.of(name) for name, text in found.items()}
 
-    def within(self, piece: NamePart) -> str:
-        """What tells a piece from the others of its variable, or nothing if it has no others."""
+    def within(self, piece: Piece) -> str:
+        """A piece's level, or its column of a spline or the like. Empty for a plain number."""
         if piece.level is not None:
             return self.level(piece.level)
         component = printable(piece.component or "")

@@ -10,7 +10,7 @@ from sgdglm._inference.distributions import check_alpha
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Line, SideBySide, printable
-from sgdglm._reports.entries import Entry, chosen, entries_of, reference_levels
+from sgdglm._reports.entries import Entry, chosen, entries_of, in_one_order, reference_levels
 from sgdglm._reports.labels import Labels
 from sgdglm._reports.model_facts import section_title
 from sgdglm._reports.ratios import as_ratios, ratio_name
@@ -21,8 +21,8 @@ from sgdglm._reports.table_foot import foot, footnotes
 _REFERENCE = "(reference)"
 
 
-class _Place(NamedTuple):
-    """Where a coefficient goes. Those of several models share a row if they share this."""
+class _Key(NamedTuple):
+    """Which row a coefficient goes in. Those of several models share a row if they share this."""
 
     section: str
     heading: tuple[str, ...]  # the term's variables
@@ -51,17 +51,17 @@ def table(
     if not fitteds:
         raise SgdglmError("table() needs at least one fit.")
     ratios = _flags(exponentiate, len(fitteds))
-    entries = [entries_of(fitted) for fitted in fitteds]
-    everything = [entry for formula in entries for entry in formula]
+    entries = in_one_order([entries_of(fitted) for fitted in fitteds])
+    everything = [entry for own in entries for entry in own]
     levels = {str(k) for f in fitteds for v in f.spec.variables.values() for k in v.levels or ()}
     levels |= {str(outcome) for fitted in fitteds for outcome in fitted.spec.outcomes or ()}
     names = Labels.checked(labels, [f.spec.formula for f in fitteds], everything, levels)
     wanted = dict(zip(everything, chosen(everything, keep, drop), strict=True))
 
-    columns, hidden = [], []
-    for fitted, own, ratio in zip(fitteds, entries, ratios, strict=True):
+    columns, hidden, main = [], [], _main_sections(fitteds)
+    for fitted, own, ratio, section in zip(fitteds, entries, ratios, main, strict=True):
         cells = zip(own, _cells(fitted, own, ratio, alpha), strict=True)
-        columns.append(_column(fitted, [pair for pair in cells if wanted[pair[0]]], names))
+        columns.append(_column(fitted, [pair for pair in cells if wanted[pair[0]]], section, names))
         hidden.append(sum(not wanted[entry] for entry in own))
     titles = [f"({k + 1})" for k in range(len(fitteds))] if titles is None else titles
     responses = [fitted.spec.formula.response for fitted in fitteds]
@@ -71,9 +71,7 @@ def table(
         [ratio_name(f) if ratio else "Estimate" for f, ratio in zip(fitteds, ratios, strict=True)],
     ]
     marks = {cell.mark for column in columns for cell in column.values()}
-    first = "Count part" * any(fitted.family.has_zero_part for fitted in fitteds)
-    sections = [(title or first, lines) for title, lines in _sections(columns)]
-    sections += [("", foot(fitteds, hidden, names))]
+    sections = [*_sections(columns), ("", foot(fitteds, hidden, names))]
     notes = _other_references(fitteds, columns, names) + footnotes(
         fitteds, header[0], ratios, marks, alpha
     )
@@ -97,39 +95,52 @@ def _cells(fitted: Fitted, entries: list[Entry], ratio: bool, alpha: float) -> I
         yield _Cell(None, f"({mark})") if mark else _Cell(figures)
 
 
-def _column(fitted: Fitted, cells: list[tuple[Entry, _Cell]], names: Labels) -> dict[_Place, _Cell]:
-    """One model's cells by their place. A factor's first row is its reference level."""
-    variables, references = (
-        names.variables(fitted.spec.formula),
-        list(map(reference_levels, fitted.specs)),
-    )
-    column: dict[_Place, _Cell] = {}
+def _column(
+    fitted: Fitted, cells: list[tuple[Entry, _Cell]], main: str, names: Labels
+) -> dict[_Key, _Cell]:
+    """One model's cells, by their row. A factor's first row is its reference level."""
+    variables = names.variables(fitted.spec.formula)
+    references = [reference_levels(spec) for spec in fitted.specs]
+    column: dict[_Key, _Cell] = {}
     for entry, cell in cells:
-        place = _Place(_section(fitted, entry, names), *_labels(entry, variables, names))
+        key = _Key(_section(fitted, entry, main, names), *_labels(entry, variables, names))
         if (
             len(entry.pieces) == 1
             and (level := references[entry.design].get(entry.term)) is not None
         ):
-            column.setdefault(place._replace(label=(names.level(level),)), _Cell(None, _REFERENCE))
-        if place in column:  # two were given one label, or their levels print alike
-            place = place._replace(label=(printable(entry.name),))
-        column[place] = cell
+            column.setdefault(key._replace(label=(names.level(level),)), _Cell(None, _REFERENCE))
+        if key in column:  # two were given one label, or their levels print alike
+            key = key._replace(label=(printable(entry.name),))
+        column[key] = cell
     return column
 
 
-def _section(fitted: Fitted, entry: Entry, names: Labels) -> str:
-    """The count part and an ordinal model's terms have no title, and so share rows with a GLM."""
-    if fitted.family.name != "multinomial" and entry.group in ("count", "coefficients"):
-        return ""
+def _main_sections(fitteds: Sequence[Fitted]) -> list[str]:
+    """The title over each model's main coefficients, which is empty unless some model has parts.
+
+    Models share the rows of a count part only if they too have counts under the log link.
+    """
+    if not any(fitted.family.has_zero_part for fitted in fitteds):
+        return [""] * len(fitteds)
+    of_counts = [f.family.has_zero_part or ratio_name(f) == "Rate ratio" for f in fitteds]
+    return ["Count part" * each for each in of_counts]
+
+
+def _section(fitted: Fitted, entry: Entry, main: str, names: Labels) -> str:
+    if fitted.family.name != "multinomial" and entry.group in ("", "count", "coefficients"):
+        return main
     return section_title(fitted, entry.group, names.level)
 
 
 def _labels(
     entry: Entry, variables: dict[str, str], names: Labels
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """A coefficient's heading, and its label under that heading."""
     heading = tuple(variables[piece.variable] for piece in entry.pieces)
-    if not heading or (len(heading) > 1 and entry.term in names.given):
+    if not heading:
         heading = (names.of(entry.term),)
+    elif len(heading) > 1 and (given := names.of_interaction(entry)) is not None:
+        heading = (given,)
     label = tuple(filter(None, map(names.within, entry.pieces)))
     if entry.name in names.given or entry.short in names.given:
         own = (names.of(entry.name, entry.short),)
@@ -137,19 +148,19 @@ def _labels(
     return heading, label
 
 
-def _sections(columns: list[dict[_Place, _Cell]]) -> Iterator[tuple[str, list[Line]]]:
+def _sections(columns: list[dict[_Key, _Cell]]) -> Iterator[tuple[str, list[Line]]]:
     """Sections, terms and levels each come in the order in which the models first have them."""
-    tree: dict[str, dict[tuple[str, ...], list[_Place]]] = {}
-    for place in dict.fromkeys(place for column in columns for place in column):
-        tree.setdefault(place.section, {}).setdefault(place.heading, []).append(place)
+    tree: dict[str, dict[tuple[str, ...], list[_Key]]] = {}
+    for key in dict.fromkeys(key for column in columns for key in column):
+        tree.setdefault(key.section, {}).setdefault(key.heading, []).append(key)
     for section, terms in sorted(tree.items(), key=lambda item: bool(item[0])):
         lines = []
-        for heading, places in terms.items():
-            if all(place.label for place in places):
+        for heading, keys in terms.items():
+            if all(key.label for key in keys):
                 lines.append(Line(heading, []))
-            for place in sorted(places, key=lambda place: bool(place.label)):
-                cells = [column.get(place, _Cell(None)) for column in columns]
-                lines += _lines(place.label or heading, cells, bool(place.label))
+            for key in sorted(keys, key=lambda key: bool(key.label)):
+                cells = [column.get(key, _Cell(None)) for column in columns]
+                lines += _lines(key.label or heading, cells, bool(key.label))
         yield section, lines
 
 
@@ -162,7 +173,7 @@ def _lines(label: tuple[str, ...], cells: list[_Cell], indented: bool) -> list[L
 
 
 def _other_references(
-    fitteds: Sequence[Fitted], columns: list[dict[_Place, _Cell]], names: Labels
+    fitteds: Sequence[Fitted], columns: list[dict[_Key, _Cell]], names: Labels
 ) -> list[str]:
     """The note on factors that are shown only in interactions, and so have no row to say it."""
     found: dict[str, None] = {}

@@ -56,9 +56,9 @@ def test_weights_count_as_repeated_rows(data):
 
 
 def test_effects_that_are_not_defined(data):
-    with pytest.warns(SgdglmWarning, match="Aliased"):
-        table = effects("y ~ x1 + twin", data.assign(twin=2 * data.x1))[1]
-    assert list(table["estimate"].isna()) == [False, True]
+    with pytest.warns(SgdglmWarning, match="[Aa]liased"):
+        table = effects("y ~ x1 + twin + x2", data.assign(twin=2 * data.x1))[1]
+    assert list(table["estimate"].isna()) == [True, True, False]
     causes = {
         "sqrt(id)": "no derivative",
         "I(x1 - x1.mean())": "other rows",

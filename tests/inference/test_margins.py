@@ -55,10 +55,11 @@ def test_many_levels_at_once_are_each_level_in_turn(data, monkeypatch, terms, fa
     data["y"] = {"gamma": 1 + data.k, "binomial": data.k > data.id % 4}.get(family, data.k)
     data.loc[data.id == 3, "y"] *= family == "gamma"
     fit = sgdglm(f"y ~ {terms}", data, family, link=link, weights=1 + (data.x2 > 4))
-    quick = fit.margins("id", over="g")
+    at = {"id": None} | ({"rare": False} if "rare" in terms else {})
+    quick = fit.margins(at, over="g")
     monkeypatch.setattr(many_levels, "_FEW_LEVELS", 100)
     monkeypatch.setattr(level_shifts, "POINTS", 100)
-    assert_frame_equal(quick, fit.margins("id", over="g"), rtol=1e-6, atol=1e-12)
+    assert_frame_equal(quick, fit.margins(at, over="g"), rtol=1e-6, atol=1e-12)
     assert quick.se[quick.id == 3].isna().all() == (family in ("binomial", "poisson"))
     assert quick.se.notna().sum() >= 80
 
@@ -179,3 +180,19 @@ def test_settings_that_the_fit_can_not_answer(data):
     fit = sgdglm("I(k + 1) ~ x1", data, "inverse_gaussian")
     with pytest.warns(SgdglmWarning, match="no valid mean"):
         assert fit.margins({"x1": [0, 100]}).estimate.isna().tolist() == [False, True]
+
+
+def test_an_average_says_that_it_leaves_out_dropped_levels(data):
+    data["k"] *= data.id >= 30
+    fit, lost = sgdglm("k ~ x1 + g | id", data, "poisson"), (data.id < 30).sum()
+    for ask in (fit.margins, fit.marginal_effects, lambda: fit.margins("g", contrast="difference")):
+        with pytest.warns(SgdglmWarning) as caught:
+            ask()
+        assert any(f"leaves out {lost:,} rows" in str(each.message) for each in caught)
+    # These are the same in every row, so a warning would be needless, and here an error.
+    assert_allclose(fit.margins("g", contrast="ratio").estimate, np.exp(fit.params[1:]))
+    data["id"] = data.id.mask(data.id == 0, 100 + data.index)
+    fit = sgdglm("y ~ x1 + g | id", data)
+    assert_allclose(fit.marginal_effects().estimate, fit.params)
+    with pytest.warns(SgdglmWarning, match="leaves out"):
+        sgdglm("y ~ x1 * g | id", data).marginal_effects()

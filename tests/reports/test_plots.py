@@ -190,3 +190,17 @@ def test_separated_rows_do_not_stretch_the_axis(data):
 def test_what_a_plot_refuses(data, kind, options, words):
     with pytest.raises(SgdglmError, match=words):
         sgdglm("vote ~ x + g", data[:500], "multinomial").plot(kind, **options)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [2, 10, 30],
+        pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True),
+    ],
+)
+def test_ordered_levels_keep_their_order_whichever_is_the_reference(levels):
+    data = pd.DataFrame({"g": pd.Series(levels).repeat(4), "y": np.arange(12.0)})
+    axes = sgdglm(f"y ~ relevel(factor(g), '{levels[1]}')", data).plot("effect", at="g").axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == list(map(str, levels))
+    assert_allclose(sorted(axes.lines[0].get_xydata().tolist()), [[0, 1.5], [1, 5.5], [2, 9.5]])

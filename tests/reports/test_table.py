@@ -207,3 +207,22 @@ def test_latex_compiles(hostile, data, tmp_path):
 def test_errors(fits, options, words):
     with pytest.raises(SgdglmError, match=words):
         table(fits, **options)
+
+
+def test_a_term_spelt_in_two_orders_takes_one_row(data):
+    data = data.assign(h=np.where(data.firm % 2, "u", "v"))
+    fits = [sgdglm(f"k ~ {terms}", data, "poisson") for terms in ("x * g * h", "h * x * g")]
+    one, both = rows_of(table(fits[0])), rows_of(table(fits))
+    assert [row[0] for row in both] == [row[0] for row in one]
+    assert all(row[1] == row[2] for row in both[1:])
+    models = table(fits, keep="g:x:h", labels={"h:x:g": "All three"})
+    assert cells(models, "All three") == ["", ""] and len(set(cells(models, "b × v"))) == 1
+
+
+def test_only_models_of_counts_stand_under_the_count_part(data):
+    linear, poisson = sgdglm("cost ~ x", data), sgdglm("k ~ x", data, "poisson")
+    hurdle = sgdglm("k ~ x", data, "hurdle_poisson")
+    for first, filled in ((linear, [[1, 0], [0, 1], [0, 1]]), (poisson, [[1, 1], [0, 1]])):
+        rows = rows_of(table([first, hurdle], keep="x"))
+        assert [list(map(bool, row[1:])) for row in rows if row[0] == "x"] == filled
+        assert bool(rows[rows.index(["Count part"]) + 1][1]) == (first is poisson)

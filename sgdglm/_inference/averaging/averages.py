@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from sgdglm._inference.averaging.distinct_values import variable_named
 from sgdglm._inference.averaging.gradients import delta_variances
 from sgdglm._inference.averaging.grid import Axis, crossed, settings
 from sgdglm._inference.averaging.scenarios import Scenario, scenarios
-from sgdglm._inference.averaging.totals import ALIASED, OUTSIDE_SPAN, ScenarioSums, stacked
-from sgdglm._inference.handle import Handle
+from sgdglm._inference.averaging.totals import ALIASED, Totals, stacked
+from sgdglm._inference.handle import ChunkSweeper, Handle, Sum
 from sgdglm._inference.predicting.means import NOTHING, MeanFunction
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._models.fitted import Fitted
@@ -28,40 +28,43 @@ FIGURES = ("estimate", "se", "statistic", "pvalue", "lower", "upper")
 _MOST_NAMED = 4
 
 
-class _Maybe:
-    """A sum that has nothing in it if every row of its chunk was dropped for its absorbed level."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __add__(self, other: "_Maybe") -> "_Maybe":
-        return _Maybe(folded([self.value, other.value], operator.add))
-
-
 def _on_chunk(
-    means: MeanFunction, function: Callable[[Scenario], Any], scope: Scope, chunk: Chunk
-) -> _Maybe:
+    means: MeanFunction, function: Callable[[Scenario], Sum], scope: Scope, chunk: Chunk
+) -> Sum | None:
+    """None if the fit dropped every row of the chunk, with its absorbed level."""
     with np.errstate(all="ignore"), serial_blas():
-        return _Maybe(folded(map(function, scenarios(means, scope, chunk)), operator.add))
+        return folded(map(function, scenarios(means, scope, chunk)), operator.add)
+
+
+class Sweeper(NamedTuple):
+    """Adds up a function over the fitted rows, wherever they are."""
+
+    means: MeanFunction
+    chunks: ChunkSweeper
+
+    def __call__(self, function: Callable[[Scenario], Sum]) -> Sum:
+        total = self.chunks(partial(_on_chunk, self.means, function))
+        assert total is not None
+        return total
 
 
 @contextmanager
 def sweeping(
     fitted: Fitted, handle: Handle, means: MeanFunction, over: Sequence[str]
-) -> Iterator[Callable[[Callable[[Scenario], Any]], Any]]:
-    """A function that adds up another over the fitted rows, wherever they are."""
+) -> Iterator[Sweeper]:
+    """`over` are the names that define the groups. The model need not use them."""
     known = fitted.spec.formula.columns()
     also = [name for name in over if name not in known and not variable_named(fitted.spec, name)]
-    with handle.sweeping(fitted, also) as fold:
-        yield lambda function: fold(partial(_on_chunk, means, function)).value
+    with handle.sweeping(fitted, also) as chunks:
+        yield Sweeper(means, chunks)
 
 
 def at_settings(
     rows: Scenario,
     axes: Sequence[Axis],
-    at_one: Callable[[Scenario], ScenarioSums],
-    at_levels: Callable[[Scenario, str, Sequence[Any]], ScenarioSums],
-) -> ScenarioSums:
+    at_one: Callable[[Scenario], Totals],
+    at_levels: Callable[[Scenario, str, Sequence[Any]], Totals],
+) -> Totals:
     """Totals at each combination of the axes' values, the first varying slowest.
 
     The factor with the most levels is set last, when `at_levels` can take them all at once.
@@ -102,15 +105,14 @@ def _named(table: pd.DataFrame, which: np.ndarray, noun: str) -> str:
     return f"{counted(count, noun)} ({'; '.join(lines)}{'; ...' * (count > len(lines))})"
 
 
-def judged(
-    fitted: Fitted, averages: ScenarioSums, table: pd.DataFrame, noun: str, has_error: bool
+def estimates_and_errors(
+    fitted: Fitted, averages: Totals, table: pd.DataFrame, noun: str, has_error: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and their errors, with NaN and a warning for those that don't hold.
 
     `has_error` is whether the estimates are free of any absorbed effects.
     """
-    flags, estimate = averages.flags, fitted.estimate
-    aliased = flags[:, ALIASED] & (flags[:, OUTSIDE_SPAN] | (fitted.effects is not None))
+    aliased, estimate = averages.flags[:, ALIASED], fitted.estimate
     invalid = ~np.isfinite(averages.value) & ~aliased
     value = np.where(aliased | invalid, np.nan, averages.value)
     value[np.abs(value) < NOTHING] = 0
@@ -120,10 +122,7 @@ def judged(
         variances[:] = np.nan
     variances[np.isnan(value) | averages.separated] = np.nan
     if aliased.any():
-        warn(
-            f"There is no estimate of {_named(table, aliased, noun)}: it depends on an aliased "
-            "coefficient, which the data could not estimate."
-        )
+        withheld.warn_of_aliasing(_named(table, aliased, noun))
     if invalid.any():
         warn(
             f"There is no estimate of {_named(table, invalid, noun)}: some rows then have no valid "
@@ -136,4 +135,15 @@ def judged(
     if not has_error:
         warn(f"These {noun}s have no standard errors. They depend on {withheld.ABSORBED}")
     withheld.warn_of_edge(fitted)
-    return value, withheld.root(fitted, variances)
+    return value, withheld.standard_errors(fitted, variances)
+
+
+def warn_of_dropped_rows(fitted: Fitted, noun: str) -> None:
+    """An average over the rows that the fit kept may be far from the one over all of the data."""
+    if fitted.effects is not None and (dropped := int(fitted.effects.dropped.sum())):
+        warn(
+            f"Each {noun} is an average over only the {fitted.estimate.nobs:,} rows that the fit "
+            f"used. It leaves out {counted(dropped, 'row')} that the absorbed factors cost, so it "
+            "may not hold for the data as a whole. To average over them all, move the factor "
+            "before the bar."
+        )

@@ -18,7 +18,7 @@ _LEAST_STEP = 1e-13
 _LEAST_AT_ZERO = 1e-8
 _ROUNDING = 8 * np.finfo(float).eps
 
-# The expression's columns, as (column, row), at those rows when x has those values there.
+# From some rows' indices and their values of x, to the expression there, as (column, row).
 Expression = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -57,7 +57,7 @@ def _sides(
 
 
 def _at_a_break(wide: np.ndarray, narrow: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The mean of the sides that have a slope. A jump, such as floor(x) has, is no slope."""
+    """At a kink or a jump: the mean of the sides that have a slope, or zero if both jump."""
     steady = np.abs(narrow) <= 1.1 * np.abs(wide) + noise
     jumps = np.abs(narrow) >= 0.9 * _SHRINK * np.abs(wide)
     mean = np.where(steady, narrow, 0).sum(axis=0) / steady.sum(axis=0)

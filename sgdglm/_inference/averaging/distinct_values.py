@@ -1,8 +1,7 @@
 """A first sweep over the fitted rows, for the values that columns take and the groups they form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -71,7 +70,7 @@ def level_codes(means: MeanFunction, factor: str, column: str, values: pd.Series
 
 
 def in_order(means: MeanFunction, name: str, distinct: pd.Series) -> pd.Series:
-    """Sorted as levels are. If they are a factor's levels, in that factor's order."""
+    """A column's distinct values in the order of its factor's levels, or else sorted."""
     factor = factor_of(means.spec, name)
     if factor is not None and len(distinct) == len(means.spec.factors[factor]):
         ranks = level_codes(means, factor, name, distinct)
@@ -84,7 +83,7 @@ def in_order(means: MeanFunction, name: str, distinct: pd.Series) -> pd.Series:
 
 
 def variable_named(spec: Spec, name: str) -> str | None:
-    """The expression of the formula that a name spells, unless it is a plain column."""
+    """The formula's variable of that name, whatever its spaces. None for a plain column."""
     if name in spec.formula.columns():
         return None
     spelt = "".join(name.split())
@@ -92,7 +91,7 @@ def variable_named(spec: Spec, name: str) -> str | None:
 
 
 def values_in(rows: Scenario, name: str) -> pd.Series:
-    """A column of the data, or a variable of the formula."""
+    """The rows' values of a column of the data, or of a variable of the formula."""
     spec = rows.means.spec
     if (variable := variable_named(spec, name)) is None:
         return rows.column(name)
@@ -106,23 +105,22 @@ def values_in(rows: Scenario, name: str) -> pd.Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
-    """What some rows hold: the values of some columns, and the combinations of others."""
+class DistinctValues:
+    """The values that some columns take, and the combinations in which some others occur."""
 
     values: dict[str, Values]
     combinations: pd.DataFrame
-    causes: Any = None  # of marginal effects, which any one run of rows can tell
 
     @classmethod
-    def of(cls, rows: Scenario, names: Sequence[str], over: Sequence[str]) -> "Census":
+    def of(cls, rows: Scenario, names: Sequence[str], over: Sequence[str]) -> "DistinctValues":
         values = {name: Values.of(values_in(rows, name)) for name in names}
         combinations = pd.DataFrame({name: values_in(rows, name) for name in over})
         return cls(values, combinations.drop_duplicates())
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "DistinctValues") -> "DistinctValues":
         values = {name: mine + other.values[name] for name, mine in self.values.items()}
         both = {k: joined(v, other.combinations[k]) for k, v in self.combinations.items()}
-        return Census(values, pd.DataFrame(both).drop_duplicates(), self.causes)
+        return DistinctValues(values, pd.DataFrame(both).drop_duplicates())
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +129,7 @@ class Groups:
 
     table: pd.DataFrame
     levels: dict[str, pd.Index]
-    keys: np.ndarray  # of the table's rows
+    keys: np.ndarray  # of the table's rows; see `_keys`
 
     @classmethod
     def of(cls, means: MeanFunction, combinations: pd.DataFrame) -> "Groups":
@@ -147,18 +145,18 @@ class Groups:
         return cls(combinations.iloc[firsts].reset_index(drop=True), levels, keys)
 
     def applied(self, rows: Scenario) -> Scenario:
-        """The rows, knowing their groups."""
+        """The same rows, with the number of each one's group."""
         if not self.levels:
             return rows
         keys = _keys(self.levels, {name: values_in(rows, name) for name in self.levels})
         return replace(rows, groups=np.searchsorted(self.keys, keys), count=len(self.keys))
 
 
-def _keys(levels: dict[str, pd.Index], columns: Any) -> np.ndarray:
+def _keys(levels: dict[str, pd.Index], columns: Mapping[str, pd.Series]) -> np.ndarray:
     """A number for each row that sorts as its combination of levels does."""
-    keys: Any = 0
+    keys = np.zeros(1, dtype=int)
     for name, known in levels.items():
         codes, distinct = pd.factorize(columns[name])
-        places = np.append(known.get_indexer(np.asarray(distinct)), len(known))
-        keys = keys * (len(known) + 1) + places[codes]
-    return np.asarray(keys)
+        ranks = np.append(known.get_indexer(np.asarray(distinct)), len(known))
+        keys = keys * (len(known) + 1) + ranks[codes]
+    return keys

@@ -1,7 +1,7 @@
 """What has a marginal effect in a model: its columns, and its factors and conditions."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,21 @@ from sgdglm._inference.averaging.scenarios import Scenario
 from sgdglm._inference.averaging.slopes import is_same
 
 
-class Cause(NamedTuple):
-    """Something that has an effect. `through` are the variables that give it a slope, if any."""
+class Regressor(NamedTuple):
+    """A column of the data, or a variable of the formula, that has a marginal effect.
+
+    With `through`, the effect is a slope in `node`, by way of those variables. With only a `node`,
+    a column of labels is set to each of its values. With neither, a factor or a condition of the
+    formula is set to each of its levels.
+    """
 
     name: str
-    node: Node | None  # None for a variable that is set to its levels
+    node: Node | None
     through: list[str] | None = None
 
 
-def causes(rows: Scenario) -> Iterator[Cause]:
-    """What has an effect, in the formula's order."""
+def regressors(rows: Scenario) -> Iterator[Regressor]:
+    """In the formula's order. Only the types of the rows' columns matter, so any rows will do."""
     spec, variables = rows.means.spec, rows.scope.formula.variables
     scope = rows.scope_for(variables.values(), np.arange(min(rows.chunk.size, 2)))
     kinds = {name: kind_of(rows.scope.column(name)) for name in scope.data.columns}
@@ -44,11 +49,11 @@ def causes(rows: Scenario) -> Iterator[Cause]:
         numeric = {column for column in columns if kinds[column] in ("number", "date")}
         if name in discrete and all(c in numeric or readers[c] == [name] for c in columns):
             if not (columns and absorbed_columns(spec) >= set(columns)):
-                yield Cause(name, None)
+                yield Regressor(name, None)
         elif not columns:
             if _kind(scope.variable(node)) != "number":
                 raise SgdglmError(f"A marginal effect needs {name!r} to be made of data columns.")
-            yield Cause(name, node, [name])
+            yield Regressor(name, node, [name])
         else:
             for column in columns:
                 if column in done or (name in discrete and column in numeric):
@@ -59,15 +64,19 @@ def causes(rows: Scenario) -> Iterator[Cause]:
                     yield from _from_date(scope, column, through, done)
                 else:
                     plain = Node("column", column, (), column)
-                    yield Cause(column, plain, through if column in numeric else None)
+                    yield Regressor(column, plain, through if column in numeric else None)
 
 
-def _kind(value: Any) -> str | None:
-    is_vector = isinstance(value, pd.Series | np.ndarray | pd.api.extensions.ExtensionArray)
-    return kind_of(value) if is_vector and value.ndim == 1 else None
+def _kind(value: object) -> str | None:
+    """The kind of values in a vector; None for anything but a vector."""
+    if isinstance(value, pd.Series | np.ndarray | pd.api.extensions.ExtensionArray):
+        return kind_of(value) if value.ndim == 1 else None
+    return None
 
 
-def _from_date(scope: Scope, column: str, through: list[str], done: set[str]) -> Iterator[Cause]:
+def _from_date(
+    scope: Scope, column: str, through: list[str], done: set[str]
+) -> Iterator[Regressor]:
     """A date has a slope in each number that is made from it. That of as.numeric is by day."""
     made = {k: _numbers_from(scope, scope.formula.variables[k], column) or [] for k in through}
     for node in (node for nodes in made.values() for node in nodes):
@@ -75,7 +84,7 @@ def _from_date(scope: Scope, column: str, through: list[str], done: set[str]) ->
             done.add(text)
             users = [k for k, nodes in made.items() if any(is_same(node, each) for each in nodes)]
             is_days = node.value == "as.numeric" and node.args[0].kind == "column"
-            yield Cause(column if is_days else node.text, node, users)
+            yield Regressor(column if is_days else node.text, node, users)
 
 
 def _numbers_from(scope: Scope, node: Node, column: str) -> list[Node] | None:

@@ -30,12 +30,16 @@ MOST_ROWS = 1_000_000
 
 
 class Axis(NamedTuple):
-    """One name in `at=`, with its values. If setting it only sets one variable, that is named."""
+    """One name in `at=`, with its values.
+
+    Often a column enters the model only as one factor. That `variable` is then set to its `levels`,
+    one for each value, which spares evaluating the formula again.
+    """
 
     name: str
     values: pd.Series
     variable: str | None = None
-    levels: Sequence[Any] = ()  # of the variable, at each value
+    levels: Sequence[Any] = ()
 
     def setting(self, k: int) -> Setting:
         if self.variable is None:
@@ -45,12 +49,12 @@ class Axis(NamedTuple):
 
 def settings(axes: Sequence[Axis]) -> Iterator[list[Setting]]:
     """Every combination of values. The first axis varies slowest."""
-    for numbers_ in itertools.product(*(range(len(axis.values)) for axis in axes)):
-        yield [axis.setting(k) for axis, k in zip(axes, numbers_, strict=True)]
+    for chosen in itertools.product(*(range(len(axis.values)) for axis in axes)):
+        yield [axis.setting(k) for axis, k in zip(axes, chosen, strict=True)]
 
 
 def names_in(option: str, given: Any) -> list[str]:
-    """None, a name, or several."""
+    """The names in an option that takes None, a name, or several."""
     names = [] if given is None else list(given) if is_list_like(given) else [given]
     if isinstance(given, pd.Series | pd.DataFrame) or not all(isinstance(n, str) for n in names):
         kinds = ", or a dict of values by name" if option == "at" else ""
@@ -84,6 +88,7 @@ def check_at(spec: Spec, at: Any) -> dict[str, Any]:
 
 
 def across_rows(names: Sequence[str]) -> SgdglmError:
+    """The error for variables such as x - x.mean(), which can't be set in one row alone."""
     return SgdglmError(
         f"{listed(names)} depends on other rows, so a row has no effect of its own. Use "
         "mean(x), sd(x) or scale(x), or add it as a column."
@@ -91,6 +96,7 @@ def across_rows(names: Sequence[str]) -> SgdglmError:
 
 
 def axis(means: MeanFunction, name: str, given: Any, seen: Values) -> Axis:
+    """`given` are the user's values for the name, or None, and `seen` those in the fitted rows."""
     spec = means.spec
     values = _own_values(means, name, seen) if given is None else _typed(name, given, seen)
     if (variable := variable_named(spec, name)) is not None:
@@ -108,7 +114,7 @@ def axis(means: MeanFunction, name: str, given: Any, seen: Values) -> Axis:
 
 
 def _own_values(means: MeanFunction, name: str, seen: Values) -> pd.Series:
-    """Each level, or a grid over the range."""
+    """The values that a bare name stands for: each level, or a grid over its range."""
     spec, count = means.spec, len(seen.distinct)
     factor = factor_of(spec, name)
     few = count <= max(_FEW_VALUES, len(spec.factors[factor]) if factor else 0)
@@ -177,10 +183,10 @@ def check_size(rows: int) -> None:
 def crossed(*frames: pd.DataFrame, reserved: Sequence[str] = ()) -> pd.DataFrame:
     """Every combination of the frames' rows. A name that is taken gets an underscore."""
     sizes, columns = [len(frame) for frame in frames], {}
-    places = np.unravel_index(np.arange(np.prod(sizes, dtype=int)), sizes)
-    for frame, rows in zip(frames, places, strict=True):
+    indices = np.unravel_index(np.arange(np.prod(sizes, dtype=int)), sizes)
+    for frame, rows in zip(frames, indices, strict=True):
         for name, column in frame.items():
             while name in columns or name in reserved:
                 name += "_"
             columns[name] = column.iloc[rows].reset_index(drop=True)
-    return pd.DataFrame(columns, pd.RangeIndex(len(places[0])))
+    return pd.DataFrame(columns, pd.RangeIndex(len(indices[0])))

@@ -4,19 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sgdglm._design.formula.binding import columns_of
-from sgdglm._errors import SgdglmError, choose, counted, warn
+from sgdglm._errors import SgdglmError, choose, counted
 from sgdglm._inference.averaging import averages
-from sgdglm._inference.averaging.distinct_values import Census, Groups
+from sgdglm._inference.averaging.distinct_values import DistinctValues, Groups
 from sgdglm._inference.averaging.grid import Axis, axis, check_at, check_size, names_in
 from sgdglm._inference.averaging.many_levels import level_totals
 from sgdglm._inference.averaging.scenarios import Scenario, reading
-from sgdglm._inference.averaging.totals import OUTSIDE_SPAN, ScenarioSums, mean_totals
+from sgdglm._inference.averaging.totals import Totals, mean_totals
 from sgdglm._inference.coefficients import exponentiated, tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
@@ -28,23 +27,23 @@ def margins(
     fitted: Fitted,
     handle: Handle,
     *,
-    at: Any = None,
-    over: Any = None,
-    contrast: Any = None,
+    at: object = None,
+    over: object = None,
+    contrast: str | None = None,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     check_alpha(alpha)
-    wanted, over, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
+    wanted, by, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
     if contrast is not None:
         contrast = choose("contrast", contrast, ["difference", "ratio"])
         if not wanted:
             raise SgdglmError("A contrast compares values of the first column in at=. Give one.")
-    with averages.sweeping(fitted, handle, means, over) as sweep:
-        census = Census({}, pd.DataFrame())
-        if wanted or over:
-            census = sweep(partial(Census.of, names=list(wanted), over=over))
-        axes = [axis(means, name, given, census.values[name]) for name, given in wanted.items()]
-        groups = Groups.of(means, census.combinations)
+    with averages.sweeping(fitted, handle, means, by) as sweep:
+        seen = DistinctValues({}, pd.DataFrame())
+        if wanted or by:
+            seen = sweep(partial(DistinctValues.of, names=list(wanted), over=by))
+        axes = [axis(means, name, given, seen.values[name]) for name, given in wanted.items()]
+        groups = Groups.of(means, seen.combinations)
         check_size(math.prod(len(a.values) for a in axes) * len(groups.table) * means.outcomes)
         if contrast is not None and len(axes[0].values) < 2:
             raise SgdglmError(f"A contrast needs two values or more of {axes[0].name!r}.")
@@ -54,19 +53,17 @@ def margins(
         found = totals.over(totals.weight)
         if contrast is not None:
             frames[0] = frames[0].iloc[1:]
-            found = _compared(found, len(found) // len(axes[0].values), contrast)
+            found = _compared(*found.against_first(len(axes[0].values)), contrast)
     table = averages.labels(fitted, *frames, groups.table)
     return pd.concat([table, _figures(fitted, found, table, axes, contrast, alpha)], axis=1)
 
 
-def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> ScenarioSums:
+def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> Totals:
     return averages.at_settings(groups.applied(rows), axes, mean_totals, level_totals)
 
 
-def _compared(found: ScenarioSums, stride: int, contrast: str) -> ScenarioSums:
-    """Each line against the one for the first value: their difference, or that of their logs."""
-    lines = np.arange(stride, len(found))
-    later, first = found.take(lines), found.take(lines % stride)
+def _compared(later: Totals, first: Totals, contrast: str) -> Totals:
+    """Their differences, or for a ratio the differences of their logs."""
     if contrast == "difference":
         return later.minus(first)
     ratio = later.value / first.value
@@ -80,34 +77,29 @@ def _compared(found: ScenarioSums, stride: int, contrast: str) -> ScenarioSums:
 
 def _figures(
     fitted: Fitted,
-    found: ScenarioSums,
+    found: Totals,
     table: pd.DataFrame,
     axes: Sequence[Axis],
     contrast: str | None,
     alpha: float,
 ) -> pd.DataFrame:
-    has_error = fitted.effects is None or _effects_cancel(fitted, axes, contrast)
-    value, se = averages.judged(fitted, found, table, contrast or "margin", has_error)
-    if count := int((found.flags[:, OUTSIDE_SPAN] & ~np.isnan(value)).sum()):
-        warn(
-            f"For {counted(count, contrast or 'margin')}, at= makes rows that depend on an aliased "
-            "coefficient, which the data could not estimate. It is taken as zero."
-        )
+    # The contrast that compares the rows' linear predictors, from which absorbed effects cancel.
+    link, noun = fitted.estimate.family.link, contrast or "margin"
+    is_linear = (link, contrast) in (("identity", "difference"), ("log", "ratio"))
+    is_constant = is_linear and _changes_all_rows_alike(fitted, axes)
+    has_error = fitted.effects is None or is_constant or (is_linear and link == "identity")
+    value, se = averages.estimates_and_errors(fitted, found, table, noun, has_error)
+    if not is_constant:
+        averages.warn_of_dropped_rows(fitted, noun)
     figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)
     if contrast is None:
         return figures.drop(columns=["statistic", "pvalue"])
     return exponentiated(figures) if contrast == "ratio" else figures
 
 
-def _effects_cancel(fitted: Fitted, axes: Sequence[Axis], contrast: str | None) -> bool:
-    """Whether the absorbed effects drop out of a contrast.
-
-    They do from a difference under the identity link. They do from a ratio under the log link if
-    it is the same in every row, which it is when at= sets all that the first column interacts with.
-    """
-    link, formula = fitted.estimate.family.link, fitted.spec.formula
-    if (link, contrast) != ("log", "ratio"):
-        return (link, contrast) == ("identity", "difference")
+def _changes_all_rows_alike(fitted: Fitted, axes: Sequence[Axis]) -> bool:
+    """Whether at= sets all that its first column interacts with, so that every η moves alike."""
+    formula = fitted.spec.formula
     first, names = axes[0], {axis.name for axis in axes}
     changed = {first.variable} if first.variable else set(reading(formula, [first.name]).variables)
     beside = {name for term in formula.terms if changed & set(term) for name in term}

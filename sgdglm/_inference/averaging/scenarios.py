@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,14 +37,15 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """A run of fitted rows. `chunk` has only those, and `places` says where they are in `scope`.
+    """Some fitted rows, perhaps with columns set to other values.
 
-    `groups` numbers each row's group, of `count` in all, and is None for one group.
+    `chunk` has only those, and `in_scope` says where they are in `scope`. `groups` numbers
+    each row's group, of `count` in all, and is None for one group.
     """
 
     means: MeanFunction
     scope: Scope
-    places: np.ndarray | slice
+    in_scope: np.ndarray | slice
     chunk: Chunk
     extra: np.ndarray | None  # added to the offset, as absorbed effects are
     groups: np.ndarray | None = None
@@ -65,26 +66,44 @@ class Scenario:
 
     @cached_property
     def moves(self) -> list[Moves | None]:
-        """Along each of the fit's undetermined directions."""
+        """How far each of the fit's non-estimable directions moves these rows."""
         return [each.moves(self.coded) if each else None for each in self.means.non_estimable]
 
-    def by_group(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
-        """The sum of the values within each group."""
+    @cached_property
+    def null_moves(self) -> np.ndarray | None:
+        """How far the null vector of aliasing moves each (predictor, row). None if it moves none.
+
+        The whole null vector leaves a fitted row as it is. Beside absorbed factors the columns'
+        part of it does not, so that part's move in the observed row is taken off.
+        """
+        if self.observed is None:
+            return None
+        (_, now), (_, before) = self.moves, self.observed.moves
+        if now is None or before is None or not (moved := now.beyond(before.by)).any():
+            return None
+        return np.asarray((now.by - before.by) * moved)
+
+    def by_group(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The sums within each group, along the last axis, of values that are for those rows."""
         if self.groups is None:
-            return np.array([values.sum()], dtype=float)
-        return np.bincount(self.groups[rows], values, self.count)
+            return values.sum(axis=-1, keepdims=True, dtype=float)
+        return np.apply_along_axis(
+            partial(np.bincount, self.groups[rows], minlength=self.count), -1, values
+        )
 
     def column(self, name: str, rows: np.ndarray | None = None) -> pd.Series:
         """A column of the data, on all of these rows or on some."""
         if name in self.columns:
             size = self.chunk.size if rows is None else len(rows)
             return self.columns[name].take(np.zeros(size, dtype=int)).reset_index(drop=True)
-        return self.scope.column(name).iloc[self._places(rows)].reset_index(drop=True)
+        return self.scope.column(name).iloc[self._scope_rows(rows)].reset_index(drop=True)
 
-    def _places(self, rows: np.ndarray | None) -> Any:
+    def _scope_rows(self, rows: np.ndarray | None) -> np.ndarray | slice:
         if rows is None:
-            return self.places
-        return rows + self.places.start if isinstance(self.places, slice) else self.places[rows]
+            return self.in_scope
+        return (
+            rows + self.in_scope.start if isinstance(self.in_scope, slice) else self.in_scope[rows]
+        )
 
     def scope_for(self, nodes: Iterable[Node], rows: np.ndarray | None = None) -> Scope:
         """What those expressions read, on all of these rows or on some."""
@@ -93,7 +112,7 @@ class Scenario:
         context = dict(formula.context)
         for name in self._vectors(nodes):
             vector = aligned(context[name], self.scope.data.index, name)
-            context[name] = getattr(vector, "iloc", vector)[self._places(rows)]
+            context[name] = getattr(vector, "iloc", vector)[self._scope_rows(rows)]
             if isinstance(context[name], pd.Series | pd.DataFrame):
                 context[name] = context[name].reset_index(drop=True)
         index = pd.RangeIndex(self.chunk.size if rows is None else len(rows))
@@ -133,12 +152,14 @@ class Scenario:
         return self._with(found if first is None else found.take(np.zeros(self.chunk.size, int)))
 
     def _with(self, new: Chunk) -> "Scenario":
+        """With the variables of `new` in place of their namesakes."""
         old = self.chunk
         merged = old.numbers | new.numbers, old.codes | new.codes, old.levels | new.levels
         return replace(self, chunk=Chunk(old.size, *merged, None))
 
 
 def _at_level(chunk: Chunk, name: str, level: Any) -> Chunk:
+    """One factor or condition, at that level in every row."""
     if name not in chunk.codes:
         return Chunk(chunk.size, {name: (np.full(chunk.size, float(level)),)}, {}, {}, None)
     codes, levels = np.zeros(chunk.size, dtype=np.int32), pd.Index([level], object)
@@ -146,7 +167,7 @@ def _at_level(chunk: Chunk, name: str, level: Any) -> Chunk:
 
 
 def reading(formula: Formula, columns: Iterable[str], offsets: bool = True) -> Formula:
-    """The model with only the variables, and perhaps the offsets, that read those columns."""
+    """The formula with only the variables, and perhaps the offsets, that read those columns."""
     names = set(columns)
 
     def reads(*nodes: Node) -> bool:
@@ -162,7 +183,7 @@ def reading(formula: Formula, columns: Iterable[str], offsets: bool = True) -> F
 
 
 def read_strictly(means: MeanFunction, formula: Formula, data: pd.DataFrame) -> Chunk:
-    """Part of a model on some rows, all of which must have values and levels that the fit knows."""
+    """Part of the formula on some rows. A missing value or an unseen level is an error."""
     factors = {
         name: known for name, known in means.spec.factors.items() if name in formula.variables
     }
@@ -170,9 +191,8 @@ def read_strictly(means: MeanFunction, formula: Formula, data: pd.DataFrame) -> 
     if chunk.rows is not None:
         raise SgdglmError("A term of the formula has no value there.")
     variables = {name: means.spec.variables[name] for name in factors}
-    replace(means.spec, formula=formula, variables=variables).code(
-        chunk
-    )  # it names an unseen level
+    # Coding the rows raises the error that names an unseen level.
+    replace(means.spec, formula=formula, variables=variables).code(chunk)
     return chunk
 
 
@@ -190,6 +210,6 @@ def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scena
     step = max(_FEWEST_ROWS, _RUN_VALUES // (sum(map(len, numbers.values())) + len(codes) + 8))
     for first in range(0, chunk.count, step):
         run = slice(first, min(first + step, chunk.count))
-        places = run if rows is None else rows[run]
-        absorbed = None if effects is None else effects[places]
-        yield Scenario(means, scope, places, chunk.take(places), absorbed)
+        in_scope = run if rows is None else rows[run]
+        absorbed = None if effects is None else effects[in_scope]
+        yield Scenario(means, scope, in_scope, chunk.take(in_scope), absorbed)

@@ -1,61 +1,64 @@
 """Totals of the slope of the mean in a numeric column, by the chain rule.
 
-The design is linear in each variable. So its derivative is, for each variable that reads the
-column, the design's own columns that hold the variable, with its derivative in its place.
+A variable is an expression of the formula, such as log(x), and the design is linear in each one.
+So the design's derivative in x is a sum over the variables that read x: each adds the columns of
+the design that hold it, with the variable replaced by its own derivative.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from sgdglm._design.expressions.values import numbers
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.matrix.basis import Basis
-from sgdglm._design.matrix.block import Block, gathered
+from sgdglm._design.matrix.block import gathered
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._errors import SgdglmError
 from sgdglm._inference.averaging.derivatives import derivative
 from sgdglm._inference.averaging.gradients import GroupedGradient, on_theta
 from sgdglm._inference.averaging.scenarios import Scenario
-from sgdglm._inference.averaging.totals import ScenarioSums, Sum, flags_of
-from sgdglm._inference.estimability import Direction
+from sgdglm._inference.averaging.totals import ALIASED, RunningTotals, Totals
+from sgdglm._inference.estimability import rounding_in
+from sgdglm._inference.jacobian import Jacobian
 from sgdglm._inference.predicting.means import MeanFunction
-from sgdglm._objectives.predictors import Predictor
+from sgdglm._objectives.predictors import Linear, Predictor
 
 # The step in η of a central difference of the mean's slopes, which leaves them ten digits.
 _STEP = 1e-5
 _MOVED = "(moved)"  # the name of a column that stands for part of an expression
 
 
-class _Part(NamedTuple):
-    """The columns of one predictor that hold one variable, on the user's scale."""
+class _Holding(NamedTuple):
+    """The columns of a model that hold one variable, as predictors on the user's scale."""
 
     variable: str
-    predictor: int
-    layout: Layout
-    places: np.ndarray  # in θ
+    numbers: list[int]  # which of the model's predictors have such columns
+    predictors: list[Predictor]  # those, with no other columns
+    indices: np.ndarray  # of the columns' coefficients, among the model's
     coefficients: np.ndarray
 
-    def block(self, derived: dict[str, CodedRows], rows: np.ndarray) -> Block:
-        basis = Basis.identity(self.layout.size, self.layout.dense)
-        return gathered(derived[self.variable], self.layout, basis, rows)
+    def linear(self, derived: dict[str, CodedRows], rows: np.ndarray) -> Linear:
+        """The columns' derivatives on those rows."""
+        last = self.predictors[-1]
+        block = gathered(derived[self.variable], last.layout, last.basis, rows)
+        return Linear.beside(self.predictors, block)
 
 
 @dataclass(frozen=True, eq=False)
 class Slope:
-    """A slope in `source`, which is a column or a number made from one, through some variables."""
+    """The slope in `source`, a column or a number made from one, through some variables."""
 
     name: str
     source: Node
     spans: dict[str, range]  # each variable's numeric columns in the coded rows
-    parts: list[_Part]
-    non_estimable: list[
-        list[_Part]
-    ]  # with each undetermined direction in place of the coefficients
+    holdings: list[_Holding]
+    # The same for each non-estimable direction, with that in place of the coefficients.
+    non_estimable: list[list[_Holding]]
 
     @classmethod
     def of(cls, means: MeanFunction, name: str, source: Node, variables: Sequence[str]) -> "Slope":
@@ -65,42 +68,51 @@ class Slope:
                 spans[key] = range(start, start + len(variable.labels))
             start += len(variable.labels)
         non_estimable = [
-            _parts(d.predictors, d.on_columns, spans) if d else [] for d in means.non_estimable
+            _holdings(d.predictors, d.on_columns, spans) if d else [] for d in means.non_estimable
         ]
-        parts = _parts(means.predictors, means.basis.to_user(means.theta), spans)
-        return cls(name, source, spans, parts, non_estimable)
+        holdings = _holdings(means.predictors, means.basis.to_user(means.theta), spans)
+        return cls(name, source, spans, holdings, non_estimable)
 
 
-def _parts(
+def _holdings(
     predictors: Sequence[Predictor], beta: np.ndarray, spans: dict[str, range]
-) -> list[_Part]:
-    parts = []
-    for j, (_, layout, _, places, _) in enumerate(predictors):
-        for variable, span in spans.items():
-            holding = {
-                column.column_index: places.start + k
-                for k, column in enumerate(layout.columns)
-                if any(number in span for number in column.numeric)
-            }
-            if holding:
-                own = layout.select(holding)
-                at = np.array([holding[position] for position in own.column_indices])
-                parts.append(_Part(variable, j, own, at, beta[at]))
-    return parts
+) -> list[_Holding]:
+    @cache  # so that predictors which share their columns still do
+    def holding(layout: Layout, span: range) -> tuple[Layout, Basis, list[int]]:
+        order = {column.column_index: k for k, column in enumerate(layout.columns)}
+        own = layout.select(c.column_index for c in layout.columns if set(c.numeric) & set(span))
+        return own, Basis.identity(own.size, own.dense), [order[k] for k in own.column_indices]
+
+    found = []
+    for variable, span in spans.items():
+        numbers, reduced = [], []
+        indices: list[int] = []
+        for number, predictor in enumerate(predictors):
+            layout, basis, columns = holding(predictor.layout, span)
+            if columns:
+                own = slice(len(indices), len(indices) + len(columns))
+                numbers.append(number)
+                reduced.append(Predictor("", layout, basis, own, None))
+                indices += [predictor.places.start + k for k in columns]
+        if indices:
+            found.append(_Holding(variable, numbers, reduced, np.array(indices), beta[indices]))
+    return found
 
 
 def is_same(first: Node, second: Node) -> bool:
+    """Whether two expressions differ only in their spaces."""
     return first.text.replace(" ", "") == second.text.replace(" ", "")
 
 
 def _replaced(node: Node, source: Node) -> Node:
+    """The expression with the column `_MOVED` wherever it had `source`."""
     if node.kind != "keyword" and is_same(node, source):
         return Node("column", _MOVED, (), node.text)
     return node._replace(args=tuple(_replaced(part, source) for part in node.args))
 
 
 def _moved(rows: Scenario, node: Node, source: Node, some: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """A variable on some rows, with those values in place of `source`."""
+    """A variable on some rows, with the values x in place of `source`."""
     scope, plain = rows.scope_for([node], some), source.kind == "column"
     scope.data[source.value if plain else _MOVED] = x
     return np.atleast_2d(numbers(scope.variable(node if plain else _replaced(node, source))).T)
@@ -109,7 +121,7 @@ def _moved(rows: Scenario, node: Node, source: Node, some: np.ndarray, x: np.nda
 def _derived(rows: Scenario, slope: Slope, variable: str, ones: np.ndarray) -> CodedRows:
     """The coded rows with a variable's derivative in its place."""
     node, span, source = rows.scope.formula.variables[variable], slope.spans[variable], slope.source
-    columns: Any = [ones]
+    columns = ones[None]
     if node.kind != "column" and not is_same(node, source):
         x = numbers(rows.scope_for([source]).variable(source))
         f = partial(_moved, rows, node, source)
@@ -123,60 +135,69 @@ def _derived(rows: Scenario, slope: Slope, variable: str, ones: np.ndarray) -> C
     return replace(rows.coded, numeric=(*numeric[: span.start], *columns, *numeric[span.stop :]))
 
 
-class _SlopeSum:
-    """With s the mean's slopes in η, a row's slope is s·dη, and its gradient ds·x + s·dx."""
+class _RunningSlope:
+    """The totals of one slope, block by block.
+
+    Let s be the mean's derivatives in η, and let a prime be a derivative in the column. A row's
+    slope is s·η′, and its gradient in θ is s′·x + s·x′. `totals` gathers the first of those terms,
+    and `direct` the second.
+    """
 
     def __init__(self, rows: Scenario, slope: Slope, ones: np.ndarray) -> None:
-        self.rows, self.slope, self.sum = rows, slope, Sum(rows)
+        self.rows, self.slope, self.totals = rows, slope, RunningTotals(rows)
         self.derived = {name: _derived(rows, slope, name, ones) for name in slope.spans}
         shape = rows.groups, rows.count, rows.means.outcomes
-        self.direct = [GroupedGradient(*shape, part.layout.size) for part in slope.parts]
-        self.flags = flags_of(rows)
+        self.direct = [GroupedGradient(*shape, len(each.indices)) for each in slope.holdings]
 
-    def add(self, linear: Any, eta: np.ndarray, slopes: np.ndarray) -> None:
-        means, at, move = self.rows.means, linear.block.rows, np.zeros(eta.shape)
-        for part, gradient in zip(self.slope.parts, self.direct, strict=True):
-            block = part.block(self.derived, at)
-            move[part.predictor] += block.times(part.coefficients)
-            gradient.add(block, slopes[:, part.predictor] * block.weights)
+    def add(self, linear: Linear, eta: np.ndarray, slopes: Jacobian) -> None:
+        at, eta_slope = linear.block.rows, np.zeros(eta.shape)
+        weighted = slopes.scaled(linear.block.weights)
+        for holding, gradient in zip(self.slope.holdings, self.direct, strict=True):
+            derived = holding.linear(self.derived, at)
+            eta_slope[holding.numbers] += derived.times(holding.coefficients)
+            gradient.add(derived, weighted.of_predictors(holding.numbers))
+        bend = self._bend(eta, eta_slope)
+        self.totals.add(linear, slopes.times(eta_slope), bend)
+        for flag, holdings in enumerate(self.slope.non_estimable):
+            if holdings:
+                self.totals.flag(flag, self._changed(holdings, at), at)
+        if (null_moves := self.rows.null_moves) is not None:
+            self.totals.flag(ALIASED, np.abs(bend.times(null_moves[:, at])).sum(axis=0), at)
+
+    def _bend(self, eta: np.ndarray, eta_slope: np.ndarray) -> Jacobian:
+        """s′, by a central difference along η′."""
+        means = self.rows.means
         scale = 1.0 if means.unitless else np.where(eta[0] == 0, 1, np.abs(eta[0]))
-        largest = np.abs(move).max(axis=0)
-        step = _STEP * scale * (move / np.where(largest > 0, largest, 1))
-        ahead, behind = (means.likelihood.means(eta + side).slopes for side in (step, -step))
-        bend = (ahead - behind) * (largest / (2 * _STEP * scale))
-        self.sum.add(linear, (slopes * move).sum(axis=1), bend)
-        for k, (direction, parts) in enumerate(
-            zip(means.non_estimable, self.slope.non_estimable, strict=True)
-        ):
-            if direction is not None and parts:
-                self.flags[:, k] |= self.rows.by_group(self._moves(direction, parts, at), at) > 0
+        largest = np.abs(eta_slope).max(axis=0)
+        step = _STEP * scale * (eta_slope / np.where(largest > 0, largest, 1))
+        ahead, behind = (means.at(eta + side)[1] for side in (step, -step))
+        return ahead.minus(behind).scaled(largest / (2 * _STEP * scale))
 
-    def _moves(self, direction: Direction, parts: list[_Part], at: np.ndarray) -> np.ndarray:
-        """The rows whose slope the direction changes."""
-        by, rounding = np.zeros((2, len(direction.predictors), len(at)))
-        for part in parts:
-            block = part.block(self.derived, at)
-            by[part.predictor] += block.times(part.coefficients)
-            rounding[part.predictor] += replace(direction, floor=None).rounding(
-                block, part.coefficients
-            )
+    def _changed(self, holdings: list[_Holding], at: np.ndarray) -> np.ndarray:
+        """The rows whose η′ a non-estimable direction changes."""
+        by, rounding = np.zeros((2, len(self.rows.means.predictors), len(at)))
+        for holding in holdings:
+            derived, vector = holding.linear(self.derived, at), holding.coefficients
+            by[holding.numbers] += derived.times(vector)
+            pairs = zip(derived.blocks, derived.predictors, strict=True)
+            rounding[holding.numbers] += [rounding_in(b, vector[p.places]) for b, p in pairs]
         return np.asarray((np.abs(by) > rounding).any(axis=0))
 
-    def totals(self) -> ScenarioSums:
-        found, means = self.sum.totals(self.flags), self.rows.means
+    def finished(self) -> Totals:
+        found = self.totals.finished()
         gradient = found.gradient
-        for part, direct in zip(self.slope.parts, self.direct, strict=True):
-            gradient = gradient + direct.matrix() @ on_theta(means.basis, part.places)
+        for holding, direct in zip(self.slope.holdings, self.direct, strict=True):
+            gradient = gradient + direct.matrix() @ on_theta(self.rows.means.basis, holding.indices)
         return replace(found, gradient=gradient)
 
 
-def slope_totals(rows: Scenario, slopes: Sequence[Slope]) -> list[ScenarioSums]:
-    """For each slope, from one reading of the rows."""
+def slope_totals(rows: Scenario, slopes: Sequence[Slope]) -> list[Totals]:
+    """The totals of each slope, from one reading of the rows."""
     means, ones = rows.means, np.ones(rows.chunk.size)
-    sums = [_SlopeSum(rows, slope, ones) for slope in slopes]
-    for linear in means.blocks(rows.coded) if sums else ():
+    running = [_RunningSlope(rows, slope, ones) for slope in slopes]
+    for linear in means.blocks(rows.coded) if running else ():
         eta = means.eta(linear)
-        in_eta = means.likelihood.means(eta).slopes
-        for each in sums:
+        in_eta = means.at(eta)[1]
+        for each in running:
             each.add(linear, eta, in_eta)
-    return [each.totals() for each in sums]
+    return [each.finished() for each in running]

@@ -1,4 +1,4 @@
-"""Rows that have a response, and need not be the fitted ones, as a source in a fit's own coding."""
+"""The rows to score, held out or fitted, as a source that is coded as the fit's own was."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -109,7 +109,7 @@ def _check(spec: Spec, scan: Scan) -> None:
 
 
 def _weighted(formula: Formula, weights: Any, table: Table) -> Formula:
-    """The model with the new rows' weights. Rows without the fit's frequencies count once."""
+    """The formula with the new rows' weights. Rows without the fit's frequencies count once."""
     if isinstance(weights, Real):
         if weights != 1:
             raise SgdglmError("weights= takes a column's name, an array, or 1 for no weights.")

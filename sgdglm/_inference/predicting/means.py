@@ -7,28 +7,32 @@ import numpy as np
 
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import Coordinates
+from sgdglm._design.matrix.block import blocks
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._inference.estimability import NonEstimable, non_estimable
+from sgdglm._inference.jacobian import Jacobian, sloped_means
 from sgdglm._models.absorbed.effects import Effects
 from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihoods.likelihood import Likelihood
-from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
+from sgdglm._objectives.predictors import Linear, Predictor
 
 # On a log or probability scale, this η stands for the −∞ of a row with no exposure.
 _LEAST_ETA = -700.0
 NOTHING = 1e-290  # a mean below this comes from that stand-in, and is zero
+# With several predictors, a block has about this many values for all of their columns together.
+_BLOCK_VALUES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class MeanFunction:
-    """All of a fit that its means depend on. `unitless` is that of the link."""
+    """All of a fit that its means depend on."""
 
     spec: Spec
     likelihood: Likelihood
     predictors: Sequence[Predictor]
     theta: np.ndarray
     basis: Coordinates
-    unitless: bool
+    unitless: bool  # whether η is on a log or probability scale, and so has no unit
     effects: Effects | None
     non_estimable: NonEstimable
 
@@ -52,7 +56,17 @@ class MeanFunction:
         return len(self.likelihood.outcomes or [None])
 
     def blocks(self, coded: CodedRows) -> Iterator[Linear]:
-        return linear_blocks(self.predictors, coded, coded.used())
+        """The linear predictors on the rows that are used, a block at a time."""
+        last, rows = self.predictors[-1], coded.used()
+        width = sum(p.layout.dense + 2 * p.layout.one_hots + 8 for p in self.predictors)
+        step = max(1, len(rows) if len(self.predictors) == 1 else _BLOCK_VALUES // width)
+        for start in range(0, len(rows), step):
+            for block in blocks(coded, last.layout, last.basis, rows[start : start + step]):
+                yield Linear.beside(self.predictors, block)
+
+    def at(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        """The means, as (outcome, row), and their derivatives in η."""
+        return sloped_means(self.likelihood, eta)
 
     def bounded(self, eta: np.ndarray) -> np.ndarray:
         """η with a finite stand-in for an offset of log(0), where the mean has a limit there."""

@@ -12,12 +12,12 @@ from scipy.special import expit, logit
 
 from sgdglm._design.formula.binding import OFFSET, WEIGHTS
 from sgdglm._design.matrix.coded import CodedRows
-from sgdglm._errors import SgdglmError, choose, counted, warn
+from sgdglm._errors import SgdglmError, choose, counted
 from sgdglm._family import Family
 from sgdglm._inference import withheld
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
-from sgdglm._inference.estimability import outside_absorbed_span
+from sgdglm._inference.estimability import outside_span
 from sgdglm._inference.predicting import quantiles
 from sgdglm._inference.predicting.means import NOTHING, MeanFunction
 from sgdglm._inference.predicting.new_rows import (
@@ -112,7 +112,7 @@ class _Predictor:
     fitted: Fitted
     asked: Request
     means: MeanFunction
-    doubtful: Counter[str] = field(default_factory=Counter)
+    flagged: Counter[str] = field(default_factory=Counter)
 
     @property
     def columns(self) -> list[Any] | None:
@@ -137,14 +137,13 @@ class _Predictor:
     def _values(self, coded: CodedRows) -> np.ndarray:
         blocks = self.fitted.linear(coded, links=self.asked.scale == "link")
         values = np.concatenate([self._on_block(linear) for linear in blocks], axis=-1)
-        separation, span, _ = self.means.non_estimable
-        self.doubtful["aliased"] += outside_absorbed_span(self.fitted, coded)
-        if span is not None:
-            self.doubtful["aliased"] += int(span.moves(coded).beyond().sum())
+        separation, aliasing = self.means.non_estimable
+        if aliasing is not None:
+            self.flagged["aliased"] += int(outside_span(self.fitted, aliasing, coded).sum())
         if separation is not None and self.asked.interval is not None:
             separated = separation.moves(coded).beyond()
             values[1:, :, separated] = np.nan
-            self.doubtful["separated"] += int(separated.sum())
+            self.flagged["separated"] += int(separated.sum())
         return values
 
     def _on_block(self, linear: Linear) -> np.ndarray:
@@ -170,8 +169,8 @@ class _Predictor:
         on_eta = family.is_glm and asked.scale == "response"  # the slope may be zero to rounding
         variances = linear.variances(np.ones((1, 1, 1)) if on_eta else found.slopes, covariance)
         negative = withheld.is_negative(fitted, variances)
-        self.doubtful["negative"] += int(negative.any(axis=0).sum())
-        root = withheld.root(fitted, variances)
+        self.flagged["negative"] += int(negative.any(axis=0).sum())
+        root = withheld.standard_errors(fitted, variances)
         se, sides = np.abs(found.slopes[:, 0]) * root if on_eta else root, np.array([[[-q]], [[q]]])
         if asked.interval == "prediction" and on_eta:
             trials = linear.block.trials
@@ -193,12 +192,9 @@ class _Predictor:
         return np.array([value, se, *np.where(np.isnan(se), np.nan, limits)])
 
     def warn(self) -> None:
-        rows = {cause: counted(count, "row") for cause, count in (+self.doubtful).items()}
+        rows = {cause: counted(count, "row") for cause, count in (+self.flagged).items()}
         if "aliased" in rows:
-            warn(
-                f"The prediction for {rows['aliased']} depends on an aliased coefficient, which "
-                "the data could not estimate. It is taken as zero."
-            )
+            withheld.warn_of_aliased_as_zero(f"prediction for {rows['aliased']}")
         if "separated" in rows:
             withheld.warn_of_separation(f"the prediction for {rows['separated']}")
         if "negative" in rows:

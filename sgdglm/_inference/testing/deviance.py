@@ -59,7 +59,7 @@ def _terms(fitted: Fitted) -> list[_Term]:
 
 def _without(refitter: Refitter, terms: Sequence[_Term]) -> Refit:
     try:
-        return refitter.without([position for term in terms for position in term.column_indices])
+        return refitter.without([k for term in terms for k in term.column_indices])
     except SgdglmError as error:
         raise SgdglmError(f"Can't fit the model without {terms[0].label!r}: {error}") from error
 
@@ -93,7 +93,10 @@ def sequential(fitted: Fitted, handle: Handle) -> pd.DataFrame:
 
 
 def _keep_the_same_rows(first: Fitted, other: Fitted) -> bool:
-    """Given as many rows in each. More absorbed factors can only drop more rows."""
+    """Whether two fits that used equally many rows used the same ones.
+
+    They did if one has all the other's factors that drop rows, since more can only drop more.
+    """
     effects = [fitted.effects for fitted in (first, other)]
     a, b = (set(e.names if e is not None and e.dropped.any() else ()) for e in effects)
     return a <= b or b <= a

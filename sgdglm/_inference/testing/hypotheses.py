@@ -17,7 +17,7 @@ _STRAY = r"(?:[^\s=,+\-*/()\[]|\[[^\]]*\]?|(?<=\w)\([^)]*\))+"
 
 
 class _Parser:
-    """A linear form is a vector with an entry for each name, and last its constant."""
+    """Reads text into linear forms: vectors with an entry for each name, and last a constant."""
 
     def __init__(self, text: str, names: list[str]) -> None:
         self.text, self.size, self.depth = text, len(names), 0
@@ -97,22 +97,21 @@ class _Parser:
             return factor * inner
         if not self.tokens or isinstance(self.tokens[-1], str):
             raise self.fail("a name or a number is missing")
-        form, (place, value) = np.zeros(self.size + 1), self.tokens.pop()
-        form[place] = factor * value
+        form, (index, value) = np.zeros(self.size + 1), self.tokens.pop()
+        form[index] = factor * value
         return form
 
 
-def constraints(hypothesis: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """R and r, from text, a list of texts, R, or the pair (R, r)."""
-    return combinations(hypothesis, names)[1:]
+def is_text(hypothesis: object) -> bool:
+    texts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
+    return all(isinstance(text, str) for text in texts)
 
 
 def combinations(hypothesis: Any, names: list[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """A label for each row of Rβ − r, then R and r. A row of text is labelled as it was typed."""
-    if isinstance(hypothesis, list | tuple) and all(isinstance(h, str) for h in hypothesis):
-        hypothesis = ", ".join(hypothesis)
-    if isinstance(hypothesis, str):
-        labels, rows = _Parser(hypothesis, names).constraints()
+    """A label for each row of Rβ − r, then R and r, from text, a list of texts, R, or (R, r)."""
+    if is_text(hypothesis):
+        text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
+        labels, rows = _Parser(text, names).constraints()
         return labels, rows[:, :-1], -rows[:, -1]
     matrix, values = _from_numbers(hypothesis, names)
     own = hypothesis.index if isinstance(hypothesis, pd.DataFrame) else range(len(matrix))

@@ -30,7 +30,7 @@ def _singular() -> SgdglmError:
 
 
 def _orthonormal(contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Q and R. CᵀΣC itself is singular to rounding for an intercept and a column of 1.7e9 ± 100."""
+    """The QR factors of C. CᵀΣC itself rounds to singular for a column such as 1.7e9 ± 100."""
     lengths = np.linalg.norm(contrasts, axis=0)
     q, r = np.linalg.qr(contrasts)
     if len(r) < len(lengths) or (np.abs(r.diagonal()) <= _REDUNDANT * lengths).any():
@@ -59,15 +59,15 @@ def of_contrasts(covariance: Covariance, contrasts: np.ndarray) -> Quadratic:
 
 
 def of_coefficients(
-    covariance: Covariance, basis: Coordinates, places: np.ndarray, form: bool
+    covariance: Covariance, basis: Coordinates, indices: np.ndarray, form: bool
 ) -> Quadratic:
-    """For the user's coefficients at those places. V is formed if it is small, or if `form`.
+    """For the coefficients at those parameter indices. V is formed if it is small, or if `form`.
 
-    Most of them are entries of θ but for their scale. The few that mix several entries are cleared
-    of those, and made orthonormal. The constraints are the same, and now well conditioned.
+    Most coefficients are one entry of θ, rescaled. The few that mix several entries, such as the
+    intercept, are made orthonormal to the rest. That leaves dᵀV⁻¹d as it is, and conditions V well.
     """
-    is_mixed = np.isin(places, basis.mixed)
-    plain, mixed = places[~is_mixed], picking(basis, places[is_mixed])
+    is_mixed = np.isin(indices, basis.mixed)
+    plain, mixed = indices[~is_mixed], picking(basis, indices[is_mixed])
     overlap = mixed[plain]
     mixed[plain] = 0
     q, r = _orthonormal(mixed) if is_mixed.any() else (mixed, np.empty((0, 0)))
@@ -79,7 +79,7 @@ def of_coefficients(
         rest = d[is_mixed] - own @ overlap
         return np.concatenate([own, solve_triangular(r, rest, trans="T") if len(r) else rest])
 
-    if form or len(places) <= _MOST_FORMED:
+    if form or len(indices) <= _MOST_FORMED:
         crossed = covariance @ q
         corner = crossed[plain]
         matrix = np.block([[covariance.part(plain, plain), corner], [corner.T, q.T @ crossed]])

@@ -19,13 +19,13 @@ _MOST_STEPS = 25
 _GROWTH = 3
 
 
-def _limit(refitter: Refitter, place: int, beta: float, unit: float, target: float) -> float:
+def _limit(refitter: Refitter, index: int, beta: float, unit: float, target: float) -> float:
     """Where the signed root of the deviance reaches the target, in steps of `unit` from beta."""
     dispersion = refitter.fitted.estimate.dispersion
     inside, outside, last, at = 0.0, np.inf, (0.0, 0.0), target
     for _ in range(_MOST_STEPS):
         try:
-            rise = refitter.pinned(place, beta + at * unit).criterion - refitter.full.criterion
+            rise = refitter.pinned(index, beta + at * unit).criterion - refitter.full.criterion
         except SgdglmError:  # past the edge of the link's domain
             outside, at = at, (inside + at) / 2
             continue
@@ -48,14 +48,14 @@ def profile_intervals(fitted: Fitted, handle: Handle, alpha: float) -> pd.DataFr
     beta = estimate.basis.to_user(estimate.theta)
     limits, failed = np.full((len(names), 2), np.nan), []
     with refitting(fitted, handle) as refitter:
-        for place, position in enumerate(estimate.column_indices):
-            if position in estimate.separated or position >= len(names):
+        for index, column in enumerate(estimate.column_indices):
+            if column in estimate.separated or column >= len(names):
                 continue
-            variance = variances(refitter.inverse, picking(estimate.basis, np.array([place])))
+            variance = variances(refitter.inverse, picking(estimate.basis, np.array([index])))
             se = np.sqrt(estimate.dispersion * variance[0])
-            limits[position] = [_limit(refitter, place, beta[place], u, target) for u in (-se, se)]
-            if np.isnan(limits[position]).any():
-                failed.append(names[position])
+            limits[column] = [_limit(refitter, index, beta[index], u, target) for u in (-se, se)]
+            if np.isnan(limits[column]).any():
+                failed.append(names[column])
     if failed:
         warn(f"The profile of {listed(failed)} does not reach the interval's limit, so it is NaN.")
     return pd.DataFrame(limits, names, ["lower", "upper"])

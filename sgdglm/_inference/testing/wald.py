@@ -1,6 +1,7 @@
 """Joint Wald tests, linear combinations of coefficients, and confidence regions."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from sgdglm._fitting.estimate import STUDENT
 from sgdglm._inference import withheld
 from sgdglm._inference.coefficients import exponentiated, tested, working_covariance
 from sgdglm._inference.distributions import check_alpha
-from sgdglm._inference.estimability import is_separated
+from sgdglm._inference.estimability import non_estimable
 from sgdglm._inference.testing import mahalanobis
-from sgdglm._inference.testing.hypotheses import combinations, constraints
+from sgdglm._inference.testing.hypotheses import combinations, is_text
 from sgdglm._models.fitted import Fitted
 
 
@@ -44,31 +45,42 @@ def _test(fitted: Fitted, squared: float, df: int) -> WaldTest:
     return WaldTest(statistic, float(fdtrc(df, uncertainty.df, statistic)), df, uncertainty.df)
 
 
-def _refuse(fitted: Fitted, positions: np.ndarray, fault: str) -> None:
-    if len(positions):
+def _refuse(fitted: Fitted, columns: np.ndarray, fault: str) -> None:
+    if len(columns):
         others = "other coefficients" + ", or use drop1()" * (fault == "separated")
         raise SgdglmError(
-            f"There is no estimate of {listed(fitted.names[k] for k in positions)}, which is "
+            f"There is no estimate of {listed(fitted.names[k] for k in columns)}, which is "
             f"{fault}. Name only the {others}."
         )
 
 
 def _on_theta(fitted: Fitted, matrix: np.ndarray) -> np.ndarray:
-    """Rows on the coefficients, as columns on θ. None may involve an aliased coefficient."""
+    """Rows on the coefficients, as columns on θ. An aliased coefficient counts as zero."""
     known = fitted.parameter_indices >= 0
-    _refuse(fitted, np.flatnonzero(matrix.any(axis=0) & ~known), "aliased")
     working = np.zeros((fitted.estimate.rank, len(matrix)))
     working[fitted.parameter_indices[known]] = matrix[:, known].T
     return np.asarray(fitted.estimate.basis.pull_back(working))
 
 
-def _runs_away(fitted: Fitted, matrix: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
-    """For each row. Separated coefficients may still have a finite sum or difference."""
-    return is_separated(fitted, contrasts) & matrix[:, fitted.estimate.separated].any(axis=1)
+def _not_estimable(
+    fitted: Fitted, matrix: np.ndarray, is_text: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which combinations separation leaves undetermined, and which ones aliasing does.
+
+    Text that names one estimated coefficient means that entry of `params`, as a summary shows it.
+    """
+    separated, aliased = (
+        np.zeros(len(matrix), dtype=bool) if direction is None else direction.changes(matrix)
+        for direction in non_estimable(fitted)
+    )
+    if is_text:
+        estimated = np.count_nonzero(matrix[:, fitted.parameter_indices >= 0], axis=1)
+        aliased &= (np.count_nonzero(matrix, axis=1) > 1) | (estimated == 0)
+    return separated, aliased
 
 
 def _check_clusters(fitted: Fitted, count: int) -> None:
-    """The clusters' gradients add up to zero, so their covariance has rank G − 1 at most."""
+    """The clusters' scores add up to zero, so their covariance has rank G − 1 at most."""
     most = fitted.estimate.uncertainty.df
     if fitted.options.clustered and most is not None and count > most:
         raise SgdglmError(
@@ -77,19 +89,19 @@ def _check_clusters(fitted: Fitted, count: int) -> None:
         )
 
 
-def _joint(fitted: Fitted, positions: np.ndarray) -> tuple[np.ndarray, mahalanobis.Quadratic]:
-    """Those coefficients' estimates, and the squared length of a gap from them."""
-    estimate, places = fitted.estimate, fitted.parameter_indices[positions]
-    _refuse(fitted, positions[places < 0], "aliased")
-    _refuse(fitted, positions[np.isin(positions, estimate.separated)], "separated")
-    _check_clusters(fitted, len(places))
+def _joint(fitted: Fitted, columns: np.ndarray) -> tuple[np.ndarray, mahalanobis.Quadratic]:
+    """Those coefficients' estimates, and the function that gives a gap's Wald statistic."""
+    estimate, indices = fitted.estimate, fitted.parameter_indices[columns]
+    _refuse(fitted, columns[indices < 0], "aliased")
+    _refuse(fitted, columns[np.isin(columns, estimate.separated)], "separated")
+    _check_clusters(fitted, len(indices))
     covariance, clustered = estimate.uncertainty.covariance, fitted.options.clustered
-    length = mahalanobis.of_coefficients(covariance, estimate.basis, places, form=clustered)
-    return estimate.basis.to_user(estimate.theta)[places], length
+    length = mahalanobis.of_coefficients(covariance, estimate.basis, indices, form=clustered)
+    return estimate.basis.to_user(estimate.theta)[indices], length
 
 
-def _term_positions(fitted: Fitted, text: Any) -> list[int] | None:
-    """The coefficients that the text names: one, or a whole term's; None if it names neither.
+def _named_columns(fitted: Fitted, text: Any) -> list[int] | None:
+    """The column indices of the coefficient or the term that the text names, or else None.
 
     `b:a` is the term `a:b`. A column that has only one term of its own, such as factor(year) or
     ns(age, 3), names that term.
@@ -99,27 +111,26 @@ def _term_positions(fitted: Fitted, text: Any) -> list[int] | None:
     if (text := text.strip()) in fitted.names:
         return [fitted.names.index(text)]
     for spelt in (str.strip, lambda label: sorted("".join(label.split()).split(":"))):
-        for label, positions in fitted.terms.items():
+        for label, columns in fitted.terms.items():
             if spelt(label) == spelt(text):
-                return positions
+                return columns
     variables = fitted.spec.formula.variables
     own = [k for k in fitted.terms if k in variables and set(columns_of(variables[k])) == {text}]
     return fitted.terms[own[0]] if len(own) == 1 else None
 
 
 def _whole_terms(fitted: Fitted, hypothesis: Any) -> np.ndarray | None:
-    """The positions of the coefficients, if the hypothesis only lists names and some are terms."""
+    """The coefficients' column indices, if the hypothesis is a list of names with some terms."""
     texts = list(hypothesis) if isinstance(hypothesis, list | tuple) else [hypothesis]
-    if isinstance(hypothesis, str) and _term_positions(fitted, hypothesis) is None:
+    if isinstance(hypothesis, str) and _named_columns(fitted, hypothesis) is None:
         texts = _split(hypothesis)
-    found = [_term_positions(fitted, text) for text in texts]
+    found = [_named_columns(fitted, text) for text in texts]
     if not found or None in found or all(text.strip() in fitted.names for text in texts):
         return None
-    positions = np.unique(np.concatenate([each for each in found if each]))
-    estimated = positions[
-        fitted.parameter_indices[positions] >= 0
-    ]  # as in drop1, the aliased don't count
-    return estimated if len(estimated) else positions
+    columns = np.unique(np.concatenate([each for each in found if each]))
+    # As in drop1, a term's aliased coefficients don't count.
+    estimated = columns[fitted.parameter_indices[columns] >= 0]
+    return estimated if len(estimated) else columns
 
 
 def _refuse_terms(fitted: Fitted, given: Any) -> None:
@@ -127,10 +138,10 @@ def _refuse_terms(fitted: Fitted, given: Any) -> None:
     if not isinstance(given, str):
         return
     text = given.partition("=")[0].strip()
-    if text not in fitted.names and (positions := _term_positions(fitted, text)):
+    if text not in fitted.names and (columns := _named_columns(fitted, text)):
         raise SgdglmError(
             f"{text!r} is a term, whose coefficients are "
-            f"{listed(fitted.names[k] for k in positions)}. Name those, or test them all with "
+            f"{listed(fitted.names[k] for k in columns)}. Name those, or test them all with "
             f"wald_test({text!r})."
         )
     if given.isidentifier() and given not in fitted.names:
@@ -138,7 +149,7 @@ def _refuse_terms(fitted: Fitted, given: Any) -> None:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas outside brackets."""
+    """Split the text at the commas that are outside brackets."""
     depth = np.cumsum([(c in "([") - (c in ")]") for c in text])
     cuts = [k for k, c in enumerate(text) if c == "," and depth[k] == 0]
     return [text[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
@@ -146,15 +157,20 @@ def _split(text: str) -> list[str]:
 
 def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
     estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
-    if (positions := _whole_terms(fitted, hypothesis)) is not None:
-        gap, length = _joint(fitted, positions)
+    if (columns := _whole_terms(fitted, hypothesis)) is not None:
+        gap, length = _joint(fitted, columns)
     else:
         _refuse_terms(fitted, hypothesis)
-        matrix, values = constraints(hypothesis, fitted.names)
-        contrasts = _on_theta(fitted, matrix)
-        involved = np.flatnonzero(matrix[_runs_away(fitted, matrix, contrasts)].any(axis=0))
+        labels, matrix, values = combinations(hypothesis, fitted.names)
+        separated, aliased = _not_estimable(fitted, matrix, is_text(hypothesis))
+        involved = np.flatnonzero(matrix[aliased].any(axis=0))
+        _refuse(fitted, involved[fitted.parameter_indices[involved] < 0], "aliased")
+        involved = np.flatnonzero(matrix[separated].any(axis=0))
         _refuse(fitted, np.intersect1d(involved, estimate.separated).astype(int), "separated")
         _check_clusters(fitted, len(values))
+        if aliased.any():
+            withheld.warn_of_aliased_as_zero(f"test of {listed(compress(labels, aliased))}")
+        contrasts = _on_theta(fitted, matrix)
         gap = estimate.theta @ contrasts - values
         length = mahalanobis.of_contrasts(covariance, contrasts)
     withheld.warn_of_edge(fitted)
@@ -181,13 +197,18 @@ def contrast(
         raise SgdglmError(f"There is no coefficient in {listed(labels)}.")
     contrasts, names = _on_theta(fitted, matrix), np.array(labels, dtype=object)
     found = variances(covariance, contrasts)
-    if (separated := _runs_away(fitted, matrix, contrasts)).any():
+    value = estimate.theta @ contrasts - values
+    separated, aliased = _not_estimable(fitted, matrix, is_text(texts))
+    if aliased.any():
+        value[aliased] = found[aliased] = np.nan
+        withheld.warn_of_aliasing(listed(names[aliased]))
+    if (separated := separated & ~aliased).any():
         found[separated] = np.nan
         withheld.warn_of_separation(listed(names[separated]))
     if (negative := withheld.is_negative(fitted, found)).any():
         withheld.warn_of_negative(listed(names[negative]))
     withheld.warn_of_edge(fitted)
-    value, se = estimate.theta @ contrasts - values, withheld.root(fitted, found)
+    se = withheld.standard_errors(fitted, found)
     table = tested(estimate.uncertainty, value, se, alpha, labels)
     return (exponentiated(table) if exponentiate else table).reset_index(names="term")
 
@@ -227,7 +248,7 @@ def _is_list(names: Any) -> bool:
 
 def conf_region(fitted: Fitted, names: Any, alpha: float) -> Region:
     working_covariance(fitted.estimate)
-    known = {name: position for position, name in enumerate(fitted.names)}
+    known = {name: k for k, name in enumerate(fitted.names)}
     names = list(known) if names is None else list(names) if _is_list(names) else [names]
     for name in names:
         if not isinstance(name, str) or name not in known:

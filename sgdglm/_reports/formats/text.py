@@ -90,7 +90,7 @@ def report_as_text(report: Report) -> str:
 
 
 def _label(line: Line) -> str:
-    return "  " * line.indented + " x ".join(line.label)
+    return "  " * line.indented + ":".join(line.label)
 
 
 def table_as_text(table: SideBySide) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from sgdglm._inference.predicting.scoring import Predicted
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.canvas import (
     BLUE,
@@ -25,8 +26,8 @@ _BINS, _FEWEST_ROWS_A_BIN = 10, 10
 _WIDE_RATIO = 30
 
 
-def plot_calibration(fitted: Fitted, scored: Any, alpha: float) -> Any:
-    """`scored` is what `observed_and_predicted` gives. Each outcome has a panel."""
+def plot_calibration(fitted: Fitted, scored: Predicted, alpha: float) -> Any:
+    """Each outcome has a panel."""
     if scored.outcomes is None:
         figure = blank(5.2, 5)
         panels, outcomes = {None: add_axes(figure)}, [None]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._design.expressions.values import kind_of
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._inference.averaging.margins import margins
 from sgdglm._inference.handle import Handle
@@ -27,7 +28,7 @@ _STYLES = [(colour, dashes) for dashes in ("-", "--") for colour in COLOURS]
 # Past this many levels their names can't be read, and they are put in order of size instead.
 _MOST_NAMES = 45
 _FIGURES = 4  # the columns that end a table of margins: estimate, se, lower and upper
-_PLACE = "(place)"  # a column of positions along the axis
+_X = "(x)"  # a column of positions along the axis
 
 
 def plot_effect(fitted: Fitted, handle: Handle, at: Any, over: Any, alpha: float) -> Any:
@@ -99,7 +100,11 @@ def _curves(axes: Any, found: pd.DataFrame, along: str, curves: list[str]) -> di
 
 def _points(axes: Any, found: pd.DataFrame, along: str, curves: list[str]) -> dict[str, Any]:
     """The same for levels: a point and a bar at each, with the groups side by side."""
-    codes, levels = pd.factorize(found[along], use_na_sentinel=False)
+    # A table of margins starts at the reference level. Values that have an order are drawn in it.
+    values = found[along]
+    is_ranked = isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered
+    has_order = is_ranked or kind_of(values.astype(object).infer_objects()) in ("number", "date")
+    codes, levels = pd.factorize(values, sort=has_order, use_na_sentinel=False)
     named = len(levels) <= _MOST_NAMES
     if named:
         texts = [shortened(f"{k:g}" if isinstance(k, float) else k, 24) for k in levels]
@@ -107,10 +112,10 @@ def _points(axes: Any, found: pd.DataFrame, along: str, curves: list[str]) -> di
         axes.set_xticks(range(len(levels)), texts, rotation=90 * crowded, parse_math=False)
     else:
         codes = found["estimate"].groupby(codes).mean().rank(method="first").to_numpy()[codes] - 1
-    groups, handles = list(_groups(found.assign(**{_PLACE: codes}), curves)), {}
+    groups, handles = list(_groups(found.assign(**{_X: codes}), curves)), {}
     shifts = (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.15, 0.7 / len(groups))
     for (label, rows), shift, (colour, dashes) in zip(groups, shifts, cycle(_STYLES)):
-        x, marker = rows[_PLACE] + shift, "o" if dashes == "-" else "s"
+        x, marker = rows[_X] + shift, "o" if dashes == "-" else "s"
         axes.vlines(x, rows["lower"], rows["upper"], color=colour, alpha=1 if named else 0.2)
         size = 5 if named else 2
         handles[label] = axes.plot(x, rows["estimate"], marker, color=colour, markersize=size)[0]
