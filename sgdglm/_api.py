@@ -47,8 +47,9 @@ def sgdglm(
         formula: The model, as in R: `"y ~ x + factor(g) + offset(log(t))"`. It may call your own
             functions, so a formula is code. Factors after a bar, as in `"y ~ x | firm + year"`,
             are absorbed, and may have millions of levels.
-        data: A pandas, polars or Dask frame, an Arrow table, or a dict of arrays; the path, folder
-            or glob of CSV or Parquet files; or a list, or any iterable, of frames or paths.
+        data: A pandas, polars or Dask frame, an Arrow table, a dict of arrays or a list of
+            records; the path, folder or glob of CSV or Parquet files; or a list, or any iterable,
+            of frames or paths.
         family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson,
             negative_binomial, tweedie, multinomial, ordinal, zero_inflated_poisson,
             zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial; a value
@@ -76,8 +77,8 @@ def sgdglm(
         standardize: Whether the learning rate is on standardized columns.
         start: Starting coefficients, as an array or a Series.
         cov_type: `"learning-rate"`, or a sandwich: HC0, HC1, HC2 or HC3.
-        cluster: What to cluster the standard errors by: a column's name or an array, or a list of
-            two for two-way clusters.
+        cluster: What to cluster the standard errors by: a column's name, `"a^b"` for each pair of
+            values, or an array; or a list of two for two-way clusters.
         tol: How near to the MLE natural and svrg must come, in standard errors; 0.01 by default.
         seed: The seed of the rows' random order.
         progress: Show a progress bar. `"auto"` does so for slow fits, in a terminal or a notebook.

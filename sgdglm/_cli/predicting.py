@@ -12,6 +12,7 @@ from sgdglm._errors import SgdglmError, listed
 from sgdglm._results import storage
 from sgdglm._results.fit import Fit
 from sgdglm._results.progress import showing
+from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.files.stream import FileStream
 
 
@@ -57,7 +58,7 @@ def _with_kept(
     tables: Iterable[pd.DataFrame], stream: FileStream, names: list[str]
 ) -> Iterator[pd.DataFrame]:
     """The kept columns are read apart, as text, so that an ID such as 007 comes out unchanged."""
-    stream.prepare(names, verbatim=names)
+    stream.prepare(names, ColumnUses(verbatim=names))
     kept = stream.chunks(names)
     held = next(kept)
     for table in tables:

@@ -6,9 +6,9 @@ numba's own threading layers are unsafe under either threads or fork, so none is
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -76,6 +76,24 @@ def shares(count: int, smallest: int = 1) -> list[slice]:
     return [slice(*ends) for ends in pairwise(count * k // parts for k in range(parts + 1))]
 
 
+def submit(pool: ThreadPoolExecutor, task: Callable[[], R]) -> Future[R]:
+    """Start the task on the pool, or do it here if Python is shutting down.
+
+    Pools take no work once the main thread has ended, though other threads and `atexit` still run.
+    """
+    try:
+        return pool.submit(task)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    done: Future[R] = Future()
+    try:
+        done.set_result(task())
+    except Exception as error:
+        done.set_exception(error)
+    return done
+
+
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """[function(item) for item in items], with a thread each. Size the items with `shares`."""
     if len(items) == 1:
@@ -89,7 +107,7 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
             _state.local.busy = False
 
     with serial_blas():
-        futures = [_state.pool.submit(run, item) for item in items[1:]]
+        futures = [submit(_state.pool, partial(run, item)) for item in items[1:]]
         try:
             first = run(items[0])
         finally:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.coding.columns import as_vector, is_a, is_unordered_text
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.expressions.values import aligned, unlabelled
 from sgdglm._design.formula.binding import Formula
 from sgdglm._design.reading.chunk import Scan
+from sgdglm._design.reading.column_types import as_vector, is_a, is_unordered_text
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._sources.memory import MemoryTable
 from sgdglm._sources.pandas_notes import pandas_notes

@@ -20,7 +20,7 @@ from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import Formula
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.reading.chunk import Scan
-from sgdglm._design.reading.ids import IdPile
+from sgdglm._design.reading.ids import IdParts
 from sgdglm._errors import SgdglmError, unknown
 from sgdglm._kernels.threads import serial_blas
 from sgdglm._sources.memory import text_labelled
@@ -64,12 +64,12 @@ def _scan(part: _Part | None) -> Scan | None:
     return None if part is None or part.scan is None else replace(part.scan, ids={})
 
 
-def _ids(part: _Part) -> dict[str, IdPile]:
+def _ids(part: _Part) -> dict[str, IdParts]:
     assert part.scan is not None
     return part.scan.ids
 
 
-def _add_ids(first: dict[str, IdPile], second: dict[str, IdPile]) -> dict[str, IdPile]:
+def _add_ids(first: dict[str, IdParts], second: dict[str, IdParts]) -> dict[str, IdParts]:
     return {key: first[key] + second[key] for key in first}
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
-from sgdglm._design.coding.columns import is_a
+from sgdglm._design.reading.column_types import is_a
 from sgdglm._errors import SgdglmError
 from sgdglm._sources.columnar import ColumnarTable, PandasTable, is_columnar
 from sgdglm._sources.files.copies import CopiedFiles, opened_bytes
@@ -33,6 +34,7 @@ def as_table(
     `inherited` are the read_options of the fit that these rows are for, and `types` its
     `level_types`.
     """
+    data = _from_records(data)
     if not _is_frame(data):
         _refuse_arrays(arrays, "a Dask frame" if is_dask(data) else "files or several frames")
     data = rereadable(data, read_options, inherited)
@@ -69,6 +71,34 @@ def _is_frame(data: Any) -> bool:
     return isinstance(data, pd.DataFrame) or is_columnar(data)
 
 
+def _from_records(data: Any) -> Any:
+    """Data that come by row, as a dict of columns. Anything else is returned as it is.
+
+    A record is a dict of single values, or a row of a frame. As in R's data.frame(), a single value
+    beside vectors stands for every row.
+    """
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if isinstance(data, pd.Series) and data.index.inferred_type == "string":
+        data = data.to_dict()
+    if isinstance(data, list | tuple) and len(data) > 0 and all(map(_is_record, data)):
+        names = dict.fromkeys(name for record in data for name in record)
+        return {name: [record.get(name) for record in data] for name in names}
+    if isinstance(data, dict) and any(map(is_scalar, data.values())):
+        rows = next((len(v) for v in data.values() if not is_scalar(v) and np.ndim(v)), 1)
+        return {name: [v] * rows if is_scalar(v) else v for name, v in data.items()}
+    return data
+
+
+def _is_record(item: Any) -> bool:
+    """A dict of arrays is not one, but a record may hold a list that the model doesn't use."""
+    return (
+        isinstance(item, Mapping)
+        and any(map(is_scalar, item.values()))
+        and not any(getattr(value, "shape", ()) for value in item.values())
+    )
+
+
 def _refuse_arrays(arrays: Mapping[str, Any], source: str) -> None:
     for role in (name.strip("()") for name in arrays):
         remedy = "a query on the columns, such as 'x > 0'" if role == "subset" else "a column name"
@@ -91,6 +121,7 @@ def rereadable(
     inherited: Mapping[str, Any] | None = None,
 ) -> Any:
     """The data themselves if they can be read again, and otherwise a temporary copy of them."""
+    data = _from_records(data)
     if isinstance(data, set | frozenset) and all(map(is_path, data)):
         data = sorted(data, key=str)
     if is_path(data) and _is_pipe(data):
@@ -113,8 +144,9 @@ def _is_pipe(path: Any) -> bool:
 
 def _not_data(found: str) -> SgdglmError:
     return SgdglmError(
-        "data must be a data frame (pandas, polars or Dask), an Arrow table, a dict of arrays, the "
-        f"path of CSV or Parquet files, or an iterable of frames or paths; got {found}."
+        "data must be a data frame (pandas, polars or Dask), an Arrow table, a dict of arrays, a "
+        "list of records, the path of CSV or Parquet files, or an iterable of frames or paths; "
+        f"got {found}."
     )
 
 
@@ -132,7 +164,7 @@ def _spooled(items: Iterable[Any], *options: Mapping[str, Any] | None) -> Any:
     files: CopiedFiles | None = None
     frames: SpooledFrames | None = None
     with ExitStack() as on_failure:
-        for item in items:
+        for item in map(_from_records, items):
             if is_path(item):
                 if files is None:
                     files = CopiedFiles()

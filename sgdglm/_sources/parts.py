@@ -7,8 +7,8 @@ import pandas as pd
 
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import Formula
-from sgdglm._design.formula.subset import refuse_subset_across_rows
 from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
+from sgdglm._design.reading.subset import refuse_subset_across_rows
 from sgdglm._sources.source import Batch
 
 

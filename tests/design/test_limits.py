@@ -27,7 +27,7 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in vars(limits) if name.isupper()])
+@pytest.mark.parametrize("name", sorted(set(filter(str.isupper, vars(limits))) - {"EXACT"}))
 def test_a_limit_is_refused_and_documented(name, monkeypatch):
     stated = f"{getattr(limits, name):,}"
     assert f"| {stated} |" in (Path(__file__).parents[2] / "docs" / "limits.md").read_text()

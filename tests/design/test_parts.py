@@ -72,7 +72,7 @@ def test_terms_beside_absorbed_factors_are_coded_as_beside_an_intercept(data):
     ("right", "message"),
     [
         ("x + (1 | g)", "Random effects"),
-        ("x || g", "not a term"),
+        ("x || g", "Random effects"),
         ("x | g | near", "more than one"),
         ("x | g * near", "can't be absorbed"),
         ("x | g[x]", "can't be absorbed"),

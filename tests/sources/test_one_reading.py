@@ -22,8 +22,8 @@ from hypothesis import strategies as st
 from sgdglm import SgdglmError, sgdglm
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import bind
-from sgdglm._design.formula.subset import in_subset
 from sgdglm._design.reading.levels import encode
+from sgdglm._design.reading.subset import in_subset
 from sgdglm._sources.inputs import as_table
 
 ROWS = 24

@@ -141,7 +141,7 @@ def test_frames_whose_types_differ(columns, levels, nobs):
         (iter([]), "empty.*used up"),
         ([1, 2], "got a list that holds a int"),
         (io.StringIO("y,c\n"), "got StringIO"),
-        ([{"y": 1, "c": 2}], "must be a vector"),
+        ([{"y": np.ones(2), "c": np.ones((2, 2))}], "must be a vector"),
     ],
 )
 def test_what_cannot_be_one_table(data, message):

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from sgdglm._design.coding.spec import Spec, Variable
+from sgdglm._design.coding.spec import Spec, Variable, with_distinct_names
 from sgdglm._design.formula.binding import RESPONSE
 from sgdglm._design.reading.chunk import Scan
 from sgdglm._design.reading.levels import Levels, positions
@@ -13,7 +13,7 @@ from sgdglm._errors import SgdglmError, listed
 
 
 def extended(spec: Spec, scan: Scan) -> Spec:
-    """The specification with the levels that `survey` found in new rows.
+    """The specification with the levels that `scan` found in new rows.
 
     What transforms learnt stays, and so does each factor's reference level. Old coefficients keep
     their names, though new ones may come between them.
@@ -28,7 +28,7 @@ def extended(spec: Spec, scan: Scan) -> Spec:
     if RESPONSE not in scan.levels and spec.outcomes not in (None, (False, True)):
         raise _changed_type(spec.formula.response.text, "labels")
     variables = {name: _widened(name, old, scan) for name, old in spec.variables.items()}
-    return replace(spec, variables=variables)
+    return with_distinct_names(replace(spec, variables=variables, warnings=scan.warnings))
 
 
 def _changed_type(name: str, held: str) -> SgdglmError:
@@ -40,6 +40,7 @@ def _new(old: Any, found: Levels) -> list[Any]:
 
 
 def _widened(name: str, old: Variable, scan: Scan) -> Variable:
+    """The variable with any new levels. It must be of the kind that it was in the fit."""
     if (old.levels is None) == (name in scan.levels):
         raise _changed_type(name, "numbers" if old.levels is None else "levels")
     if old.levels is None:
@@ -67,8 +68,7 @@ def _widened(name: str, old: Variable, scan: Scan) -> Variable:
     # The order that a fit of all the rows would have, if the old levels are known to follow it.
     values = pd.Index([*others, *new], dtype=object)
     order = replace(found, values=values, reference=None).ordered()
-    if pd.Index(order, dtype=object).drop(new, errors="ignore").tolist() != others or len(
-        order
-    ) < len(values):
+    old_order = pd.Index(order, dtype=object).drop(new, errors="ignore").tolist()
+    if old_order != others or len(order) < len(values):
         order = values.tolist()
     return Variable((), (reference, *order))

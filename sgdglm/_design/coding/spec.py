@@ -1,6 +1,7 @@
 """A model's full specification: each variable's coding, and each column of the design."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.coding.factor_coding import Variable, design_columns
-from sgdglm._design.expressions.contrasts import coding_of
+from sgdglm._design.coding.design_columns import Variable, design_columns
+from sgdglm._design.expressions.contrasts import coding_of, depends_on_order
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import (
     FREQUENCIES,
@@ -19,11 +20,14 @@ from sgdglm._design.formula.binding import (
     WEIGHTS,
     ZERO_OFFSET,
     Formula,
+    columns_of,
 )
+from sgdglm._design.formula.syntax import as_typed
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.matrix.layout import DesignColumn, Layout
 from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
 from sgdglm._design.reading.ids import Ids
+from sgdglm._design.reading.level_order import lost_order
 from sgdglm._design.reading.levels import Levels, positions
 from sgdglm._design.reading.scan import present_codes
 from sgdglm._errors import SgdglmError, listed
@@ -32,11 +36,12 @@ from sgdglm._kernels.codes import each_column, read_only, translate
 
 @dataclass(frozen=True)
 class Spec:
-    """A model together with what its rows settled: every factor's levels, and so every column.
+    """A formula together with every factor's levels, and so with every column of the design.
 
     `outcomes` are the labels of a response that has them, which is coded 0, 1, … in that order.
     Of two, the second is the event. `ordered` says whether the user meant them to rank.
-    `absorbed` and `clusters` hold the labels behind the lines of the same name in `CodedRows`.
+    `absorbed` and `clusters` hold the labels for the codes of the same names in `CodedRows`.
+    `warnings` are of how the rows were read, and are given once, when the fit is made.
     """
 
     formula: Formula
@@ -46,6 +51,7 @@ class Spec:
     ordered: bool = False
     absorbed: tuple[Ids, ...] = ()
     clusters: tuple[Ids, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @cached_property
     def zero(self) -> "Spec":
@@ -173,8 +179,8 @@ def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.n
 
 def _table(chunk: Chunk, name: str, levels: pd.Index) -> np.ndarray:
     """Where each of the chunk's own levels is among `levels`, or −1."""
-    found, places = chunk.levels[name], {level: k for k, level in enumerate(levels.tolist())}
-    table = np.array([places.get(level, -1) for level in found.tolist()], dtype=np.int32)
+    found, codes = chunk.levels[name], {level: k for k, level in enumerate(levels.tolist())}
+    table = np.array([codes.get(level, -1) for level in found.tolist()], dtype=np.int32)
     return np.maximum(table, positions(found, levels)) if (table < 0).any() else table
 
 
@@ -219,7 +225,40 @@ def specify(formula: Formula, scan: Scan) -> Spec:
             f"{limits.ABSORBED_LEVELS:,}."
         )
     ordered = outcomes is not None and scan.ordered_response
-    return Spec(formula, variables, outcomes, across_rows, ordered, absorbed, clusters)
+    warnings = (*scan.warnings, *_check_orders(formula, scan))
+    return with_distinct_names(
+        Spec(formula, variables, outcomes, across_rows, ordered, absorbed, clusters, warnings)
+    )
+
+
+def with_distinct_names(spec: Spec) -> Spec:
+    """The specification itself, unless two of its columns have one name."""
+    for part in (spec, spec.zero):
+        if len(set(part.names)) < len(part.names):
+            name = Counter(part.names).most_common(1)[0][0]
+            terms = dict.fromkeys(column.term for column in part.columns if column.name == name)
+            sources = (repr(":".join(part.formula.terms[t])) if t >= 0 else "1" for t in terms)
+            raise SgdglmError(
+                f"Two coefficients would both be named {name!r}, from the formula's "
+                f"{' and '.join(sources)}. Rename a column or a level, or leave a term out."
+            )
+    return spec
+
+
+def _check_orders(formula: Formula, scan: Scan) -> Iterator[str]:
+    """Refuse levels whose order is lost, where the model depends on it. For numbers, only warn."""
+    for name, found in scan.levels.items():
+        is_needed = scan.ordered_response if name == RESPONSE else depends_on_order(found.contrast)
+        if not is_needed or not (lost := lost_order(found.declared)):
+            continue
+        column = columns_of(formula.variables.get(name, formula.response))[0]
+        levels = found.ordered()
+        shown = ", ".join(map(repr, levels[:6])) + ", …" * (len(levels) > 6)
+        fault = f"The order of the levels of {column!r} is not known, since {lost.cause}."
+        remedy = f"from lowest to highest, as in ordered({as_typed(column)}, levels=c({shown}))."
+        if not lost.increasing:
+            raise SgdglmError(f"{fault} List them {remedy}")
+        yield f"{fault} They are taken in increasing order. To be sure, list them {remedy}"
 
 
 def _factor(name: str, found: Levels) -> Variable:

@@ -72,8 +72,19 @@ def _unsized(given: Any, levels: list[Any]) -> Any:
     return contrast
 
 
+def depends_on_order(given: Any) -> bool:
+    """Whether a contrast's coefficients go by the levels' order, and don't just name levels."""
+    contrast = given.contrast if isinstance(given, Sized) else given
+    if contrast is None or isinstance(contrast, type):  # only contr.treatment is left as a class
+        return False
+    return not isinstance(contrast, _formulaics().TreatmentContrasts | _formulaics().SumContrasts)
+
+
 def coding_of(name: str, given: Any, levels: list[Any]) -> tuple[int, tuple[str, ...], Any]:
-    """The reference level's position, and the names and values of columns other than dummies."""
+    """The reference level's index, and the names and the matrix of the contrast's columns.
+
+    Treatment contrasts are plain dummies, so they have neither names nor a matrix here.
+    """
     try:
         contrast = _unsized(given, levels)
         labels = list(contrast.get_coding_column_names(levels))

@@ -57,7 +57,7 @@ def calls_python(node: Node) -> bool:
 
 @dataclass
 class Scope:
-    """A model and one frame of rows. `arrays` are columns that the caller gave beside the frame."""
+    """Evaluates a formula's expressions on one frame. `arrays` are columns given beside it."""
 
     formula: Formula
     data: pd.DataFrame
@@ -144,6 +144,7 @@ class Scope:
         return values if kind == "list" else values[0]
 
     def outside(self, name: str) -> Any:
+        """One of the caller's objects that the formula names."""
         if name not in self.formula.context:
             raise SgdglmError(f"{name!r} is not defined")
         value = self.formula.context[name]
@@ -178,11 +179,13 @@ class Scope:
         )
 
     def reads_rows(self, node: Node) -> bool:
+        """Whether it has a column in it, other than under a summary such as mean(x)."""
         return node.kind == "column" or (
             node.text not in self.formula.learnt and any(map(self.reads_rows, node.args))
         )
 
     def subject(self, node: Node) -> np.ndarray:
+        """The column that a transform works on."""
         x = numbers(self.evaluate(_subject(node)))
         if x.ndim != 1:
             raise SgdglmError("it takes one column")

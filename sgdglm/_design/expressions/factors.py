@@ -17,7 +17,7 @@ _MOST_DIGITS = 17
 
 @dataclass(frozen=True)
 class Made(Factor):
-    """A factor that the formula made, and what it said about the levels."""
+    """A factor from a call such as factor() or cut(), with what that said about its levels."""
 
     ordered: bool = False
     listed: bool = False  # it gave all the levels, so their positions don't depend on the rows
@@ -40,14 +40,14 @@ def _vector(values: Any) -> list[Any]:
 
 def positions(x: Any, choices: Any) -> np.ndarray:
     """Where each value is among the choices, or −1. As in R, the number 1 matches the text "1"."""
-    places = {spelt(choice): k for k, choice in reversed(list(enumerate(_vector(choices))))}
+    indices = {spelt(choice): k for k, choice in reversed(list(enumerate(_vector(choices))))}
     if kind_of(x) == "logical" or (isinstance(x, Factor) and kind_of(x.values) == "logical"):
-        places = {"TRUE": places.get("1", -1), "FALSE": places.get("0", -1)} | places
-    return np.asarray(by_label(lambda text: places.get(text, -1), x, -1), dtype=np.int64)
+        indices = {"TRUE": indices.get("1", -1), "FALSE": indices.get("0", -1)} | indices
+    return np.asarray(by_label(lambda text: indices.get(text, -1), x, -1), dtype=np.int64)
 
 
 def _coded(codes: np.ndarray, labels: list[Any], ordered: bool) -> pd.Series:
-    """Levels that share a label become one."""
+    """A Categorical of the codes, in which levels that share a label become one."""
     merged, distinct = pd.factorize(np.array(labels, dtype=object))
     codes = np.append(merged, -1)[codes]
     return pd.Series(pd.Categorical.from_codes(codes, distinct.tolist(), ordered))

@@ -21,9 +21,10 @@ from sgdglm._design.expressions.values import (
     numbers,
     series,
 )
+from sgdglm._design.limits import EXACT, has_long
+from sgdglm._design.reading.level_order import lost_order
 from sgdglm._errors import SgdglmError, listed
 
-_EXACT = 2**53  # a float holds every whole number up to this
 _EXACT_OPERATIONS = (np.add, np.subtract, np.mod, np.floor_divide)
 _LONGEST_SEQUENCE = 1_000_000  # so that a slip such as 1:1e10 doesn't fill the memory
 
@@ -31,10 +32,10 @@ _LONGEST_SEQUENCE = 1_000_000  # so that a slip such as 1:1e10 doesn't fill the 
 def is_long(value: Any) -> bool:
     """Whether it holds whole numbers that a float would round, as 64-bit IDs are."""
     if isinstance(value, int):
-        return abs(value) > _EXACT
+        return abs(value) > EXACT
     if getattr(getattr(value, "dtype", None), "kind", "") not in ("i", "u"):
         return False
-    return value.dtype.itemsize == 8 and bool((np.abs(numbers(value)) >= _EXACT).any())
+    return value.dtype.itemsize == 8 and has_long(numbers(value))
 
 
 def _exact(value: Any) -> Any:
@@ -98,8 +99,8 @@ def _as_number(text: str) -> float:
         raise SgdglmError("it compares numbers with text, which are never equal") from None
 
 
-def _alike(left: Any, right: Any, ranking: bool = False) -> tuple[Any, Any, str]:
-    """Both sides in one kind. Text may stand for a number, as in k == "1"."""
+def _in_one_kind(left: Any, right: Any, ranking: bool = False) -> tuple[Any, Any, str]:
+    """Both sides in one kind, and that kind. Text may stand for a number, as in k == "1"."""
     (left, kind), (right, other) = _plain(left), _plain(right)
     if {kind, other} != {"number", "text"}:
         return left, right, kind if kind == other else "mixed"
@@ -128,9 +129,14 @@ def _compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if ranking and (factors := [side for side in (left, right) if _is_categorical(side)]):
         if not all(map(is_ordered, factors)):
             raise SgdglmError("the factor's levels have no order; give them one with ordered()")
-        order = series(factors[0]).cat.categories.tolist()
-        return logical(function(*_ranks(left, right, order)), absent)
-    left, right, kind = _alike(left, right, ranking)
+        order = series(factors[0]).cat.categories
+        if (lost := lost_order(order)) and not lost.increasing:
+            raise SgdglmError(
+                f"the order of the factor's levels is not known, since {lost.cause}. "
+                "List them with ordered(g, levels=c(…))"
+            )
+        return logical(function(*_ranks(left, right, order.tolist())), absent)
+    left, right, kind = _in_one_kind(left, right, ranking)
     if kind == "text" and ranking:
         texts = {text for side in (left, right) for text in series(side).dropna().unique()}
         left, right = _ranks(left, right, sorted(texts, key=sort_key))
@@ -145,7 +151,7 @@ def _within(value: Any, choices: Any) -> np.ndarray:
         choices = list(choices)
     with_missing = choices is not None and missing(series(choices)).any()
     absent = missing(value)
-    value, choices, kind = _alike(value, series(choices).dropna())
+    value, choices, kind = _in_one_kind(value, series(choices).dropna())
     if kind == "mixed" and kind_of(value) == "date":
         found = positions(value, series(choices).tolist()) >= 0
     elif kind == "number" and object in (value.dtype, choices.dtype):
@@ -156,7 +162,7 @@ def _within(value: Any, choices: Any) -> np.ndarray:
 
 
 def _connect(decisive: bool, left: Any, right: Any) -> Any:
-    """& is false, and | true, when either side is, even if the other is missing."""
+    """R's | if `decisive` is True, and & if False. One such side decides, even beside an NA."""
     a, b = numbers(left), numbers(right)
     decided = ((a != 0) == decisive) & ~np.isnan(a) | ((b != 0) == decisive) & ~np.isnan(b)
     return logical(decided == decisive, ~decided & (np.isnan(a) | np.isnan(b)))

@@ -1,7 +1,8 @@
 """Whether a row's value of an expression depends on the other rows, as that of x - x.mean() does.
 
 Such an expression would mean something else in each chunk of a file, and again in a prediction.
-Some are known by their form. The caller's own code is tried on other company for the same rows.
+Some are known by their form. The caller's own code is run again on samples of the rows, and depends
+on the others if any row then gets another value.
 """
 
 import re
@@ -31,7 +32,7 @@ _TRIAL_ROWS = 200
 
 
 def looks_across_rows(scope: Scope, node: Node, value: Any) -> bool:
-    """`value` is the expression's value on all the scope's rows."""
+    """Whether the expression depends on other rows. `value` is its value on all of them."""
     if node.kind == "column":
         return False
     if any(_takes_a_whole_column(scope, part) for part in node.walk()):
@@ -77,7 +78,11 @@ def _is_opaque(scope: Scope, node: Node) -> bool:
 
 
 def _trials(scope: Scope, names: list[str]) -> Iterator[tuple[np.ndarray, pd.DataFrame, bool]]:
-    """Some rows, a frame that starts with them, and whether code that works by row must take it."""
+    """Samples to run an expression on: the rows' numbers, and a frame that starts with those rows.
+
+    The flag says whether an error on that sample shows a dependence. On a single row or on made-up
+    values, even code that works row by row may fail.
+    """
     size, columns = len(scope.data), {name: scope.column(name) for name in names}
     data = scope.data[[name for name in names if name in scope.data.columns]]
     ranked = {n: numbers(c) for n, c in columns.items() if kind_of(c) == "number"}
@@ -95,10 +100,10 @@ def _trials(scope: Scope, names: list[str]) -> Iterator[tuple[np.ndarray, pd.Dat
         yield np.array([row]), data.iloc[[row]], False
     # Rows unlike any here, for a chunk in which a column is constant, or wholly missing.
     own = data.iloc[rows]
-    strangers = own.copy()
+    made_up = own.copy()
     for name in ranked.keys() & own.columns:
-        strangers[name] = own[name].fillna(1) * 3 + 1
-    yield rows, pd.concat([own, strangers[::-1]], ignore_index=True), False
+        made_up[name] = own[name].fillna(1) * 3 + 1
+    yield rows, pd.concat([own, made_up[::-1]], ignore_index=True), False
 
 
 def _rows_of(value: Any, rows: np.ndarray) -> Any:

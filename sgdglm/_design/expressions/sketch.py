@@ -31,7 +31,11 @@ def recurrence(x: np.ndarray, weights: np.ndarray, degree: int) -> tuple[list, l
 
 @dataclass(frozen=True)
 class Sketch:
-    """A column's range, weighted points that have its first moments, and a sample of it."""
+    """A column's range, a random sample of it, and a Gauss quadrature rule for its distribution.
+
+    The rule's few `points` and `weights` have the same first moments as the whole column, which is
+    all that a mean, a standard deviation or an orthogonal polynomial needs.
+    """
 
     low: float
     high: float
@@ -45,7 +49,7 @@ class Sketch:
     def of(
         cls, x: np.ndarray, degree: int, seed: int | None, counts: np.ndarray | None = None
     ) -> "Sketch":
-        """Gauss quadrature with degree + 1 points, and all of x if a `seed` asks for a sample."""
+        """The sketch of x, with degree + 1 points. Only given a `seed` does it have a sample."""
         if len(x) == 0:
             return cls(np.inf, -np.inf, x, x, x, x, x)
         counts = np.ones(len(x)) if counts is None else counts

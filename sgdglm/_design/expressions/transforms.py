@@ -24,9 +24,9 @@ class Transform(NamedTuple):
 
     learn: Callable[[Sketch], Any]
     apply: Callable[[np.ndarray, Any], Any] | None  # None where what is learnt is the value
-    degree: int = 1
-    needs_sample: bool = False
-    spans_intercept: bool = False
+    degree: int = 1  # the highest degree of polynomial whose norm it needs
+    needs_sample: bool = False  # for quantiles
+    spans_intercept: bool = False  # its columns sum to one, so beside a constant the first goes
 
 
 def _count(name: str, value: Any, least: int) -> int:
@@ -155,12 +155,18 @@ def _regression_spline(name: str, df: int) -> Transform:
     df = _count("df", df, 2)
 
     def learn(sketch: Sketch) -> dict[str, Any]:
-        state: dict[str, Any] = {}
-        function(np.r_[sketch.sample, sketch.low, sketch.high], df=df, _state=state)
-        return {key: np.asarray(value).tolist() for key, value in state.items()}
+        """Knots at quantiles of the distinct values, under the keys that saved fits have."""
+        low, high, cyclic = float(sketch.low), float(sketch.high), name == "cc"
+        distinct = np.unique(np.r_[sketch.sample, low, high])
+        if len(distinct) < 2:
+            raise SgdglmError("it needs two distinct values or more")
+        knots = np.percentile(distinct, np.linspace(0, 100, df + cyclic)).tolist()
+        bounds = {"lower_bound": low, "upper_bound": high}
+        return bounds | {"constraints": None, "cyclic": cyclic, "knots": knots}
 
     def apply(x: np.ndarray, state: dict[str, Any]) -> pd.DataFrame:
-        columns = function(np.nan_to_num(x), df=df, _state=dict(state))
+        low, *inner, high = state["knots"]
+        columns = function(np.nan_to_num(x), knots=inner, lower_bound=low, upper_bound=high)
         return _labelled(np.column_stack(list(columns.values())) + 0 * x[:, None])
 
     return Transform(learn, apply, needs_sample=True, spans_intercept=True)

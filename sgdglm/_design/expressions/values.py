@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from sgdglm._design.coding.columns import as_vector, plain
+from sgdglm._design.limits import EXACT
+from sgdglm._design.reading.column_types import as_vector, plain
 from sgdglm._errors import SgdglmError
 
 _DATES = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "time", "period")
@@ -93,7 +94,7 @@ def is_whole(value: Any) -> bool:
 
 def keep_whole(result: np.ndarray) -> np.ndarray:
     """Integers again where that is exact, so that factor(year - 2000) has no level 13.0."""
-    exact = (np.abs(result) < 2**53).all() and (result == np.rint(result)).all()
+    exact = (np.abs(result) < EXACT).all() and (result == np.rint(result)).all()
     return result.astype(np.int64) if exact else result
 
 
@@ -111,7 +112,7 @@ def logical(truth: Any, unknown: Any) -> Any:
 
 
 def aligned(value: Any, index: pd.Index, what: str) -> Any:
-    """One value for each row. A Series that has the rows' labels is matched by them."""
+    """The value in the rows' order, checked for its length. A Series goes by its labels."""
     if _has_labels(value, index):
         if value.index.is_unique and (index.is_unique or len(value) != len(index)):
             value = value.reindex(index)
@@ -124,7 +125,7 @@ def aligned(value: Any, index: pd.Index, what: str) -> Any:
 
 
 def unlabelled(value: Any, rows: int, what: str) -> Any:
-    """Values that go by position, because the rows beside them have no labels of their own."""
+    """A Series or a frame without its index, for data whose rows have no labels to match it by."""
     if not isinstance(value, pd.Series | pd.DataFrame):
         return value
     if len(value) == rows and _has_labels(value, pd.RangeIndex(rows)):

@@ -1,21 +1,23 @@
 """A formula bound to the data's columns and to the caller's names."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sgdglm._design import limits
 from sgdglm._design.formula.names import Binder
-from sgdglm._design.formula.names import look_up as look_up
 from sgdglm._design.formula.syntax import Node, label, parse
 from sgdglm._design.formula.terms import Expansion, Term, absorbed_factors, expand, split_at_bar
 from sgdglm._errors import SgdglmError, listed
 
-# Variables with a part to play, and the names of the columns that arrays given for them become.
+# The variables that aren't predictors. An array given for one becomes a column of that name.
 RESPONSE, WEIGHTS, OFFSET = "(response)", "(weights)", "(offset)"
 CLUSTER, SECOND_CLUSTER, SUBSET = "(cluster)", "(second cluster)", "(subset)"
 FREQUENCIES, ZERO_OFFSET = "(freq_weights)", "(zero offset)"
-_STAND_INS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
+_ARRAY_COLUMNS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
+_MAKE_FACTORS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
+_MAKE_TEXT = ("as.character", "paste", "paste0")
 
 
 class Grouping(NamedTuple):
@@ -50,7 +52,7 @@ class Formula:
     intercept: bool
     offsets: tuple[Node, ...] = ()
     weights: Node | None = None
-    cluster: Node | None = None
+    cluster: Node | None = None  # a column, or a "combination" of several, as in "a^b"
     subset: str | None = None  # a pandas query, or SUBSET for a mask
     subset_columns: tuple[str, ...] = ()
     context: dict[str, Any] = field(default_factory=dict)
@@ -79,15 +81,16 @@ class Formula:
         return self.zero.offsets if self.zero else ()
 
     def groupings(self, predicting: bool = False) -> dict[str, Grouping]:
-        """The absorbed factors, each cluster column and the two together, by key in a chunk."""
+        """The absorbed factors, the ways of clustering and their intersection, by chunk key."""
         found = {f"(absorbed {k})": factor for k, factor in enumerate(self.absorbed)}
-        sets: list[tuple[Node, ...]] = [] if predicting else [(node,) for node in self.clusters]
-        sets += [self.clusters] if len(sets) == 2 else []
+        sets = [] if predicting else [node.args or (node,) for node in self.clusters]
+        sets += [sets[0] + sets[1]] if len(sets) == 2 else []
         for key, parts in zip((CLUSTER, SECOND_CLUSTER, "(both clusters)"), sets, strict=False):
             found[key] = Grouping("^".join(node.text for node in parts), parts)
         return found
 
     def expressions(self, predicting: bool = False) -> Iterator[Node]:
+        """Everything that a fit, or a prediction, works out for each row."""
         yield from self.variables.values()
         yield from self.offsets + self.zero_offsets
         yield from (part for factor in self.absorbed for part in factor.parts)
@@ -105,13 +108,21 @@ class Formula:
         return list(dict.fromkeys([*names, *(() if predicting else self.subset_columns)]))
 
     def factor_columns(self) -> set[str]:
-        """The columns that the formula itself makes factors of."""
-        makers = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
+        """The columns that a factor is made from, by a call such as factor(), or as a grouping."""
         nodes = [node for tree in self.expressions() for node in tree.walk()]
-        made = [node for node in nodes if node.kind == "function" and node.value in makers]
+        made = [node for node in nodes if node.kind == "function" and node.value in _MAKE_FACTORS]
         grouped = [part for grouping in self.groupings().values() for part in grouping.parts]
         made += [part for part in grouped if part.kind == "column"]
         return {name for node in made for name in columns_of(node)}
+
+    def label_columns(self) -> set[str]:
+        """The columns whose own values are levels: g in factor(g), but not in factor(g > 1)."""
+        nodes = [node for tree in self.expressions() for node in tree.walk()]
+        calls = [n for n in nodes if n.kind == "function" and n.value in _MAKE_FACTORS + _MAKE_TEXT]
+        used = [argument for call in calls for argument in call.args]
+        used += [part for grouping in self.groupings().values() for part in grouping.parts]
+        used += [self.response] if self.labelled_response else []
+        return {node.value for node in used if node.kind == "column"}
 
 
 def columns_of(node: Node) -> list[str]:
@@ -136,8 +147,9 @@ def bind(
 ) -> Formula:
     """Read a formula against the data's columns and the caller's names.
 
-    `weights`, `offset` and `freq_weights` name a column, and `cluster` one or two. `subset` may be
-    a query, and `zero` is the right side of a formula. A dot leaves out the `index_columns`.
+    `weights`, `offset` and `freq_weights` name a column. `cluster` is one or two ways to cluster,
+    each a column or a combination such as "a^b". `subset` may be a query, and `zero` is the right
+    side of a formula. A dot leaves out the `index_columns`.
     """
     if not isinstance(text, str):
         raise SgdglmError(f"The formula must be a string such as 'y ~ x'; got {type(text)}.")
@@ -145,7 +157,7 @@ def bind(
     if left is None:
         raise SgdglmError("The formula needs a response to the left of ~, as in 'y ~ x'.")
     right, after_bar = split_at_bar(right)
-    binder = Binder(dict.fromkeys(columns), namespace)
+    binder = Binder(columns, namespace)
     response = binder.bind(left)._replace(text=label(left))
     absorbed = tuple(
         Grouping(name, tuple(binder.bind(part)._replace(text=label(part)) for part in parts))
@@ -154,15 +166,15 @@ def bind(
     parts = [part for factor in absorbed for part in factor.parts]
     if response.text in (part.text for part in parts):
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
-    taken = {*_STAND_INS, *(name for node in (response, *parts) for name in columns_of(node))}
-    dot = [name for name in columns if name not in taken and name not in index_columns]
-    main = _bound_terms(right, dot, binder, response)
+    taken = {*_ARRAY_COLUMNS, *(name for node in (response, *parts) for name in columns_of(node))}
+    dot = [name for name in columns if name not in index_columns]
+    main = _bound_terms(right, dot, taken, binder, response)
     variables, zero_part = main.variables, None
     if zero is not None:
-        second = _bound_terms(_zero_side(zero), dot, binder, response)
+        second = _bound_terms(_zero_side(zero), dot, taken, binder, response)
         variables = variables | second.variables
         zero_part = ZeroPart(zero, tuple(second.terms), second.intercept, tuple(second.offsets))
-    clusters = [binder.column(name) for name in _cluster_names(cluster)]
+    clusters = [_bound_cluster(name, binder) for name in _cluster_names(cluster)]
     return Formula(
         text=text,
         response=response,
@@ -183,7 +195,12 @@ def bind(
     )
 
 
-def _bound_terms(right: Node, dot: list[str], binder: Binder, response: Node) -> Expansion:
+def _bound_terms(
+    right: Node, columns: list[str], taken: set[str], binder: Binder, response: Node
+) -> Expansion:
+    """One right side's terms. A dot stands for the `columns` that aren't `taken`."""
+    respelt = dict(binder.respelt)
+    dot = [name for name in map(respelt.get, columns, columns) if name not in taken]
     expansion = expand(right, dot)
     if len(expansion.terms) > limits.COEFFICIENTS:
         raise SgdglmError(
@@ -194,6 +211,8 @@ def _bound_terms(right: Node, dot: list[str], binder: Binder, response: Node) ->
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
     # Binding every variable catches a misspelt one that is only taken away, as in `. - idd`.
     bound = {name: binder.bind(node) for name, node in expansion.variables.items()}
+    if binder.respelt != respelt:  # so that `. - id` takes away a header's ID
+        return _bound_terms(right, columns, taken, binder, response)
     variables = {name: bound[name] for term in expansion.terms for name in term}
     offsets = [bound[label(node)] for node in expansion.offsets]
     return Expansion(expansion.terms, variables, expansion.intercept, offsets)
@@ -206,6 +225,17 @@ def _zero_side(zero: Any) -> Node:
     if left is not None or split_at_bar(right)[1] is not None:
         raise SgdglmError(f"zero takes only terms, as in '~ a + b'; got {zero!r}.")
     return right
+
+
+def _bound_cluster(name: str, binder: Binder) -> Node:
+    """A column or, as after a bar, a combination "a^b" with a cluster for each pair that occurs."""
+    if binder.has(name) or not re.search("[:^+]", name):
+        return binder.column(name)
+    if "+" in name:
+        ways = [way.strip(" ~") for way in name.split("+")]
+        raise SgdglmError(f"To cluster in two ways, give a list: cluster={ways}.")
+    parts = (binder.column(part.strip(" `")) for part in re.split("[:^]", name))
+    return Node("combination", name, tuple(parts), name)
 
 
 def _cluster_names(cluster: str | Sequence[str] | None) -> list[str]:

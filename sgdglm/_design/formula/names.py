@@ -2,11 +2,12 @@
 
 import builtins
 import inspect
+import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,18 +23,49 @@ from sgdglm._errors import unknown
 MODULES = {"np": np, "numpy": np, "pd": pd, "math": math}
 _CONTRASTS = ("contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")
 _PYTHON_FUNCTIONS = ("int", "float", "str", "bool", "range", "list")
+# In a pandas query: a name in backticks, or a bare one. Text, attributes and @names aren't columns.
+_QUERY_NAME = re.compile(r"""'[^']*'|"[^"]*"|[.@]\w+|`([^`]+)`|\b([^\W\d]\w*)\b(?!\()""")
 
 
-@dataclass
+class Header(list[str]):
+    """A CSV's column names. A name that matches just one of them, but for letter case, is in it."""
+
+    @cached_property
+    def _by_small_letters(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for name in self:
+            found.setdefault(name.casefold(), set()).add(name)
+        return found
+
+    def find(self, name: str) -> str | None:
+        """The header's own spelling of the name, if it has that column."""
+        alike = self._by_small_letters.get(name.casefold(), set())
+        return name if name in alike else next(iter(alike)) if len(alike) == 1 else None
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.find(name) is not None
+
+
 class Binder:
-    """Decides once what each name means, so that a prediction can't read it differently."""
+    """Resolves a formula's names, once, so that a prediction can't read one differently.
 
-    columns: Mapping[str, None]
-    namespace: Mapping[str, Any]
-    context: dict[str, Any] = field(default_factory=dict)
+    `context` collects the caller's objects that were named. `respelt` maps each name in a `Header`
+    that was given in other letter case to that spelling, which the model then uses.
+    """
+
+    def __init__(self, columns: Collection[str], namespace: Mapping[str, Any]) -> None:
+        self.columns, self.namespace = dict.fromkeys(columns), namespace
+        self.header = columns if isinstance(columns, Header) else Header()
+        self.context: dict[str, Any] = {}
+        self.respelt: dict[str, str] = {}
+
+    def has(self, name: str) -> bool:
+        return name in self.columns or name in self.header
 
     def column(self, name: str) -> Node:
-        if name not in self.columns:
+        if name not in self.columns and (own := self.header.find(name)):
+            self.respelt[own] = name
+        elif name not in self.columns:
             # A letter and its accent may be one character or two, which look the same.
             forms = {unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD")}
             if len(alike := forms & self.columns.keys()) != 1:
@@ -47,9 +79,12 @@ class Binder:
             if name in self.namespace:
                 self.context[name] = self.namespace[name]
         words = (word.strip("`") for word in re.findall(r"`[^`]+`|[\w\x80-\U0010ffff]+", query))
-        return tuple(word for word in words if word in self.columns)
+        names = {quoted or bare for quoted, bare in _QUERY_NAME.findall(query)}
+        in_header = {name for name in names if name in self.header and not keyword.iskeyword(name)}
+        return tuple(word for word in words if word in self.columns or word in in_header)
 
     def bind(self, node: Node) -> Node:
+        """The tree with each name resolved: a column, a constant, our function or the caller's."""
         if node.kind == "name":
             name = node.value
             return Node("column", name, (), name) if name in self.columns else self.value(name)
@@ -76,6 +111,7 @@ class Binder:
         return node
 
     def is_ours(self, name: str, arguments: tuple[Node, ...]) -> bool:
+        """Whether a call is of a built-in function or transform, and not of the caller's own."""
         if name in SECONDARY or name in ("range", "sum", "IQR"):
             kinds = {part.kind for first in arguments[:1] for part in first.walk()}
             pythons = name == "range" and "column" not in kinds
@@ -104,6 +140,8 @@ class Binder:
             return Node("constant", name, (), name)
         if name in _PYTHON_FUNCTIONS or callable(self.namespace.get(name)):
             return self.function(name)
+        if name.startswith("contr.") and not self.has(name):
+            return self.function(name)
         return self.dotted(name) or self.column(name)
 
     def outside(self, name: str, value: Any) -> Node:
@@ -116,15 +154,20 @@ class Binder:
         if len(parts) > limits.NESTING:
             return None
         for split in range(len(parts) - 1, 0, -1):
-            if (prefix := ".".join(parts[:split])) in self.columns:
-                node = self.column(prefix)
-                for attribute in parts[split:]:
-                    node = Node("attribute", attribute, (node,), name)
-                return node
+            if ".".join(parts[:split]) in self.columns:
+                return self.attribute(parts, split)
         try:
             return self.outside(name, look_up(name, self.namespace))
         except LookupError:
-            return None
+            in_header = parts[1:] and parts[0] in self.header and name not in self.header
+            return self.attribute(parts, 1) if in_header else None
+
+    def attribute(self, parts: list[str], split: int) -> Node:
+        """A dotted name whose parts before `split` name a column, and the rest its attributes."""
+        node = self.column(".".join(parts[:split]))
+        for attribute in parts[split:]:
+            node = Node("attribute", attribute, (node,), ".".join(parts))
+        return node
 
 
 def look_up(name: str, namespace: Mapping[str, Any]) -> Any:

@@ -16,7 +16,10 @@ from sgdglm._errors import SgdglmError
 
 
 class Node(NamedTuple):
-    """`kind` says what `value` is: a literal, a name, an operator, a keyword and so on."""
+    """A node of the syntax tree, with the `text` that it was read from.
+
+    `kind` says what `value` is: a literal, a name, an operator, a keyword and so on.
+    """
 
     kind: str
     value: Any = None
@@ -91,7 +94,7 @@ def _sum_of_names(formula: str) -> tuple[Node, Node] | None:
 
 
 def _marks_as_letters(text: str) -> str:
-    """A regular expression's \\w leaves out accents, vowel signs and joiners, which words have."""
+    """The text with _ for each accent, vowel sign and joiner, so that \\w matches whole words."""
     if text.isascii():
         return text
     marks = (c for c in set(text) if unicodedata.category(c)[0] == "M" or c in "\u200c\u200d\u00b7")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sgdglm._design import limits
-from sgdglm._design.formula.syntax import Node, label
+from sgdglm._design.formula.syntax import COMPARISONS, Node, label
 from sgdglm._errors import SgdglmError
 
 Term = tuple[str, ...]
@@ -14,10 +14,6 @@ _Terms = dict[frozenset[str], Term]
 
 # Most products of terms repeat one another, so more are allowed than the terms that may remain.
 _PRODUCTS = 5 * limits.COEFFICIENTS
-
-_NO_RANDOM_EFFECTS = (
-    " Random effects aren't supported. For a fixed effect of each level, write 'y ~ x | g'."
-)
 
 
 @dataclass
@@ -31,7 +27,7 @@ class Expansion:
 
 
 def expand(right: Node, dot: Sequence[str]) -> Expansion:
-    """`dot` is what `.` stands for."""
+    """The terms that a right side stands for. `dot` are the columns that `.` stands for."""
     result = Expansion()
 
     def variable(node: Node) -> _Terms:
@@ -45,7 +41,7 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
         return {frozenset([name]): (name,)}
 
     def columns(nodes: Iterable[Node]) -> _Terms:
-        """`variable` for many names at once."""
+        """A term for each name. It is quicker than `variable` on each, for thousands of them."""
         named = {node.value: node for node in nodes}
         for name in named.keys() & result.variables.keys():
             variable(named[name])
@@ -81,8 +77,8 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
                 raise SgdglmError(f"{node.text!r} is not a term. Put arithmetic inside I().")
             return _cross(node.value, left, right)
         if node.kind in ("infix", "prefix"):
-            random = _NO_RANDOM_EFFECTS if node.value == "|" else ""
-            raise SgdglmError(f"{node.text!r} is not a term. Write I({node.text}).{random}")
+            _refuse_random_effect(node)
+            raise SgdglmError(f"{node.text!r} is not a term. Write I({node.text}).")
         return variable(node)
 
     terms = sorted(terms_of(right, True).values(), key=len)
@@ -97,12 +93,23 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
     return result
 
 
+def _refuse_random_effect(node: Node) -> None:
+    """Refuse lme4's (1 | g) and (x || g). A bar beside a comparison is a misplaced "or"."""
+    if (node.kind, node.value) != ("infix", "|") or not _operator_text(node).startswith("|"):
+        return
+    if not any(side.value in (*COMPARISONS, "&", "!") for side in node.args):
+        raise SgdglmError(
+            f"Random effects such as ({node.text}) aren't supported. The nearest are fixed "
+            "effects, as in 'y ~ x | g', and errors that allow for the groups, with cluster=."
+        )
+
+
 def _is_name(node: Node) -> bool:
     return node.kind == "name" and node.text != "."
 
 
 def _meaning(node: Node) -> list[object]:
-    """The names in an expression, which a label may run together with one another."""
+    """The names in an expression. They tell `log(x)` in backticks from the call of that label."""
     return [part.value for part in node.walk() if part.kind == "name"]
 
 
@@ -119,11 +126,15 @@ def split_at_bar(right: Node) -> tuple[Node, Node | None]:
 
 
 def _is_bar(node: Node) -> bool:
-    """The parser gives `||` and `or` the same value, but they only ever mean "or"."""
+    """Whether it is a single |. The parser gives `||` and `or` the same value."""
     if (node.kind, node.value) != ("infix", "|"):
         return False
-    rest = node.text[len(node.args[0].text) :].lstrip()
-    return rest.startswith("|") and not rest.startswith("||")
+    return _operator_text(node).startswith("|") and not _operator_text(node).startswith("||")
+
+
+def _operator_text(node: Node) -> str:
+    """An infix expression as it was typed, from its operator on."""
+    return node.text[len(node.args[0].text) :].lstrip()
 
 
 def absorbed_factors(node: Node) -> dict[str, tuple[Node, ...]]:
@@ -138,10 +149,12 @@ def absorbed_factors(node: Node) -> dict[str, tuple[Node, ...]]:
 
 
 def _combined(node: Node) -> list[Node]:
+    """The variables of one absorbed factor: a and b for a^b."""
     if node.kind == "infix" and node.value in ("^", ":"):
         return [part for side in node.args for part in _combined(side)]
     if node.kind == "group" and node.value == "(":
         return _combined(node.args[0])
+    _refuse_random_effect(node)
     if node.kind not in ("name", "call", "attribute") or node.text == "." or _is_offset(node):
         raise SgdglmError(
             f"{node.text!r} can't be absorbed. After | come factors, as in 'y ~ x | a + b^c', "

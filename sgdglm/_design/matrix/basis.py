@@ -15,10 +15,11 @@ class Coordinates(Protocol):
 
     @property
     def scale(self) -> np.ndarray:
-        """βⱼ = θⱼ / scaleⱼ, except at the places in `mixed`."""
+        """βⱼ = θⱼ / scaleⱼ, except at the parameter indices in `mixed`."""
 
     @property
-    def mixed(self) -> np.ndarray: ...
+    def mixed(self) -> np.ndarray:
+        """The indices at which β depends on several entries of θ, as the intercept does."""
 
     def to_user(self, theta: np.ndarray) -> np.ndarray:
         """β = Mθ."""
@@ -30,10 +31,10 @@ class Coordinates(Protocol):
         """Mᵀg: a gradient or a contrast on β, as one on θ."""
 
 
-def picking(basis: Coordinates, places: np.ndarray) -> np.ndarray:
-    """The contrasts on θ that give the user's coefficients at those places in the working order."""
-    picks = np.zeros((len(basis.scale), len(places)))
-    picks[places, np.arange(len(places))] = 1
+def picking(basis: Coordinates, indices: np.ndarray) -> np.ndarray:
+    """The contrasts on θ that give the user's coefficients at those parameter indices."""
+    picks = np.zeros((len(basis.scale), len(indices)))
+    picks[indices, np.arange(len(indices))] = 1
     return basis.pull_back(picks)
 
 
@@ -87,7 +88,7 @@ class Basis:
         return rest if rest.center.any() or (rest.scale != 1).any() else None
 
     def on_blocks(self) -> "Basis":
-        """This basis with the factors left as they are."""
+        """This basis with only the dense columns standardized, as they are in a block."""
         dense = np.arange(len(self.scale)) < self.dense
         scale = np.where(dense, self.scale, 1.0)
         return Basis(self.center * dense, scale, self.dense, self.rotation)

@@ -34,7 +34,7 @@ _BLAS_COLUMNS = 200
 _ROUGH_ROWS = 2 * LONGEST
 ROUGH_ERROR = (_ROUGH_ROWS + 2) * 2.0**-24
 
-_SPARE = np.zeros(1)  # see _kernels/slots.py
+_SPARE = np.zeros(1)  # the entry in front of θ; see _kernels/one_hot.py
 # Shared by all blocks, so never written to. numba would compile anew for a read-only array.
 _ONES = np.ones(_BLOCK_VALUES // 2)
 
@@ -56,7 +56,10 @@ def blocks(
     expanded: bool = False,
     in_place: bool = False,
 ) -> Iterator["Block"]:
-    """Blocks of bounded size. Each reuses the last's memory."""
+    """The rows as blocks of bounded size, each of which reuses the memory of the last.
+
+    They are shorter if they will be `expanded` to dummies, and longer if only read `in_place`.
+    """
     step = block_rows(
         layout.size if expanded or basis.expands else layout.dense + 2 * layout.one_hots
     )
@@ -67,12 +70,12 @@ def blocks(
     count = -(-len(rows) // step)
     step = -(-len(rows) // max(count, 1))  # evened out
     step += -step % LONGEST if step > LONGEST else 0  # so that runs of neighbours stay whole
-    space = _Spare.take((max(step, _ROUGH_ROWS) + 48) * layout.dense)
+    space = _Buffer.take((max(step, _ROUGH_ROWS) + 48) * layout.dense)
     try:
         for start in range(0, len(rows), max(step, 1)):
             yield Block(coded, layout, basis, rows[start : start + step], space)
     finally:
-        _Spare.give(space)
+        _Buffer.give(space)
 
 
 def gathered(coded: CodedRows, layout: Layout, basis: Basis, rows: np.ndarray) -> "Block":
@@ -80,7 +83,7 @@ def gathered(coded: CodedRows, layout: Layout, basis: Basis, rows: np.ndarray) -
     return Block(coded, layout, basis, rows)
 
 
-class _Spare:
+class _Buffer:
     """One buffer a thread, since fresh memory costs a page fault for every 512 values."""
 
     local = threading.local()
@@ -91,9 +94,8 @@ class _Spare:
         if space is not None and len(space) >= size:
             return space
         space = np.empty(size + 8)
-        return space[
-            -space.ctypes.data % 64 // 8 :
-        ]  # vectors load fastest from the start of a line
+        # Vectors load fastest from the start of a cache line.
+        return space[-space.ctypes.data % 64 // 8 :]
 
     @classmethod
     def give(cls, space: np.ndarray) -> None:
@@ -102,7 +104,7 @@ class _Spare:
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """Some rows of the design X, by column: dense columns standardized, and factors as slots.
+    """Some rows of the design X, by column: dense columns, standardized, and one-hot blocks.
 
     Nothing is gathered until it is asked for, since the commonest sums read the rows in place.
     """
@@ -157,12 +159,8 @@ class Block:
 
     def _gather_one_hots(self) -> tuple[np.ndarray, np.ndarray]:
         if self._one_hots is None:
-            coded, made, k, m = (
-                self.coded,
-                self.layout.one_hot_products,
-                self.layout.one_hots,
-                len(self.rows),
-            )
+            coded, made = self.coded, self.layout.one_hot_products
+            k, m = self.layout.one_hots, len(self.rows)
             columns, values = np.empty((k, m), dtype=np.int32), _ones(k * m).reshape(k, m)
             if k and made.max() >= 0:
                 values = np.empty((k, m))
@@ -174,11 +172,12 @@ class Block:
 
     @property
     def columns(self) -> np.ndarray:
-        """Each row's column in each slot; see _kernels/slots.py."""
+        """Each row's column in each one-hot block, or −1; see _kernels/one_hot.py."""
         return self._gather_one_hots()[0][: 0 if self.basis.expands else None]
 
     @property
     def values(self) -> np.ndarray:
+        """Each row's value in that column."""
         return self._gather_one_hots()[1][: 0 if self.basis.expands else None]
 
     @property
@@ -216,7 +215,7 @@ class Block:
 
     @property
     def is_plain(self) -> bool:
-        """Whether its `recipe` and its rows' own offset give η."""
+        """Whether a kernel can find η in place: with no rotation, and the rows' own offset."""
         return self.basis.rotation is None and self.layout.pinned is None and self._offset is None
 
     def with_offset(self, offset: np.ndarray | None) -> "Block":
@@ -226,13 +225,13 @@ class Block:
         )
 
     def having(self, dense: np.ndarray, columns: np.ndarray, values: np.ndarray) -> "Block":
-        """These rows with other entries, for anything but `information`."""
+        """These rows with other values in X. `information` would still read the original ones."""
         return replace(self, _dense=dense, _one_hots=(columns, values))
 
-    def take(self, places: np.ndarray) -> "Block":
+    def take(self, which: np.ndarray) -> "Block":
         """A block of only some of these rows."""
-        offset = self._offset and (None if self._offset[0] is None else self._offset[0][places],)
-        return Block(self.coded, self.layout, self.basis, self.rows[places], _offset=offset)
+        offset = self._offset and (None if self._offset[0] is None else self._offset[0][which],)
+        return Block(self.coded, self.layout, self.basis, self.rows[which], _offset=offset)
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """Xθ."""

@@ -26,7 +26,7 @@ _ARRAYS = (
 class CodedRows:
     """A run of rows, ready for kernels. Every array has `size` rows.
 
-    `rows` are the positions of those that the model uses, or None for all. `codes`, `absorbed` and
+    `rows` are the numbers of those that the model uses, or None for all. `codes`, `absorbed` and
     `clusters` are int32, with a line for each factor. With two cluster columns, the third line of
     `clusters` is their intersection. `weights` already include `trials` and `frequencies`.
     """
@@ -67,5 +67,5 @@ class CodedRows:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def used(self, part: slice = slice(None)) -> np.ndarray:
-        """The positions of the rows that are used, or of a slice of them."""
+        """The numbers of the rows that are used, or of a slice of them."""
         return np.arange(*part.indices(self.size)) if self.rows is None else self.rows[part]

@@ -1,4 +1,8 @@
-"""The design's columns in the order that kernels want: dense ones first, then slots of factors."""
+"""The design's columns in the order that kernels want: dense ones first, then one-hot blocks.
+
+A dense column is a column of numbers, or a product of several. A one-hot block is a set of columns
+of which a row has at most one non-zero, such as a factor's dummies or their products with a number.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,23 +18,27 @@ class DesignColumn(NamedTuple):
     column_index: int  # in the formula's order
     name: str
     term: int  # −1 for the intercept
-    numeric: tuple[int, ...]
-    levels: tuple[tuple[int, int], ...]
+    numeric: tuple[int, ...]  # indices into `CodedRows.numeric`
+    levels: tuple[tuple[int, int], ...]  # each factor's number, and its level's code
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The largest slot comes last: its share of XᵀWX is diagonal, and is stored as such."""
+    """The columns in the order of θ, and the tables from which kernels compute them.
+
+    The largest one-hot block comes last: its share of XᵀWX is diagonal, and is stored as such.
+    Tables have a line for each dense column or block, padded with −1.
+    """
 
     columns: tuple[DesignColumn, ...]
     level_counts: tuple[int, ...]
     products: np.ndarray  # the numeric columns that each dense column multiplies
-    one_hot_products: np.ndarray
-    one_hot_factors: np.ndarray
-    one_hot_strides: np.ndarray
-    one_hot_tables: np.ndarray  # from a cell of each slot's factors to a column, or −1
-    one_hot_starts: np.ndarray
-    diagonal: int  # how many columns the last slot has
+    one_hot_products: np.ndarray  # the same for each block's non-zero value
+    one_hot_factors: np.ndarray  # the factors that each block crosses
+    one_hot_strides: np.ndarray  # a row's cell is the sum of its codes times these
+    one_hot_tables: np.ndarray  # from a cell to a column, or −1; for all the blocks, end to end
+    one_hot_starts: np.ndarray  # where each block's table starts
+    diagonal: int  # how many columns the last block has
     pinned: "tuple[Layout, np.ndarray] | None" = None  # columns with known coefficients
 
     @classmethod
@@ -88,16 +96,16 @@ class Layout:
         """Where each column stands in the formula's order."""
         return np.array([column.column_index for column in self.columns], dtype=int)
 
-    def select(self, positions: Iterable[int]) -> "Layout":
+    def select(self, column_indices: Iterable[int]) -> "Layout":
         """The layout of a model with only those columns."""
-        wanted = set(positions)
+        wanted = set(column_indices)
         kept = [column for column in self.columns if column.column_index in wanted]
         return replace(Layout.of(kept, self.level_counts), pinned=self.pinned)
 
-    def pin(self, position: int, value: float) -> "Layout":
+    def pin(self, column_index: int, value: float) -> "Layout":
         """The layout with one coefficient fixed, its column having become part of the offset."""
-        others = self.select(set(self.column_indices.tolist()) - {position})
-        return replace(others, pinned=(self.select([position]), np.array([value], dtype=float)))
+        others = self.select(set(self.column_indices.tolist()) - {column_index})
+        return replace(others, pinned=(self.select([column_index]), np.array([value], dtype=float)))
 
 
 def _padded(rows: Sequence[Sequence[int]]) -> np.ndarray:

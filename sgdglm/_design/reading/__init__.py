@@ -1,1 +1,1 @@
-"""A formula's variables on one chunk of rows, and what all the chunks hold."""
+"""From a frame of raw columns to a chunk of variables, its rows to use, its levels and its scan."""

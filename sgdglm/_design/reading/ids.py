@@ -1,19 +1,25 @@
 """Columns that say which group a row is in: absorbed factors and clusters.
 
 These may have millions of levels, so their labels are sorted arrays and never lists of Python
-objects. A code is a position in that order, and so is the same however the rows were split.
+objects. A code is an index in that order, and so is the same however the rows were split.
 """
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.reading.levels import date_labels, encode
+from sgdglm._design.reading.levels import encode
+from sgdglm._design.reading.times import (
+    codes_by_instant,
+    instant,
+    match_instants,
+    without_midnights,
+)
 from sgdglm._errors import SgdglmError
 
 # Integers whose range is under this many times their count are coded by a table, with no sorting.
@@ -52,11 +58,20 @@ class Ids:
             return np.full(len(other), -1, dtype=np.int32)
         wanted = other.values if self.sides is None else other._values_on(self.sides)
         own, wanted = _one_type([self.values, wanted])
-        places = np.minimum(np.searchsorted(own, wanted), len(own) - 1)
-        return np.where(own[places] == wanted, places, -1).astype(np.int32)
+        nearest = np.minimum(np.searchsorted(own, wanted), len(own) - 1)
+        codes = np.where(own[nearest] == wanted, nearest, -1).astype(np.int32)
+        if self.is_text and (absent := codes < 0).any() and self._instants:
+            codes[absent] = match_instants(other.take(absent).columns()[0], self._instants)
+        return codes
+
+    @cached_property
+    def _instants(self) -> dict[pd.Timestamp, int]:
+        """If the labels are times, the code of each, by which other spellings of it are found."""
+        (first,) = Ids(self.values[:1]).columns()[0]
+        return {} if instant(first) is None else codes_by_instant(self.columns()[0])
 
     def _values_on(self, sides: "tuple[Ids, Ids]") -> np.ndarray:
-        """A pair's values as they would be with other sides; −1 where those lack a label."""
+        """A pair's values, recoded for other labels of its two columns; −1 if those lack one."""
         assert self.sides is not None
         codes = np.divmod(self.values, max(len(self.sides[1]), 1))
         first, second = (sides[k].find(self.sides[k])[codes[k]].astype(np.int64) for k in (0, 1))
@@ -86,18 +101,18 @@ class Ids:
 
 
 @dataclass(frozen=True, eq=False)
-class IdPile:
-    """The labels of several chunks. Adding piles costs time in proportion to the labels added."""
+class IdParts:
+    """The Ids of several chunks. Adding them costs time in proportion to the labels added."""
 
     name: str
     parts: tuple[Ids, ...]
 
-    def __add__(self, other: "IdPile") -> "IdPile":
-        pile = IdPile(self.name, self.parts + other.parts)
+    def __add__(self, other: "IdParts") -> "IdParts":
+        both = IdParts(self.name, self.parts + other.parts)
         # Merging only when the newer parts outweigh the first keeps the total work linear.
-        if sum(map(len, pile.parts[1:])) < len(pile.parts[0]):
-            return pile
-        return IdPile(self.name, (pile.merged(),))
+        if sum(map(len, both.parts[1:])) < len(both.parts[0]):
+            return both
+        return IdParts(self.name, (both.merged(),))
 
     def merged(self) -> Ids:
         return _union(self.name, self.parts)
@@ -148,8 +163,8 @@ def _encode_column(column: Any) -> tuple[np.ndarray, Ids]:
         codes, values = _encode_integers(np.asarray(column, dtype=np.int64))
         return codes, Ids(values)
     codes, levels = encode(column)
-    values, places = np.unique(_as_array(date_labels(levels.values)), return_inverse=True)
-    return np.append(places, -1).astype(np.int32)[codes], Ids(values)
+    values, ranks = np.unique(_as_array(without_midnights(levels.values)), return_inverse=True)
+    return np.append(ranks, -1).astype(np.int32)[codes], Ids(values)
 
 
 def _encode_integers(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""What a model's rows turned out to hold, in a form that adds up across chunks."""
+"""The scan of the data: counts of rows, levels and checksums. Those of chunks add up."""
 
 import zlib
 from collections import Counter
@@ -12,7 +12,7 @@ from sgdglm._design.expressions.factors import is_ordered
 from sgdglm._design.expressions.row_dependence import looks_across_rows
 from sgdglm._design.expressions.values import WHOLE_DAYS, kind_of, series
 from sgdglm._design.formula.binding import CLUSTER, FREQUENCIES, RESPONSE, WEIGHTS
-from sgdglm._design.reading.ids import IdPile, Ids
+from sgdglm._design.reading.ids import IdParts, Ids
 from sgdglm._design.reading.levels import Levels, encode
 from sgdglm._design.reading.variables import Variables
 from sgdglm._errors import SgdglmError
@@ -23,7 +23,11 @@ _COUNTS = ("total", "used", "observations", "outside_subset", "incomplete", "zer
 
 @dataclass(frozen=True)
 class Scan:
-    """What the rows turned out to hold. `missing` is by column, and a row may be in several."""
+    """What a read of some rows found.
+
+    Of the `total` rows, each is `used`, `outside_subset`, `incomplete` or of `zero_weight`.
+    `missing` counts the incomplete rows by column, and a row may be in several.
+    """
 
     total: int = 0
     used: int = 0
@@ -33,17 +37,18 @@ class Scan:
     missing: Counter[str] = field(default_factory=Counter)
     labels: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # of matrices' columns
     levels: dict[str, Levels] = field(default_factory=dict)
-    ids: dict[str, IdPile] = field(default_factory=dict)  # of each grouping
+    ids: dict[str, IdParts] = field(default_factory=dict)  # of each grouping
     observations: int = 0  # the rows used, each counted as often as its frequency says
     logical_response: bool = False
     ordered_response: bool = False  # it is numbers, or an ordered factor
     across_rows: frozenset[str] = frozenset()  # variables whose value depends on the other rows
+    warnings: tuple[str, ...] = ()  # of how the source's columns were read
     checksum: int = 0  # of every variable
     older_checksum: int = 0  # the same as format 1 had it, for rows that pandas did not hold
     rows_checksum: int = 0  # of the response and the weights, and of which rows are used
 
     def __add__(self, other: "Scan") -> "Scan":
-        """The survey of these rows followed by the other's."""
+        """The scan of these rows followed by the other's."""
         main = self if self.used else other
         levels, ids = main.levels, main.ids
         if self.used and other.used:
@@ -70,7 +75,7 @@ def _checksum(values: Any) -> int:
 
 
 def _rough_checksum(columns: tuple[np.ndarray, ...], kept: np.ndarray) -> int:
-    """Of nine digits of a sum, as log() and its like differ in the last bit between machines."""
+    """A checksum of nine digits of each column's sum, as log()'s last bit varies by machine."""
     sums = (f"{ordered_sum(read_only(column, float), kept):.8e}" for column in columns)
     return zlib.crc32(" ".join(sums).encode())
 
@@ -85,7 +90,7 @@ def present_codes(codes: np.ndarray, count: int, kept: np.ndarray) -> np.ndarray
 def scan_of(scope: Scope, found: Variables, kept: np.ndarray, scanned: dict[str, int]) -> Scan:
     """What the kept rows hold. `scanned` has the exact checksum of each numeric variable."""
     kept, used = read_only(kept, bool), int(np.count_nonzero(kept))
-    present, piles, checksums = _factors(found, kept)
+    present, ids, checksums = _factors(found, kept)
     clusters, older = _cluster_checksums(found)
     computed = {name for name in found.arrays if found.nodes[name].kind != "column"}
     rough = {
@@ -108,7 +113,7 @@ def scan_of(scope: Scope, found: Variables, kept: np.ndarray, scanned: dict[str,
         used=used,
         labels=found.labels,
         levels=present,
-        ids=piles,
+        ids=ids,
         observations=used if counts is None else int(counts.sum(dtype=float)),
         logical_response=kind == "logical",
         ordered_response=is_ordered(response)
@@ -126,11 +131,12 @@ def _coded_checksum(codes: np.ndarray, levels: Levels | Ids) -> int:
 
 
 def _cluster_checksums(found: Variables) -> tuple[dict[str, int], dict[str, int]]:
-    """A lone cluster column's checksum, which is a factor's, and the same for `older_checksum`.
+    """The share of a lone cluster column in `checksum`, and in `older_checksum`.
 
-    Format 1 read integers with gaps as floats, and dates as times, unless pandas held them.
+    Saved fits have it as a factor's. Format 1 read integers with gaps as floats, and dates as
+    times, unless pandas held them.
     """
-    if list(found.ids) != [CLUSTER]:
+    if list(found.ids) != [CLUSTER] or len(found.nodes[CLUSTER].args) > 1:
         return {}, {}
     column = series(found.values[f"{CLUSTER}{found.nodes[CLUSTER].text}"])
     own = older = _coded_checksum(*encode(column))
@@ -143,25 +149,25 @@ def _cluster_checksums(found: Variables) -> tuple[dict[str, int], dict[str, int]
 
 def _factors(
     found: Variables, kept: np.ndarray
-) -> tuple[dict[str, Levels], dict[str, IdPile], dict[str, int]]:
+) -> tuple[dict[str, Levels], dict[str, IdParts], dict[str, int]]:
     """The levels of each factor and of each grouping that occur, and the checksums of both."""
     all_kept = kept.all()
 
     def look(name: str) -> tuple[np.ndarray, int]:
         codes = found.codes[name]
         levels: Levels | Ids = found.ids[name] if name in found.ids else found.levels[name]
-        if all_kept and isinstance(levels, Levels) and levels.declared is None:
+        if all_kept and isinstance(levels, Levels) and levels.orders is None:
             occurring = np.arange(len(levels.values))  # since they were found in these rows
         else:
             occurring = present_codes(codes, len(levels.values), kept)
         return occurring, _coded_checksum(codes, levels)
 
-    present, piles, checksums = {}, {}, {}
+    present, ids, checksums = {}, {}, {}
     looks = each_column(look, list(found.codes), len(kept))
     for name, (occurring, checksum) in zip(found.codes, looks, strict=True):
         text, checksums[name] = found.nodes[name].text, checksum
         if name in found.ids:
-            piles[name] = IdPile(text, (found.ids[name].take(occurring),))
+            ids[name] = IdParts(text, (found.ids[name].take(occurring),))
         else:
             present[name] = found.levels[name].present(text, occurring, limited=True)
-    return present, piles, checksums
+    return present, ids, checksums

@@ -35,7 +35,7 @@ class Variables(NamedTuple):
     """A model's variables on one frame, by name. Each is in `arrays` or in `codes`."""
 
     nodes: dict[str, Node]
-    values: dict[str, Any]  # as the expression gave them, unless a shortcut was taken
+    values: dict[str, Any]  # as the expression gave them, for all but plain columns
     arrays: dict[str, tuple[np.ndarray, ...]]
     labels: dict[str, tuple[str, ...] | None]  # of the columns of those in `arrays`
     codes: dict[str, np.ndarray]
@@ -56,12 +56,12 @@ def _nodes(formula: Formula, predicting: bool) -> dict[str, Node]:
 
 
 def evaluate(scope: Scope, factors: Collection[str] | None) -> Variables:
-    """For a prediction, `factors` are the fit's. Otherwise each value's type decides."""
+    """Evaluate every variable. Its type says if it is a factor, unless given a fit's `factors`."""
     formula, predicting = scope.formula, factors is not None
     found = Variables(_nodes(formula, predicting), {}, {}, {}, {}, {}, {})
     must_be_coded = {*(factors or ()), *([RESPONSE] if formula.labelled_response else [])}
     may_be_coded = must_be_coded if predicting else {RESPONSE, *formula.variables}
-    plain_arrays, plain_codes = _shortcuts(scope, found.nodes, must_be_coded, may_be_coded)
+    plain_arrays, plain_codes = _plain_columns(scope, found.nodes, must_be_coded, may_be_coded)
     for name, node in found.nodes.items():
         if name in plain_arrays:
             found.arrays[name], found.labels[name] = (plain_arrays[name],), None
@@ -87,7 +87,7 @@ def evaluate(scope: Scope, factors: Collection[str] | None) -> Variables:
     return found
 
 
-def _shortcuts(
+def _plain_columns(
     scope: Scope, nodes: dict[str, Node], must_be_coded: set[str], may_be_coded: set[str]
 ) -> tuple[dict[str, np.ndarray], dict[str, tuple[np.ndarray, Levels]]]:
     """The variables that are plain columns of numbers, and those that are plain factors."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import pandas as pd
 import pyarrow as pa
 
-from sgdglm._design.coding.columns import as_vector
+from sgdglm._design.reading.column_types import as_vector
 
 # Large enough to hide the cost of a call, small beside any machine's memory.
 CHUNK_BYTES = 32 << 20

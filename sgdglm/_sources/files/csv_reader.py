@@ -1,18 +1,22 @@
 """CSV files, parsed once into a spool of typed columns."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import pandas as pd
 import pyarrow as pa
 
+from sgdglm._design.formula.names import Header
 from sgdglm._errors import SgdglmError
+from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.files.arrow_chunks import gathered, to_frame
 from sgdglm._sources.files.csv_cells import read_cells
+from sgdglm._sources.files.csv_codes import Spellings, merged_codes
 from sgdglm._sources.files.csv_dialect import find_dialect
 from sgdglm._sources.files.csv_missing import MissingValues
 from sgdglm._sources.files.csv_types import CsvColumn
-from sgdglm._sources.files.partitions import key_values
+from sgdglm._sources.files.partitions import key_cells, key_values
 from sgdglm._sources.files.paths import DataFile, check_columns
 from sgdglm._sources.files.read_options import ReadOptions
 from sgdglm._sources.files.spool import Spool
@@ -23,16 +27,21 @@ class CsvReader:
 
     def __init__(self, files: list[DataFile], options: ReadOptions, earlier: ReadOptions) -> None:
         self._files, self._options, self._earlier = files, options, earlier
-        self.dialects = [find_dialect(file, options) for file in files]
-        self.columns = list(dict.fromkeys([*self.dialects[0].names, *files[0].keys]))
+        first, *later = (find_dialect(file, options) for file in files)
+        self.columns = Header(dict.fromkeys([*first.names, *files[0].keys]))
+        self.dialects = [first]
+        for dialect in later:  # their headers take the first's letter case
+            names = [self.columns.find(name) or name for name in dialect.names]
+            self.dialects.append(replace(dialect, names=names))
         self.index_columns: list[str] = []
         for file, dialect in zip(files, self.dialects, strict=True):
             check_columns(files[0], self.columns, file, [*dialect.names, *file.keys])
         self._spool: Spool | None = None
-        self._stored: dict[str, tuple[int, pa.DataType]] = {}  # each column's place and type
+        self._stored: dict[str, tuple[int, pa.DataType]] = {}  # each column's index and type
 
-    def prepare(self, names: list[str], text: Collection[str], verbatim: Collection[str]) -> None:
-        """Parse these columns and settle their types."""
+    def prepare(self, names: list[str], uses: ColumnUses) -> list[str]:
+        """Parse these columns and settle their types. It gives warnings of how they were read."""
+        names, uses = self._as_headed(names), ColumnUses(*map(self._as_headed, uses))
         for file, dialect in zip(self._files, self.dialects, strict=True):
             for name in names:
                 if dialect.names.count(name) > 1:
@@ -40,12 +49,17 @@ class CsvReader:
         decimal, na = self._options.decimal, MissingValues(self._options.na, self._options.decimal)
         headed = {name for dialect in self.dialects for name in dialect.names}
         columns = [
-            CsvColumn(n, n in text, decimal, na, n in verbatim) for n in names if n in headed
+            CsvColumn(name, name in uses.factors, decimal, na, name in uses.verbatim)
+            for name in names
+            if name in headed
         ]
         keys = {
-            n: key_values(n, self._files, n in verbatim, na=na) for n in names if n not in headed
+            name: key_values(name, self._files, name in uses.verbatim, na=na)
+            for name in names
+            if name not in headed
         }
-        spool = self._parse(columns, keys)
+        spellings = {column.name: Spellings() for column in columns if column.name in uses.labels}
+        spool = self._parse(columns, keys, spellings)
         try:
             mark = self._likely_mark()
             types = [column.settle(mark) for column in columns]
@@ -55,12 +69,23 @@ class CsvReader:
         if any(column.stale for column in columns):
             # Rare, and cheaper than keeping the text of every number in case it proves a label.
             spool.close()
-            spool = self._parse(columns, keys)
+            spool = self._parse(columns, keys, {})
         # Iterators that are under way keep the old spool, which closes when they let go of it.
         self._spool = spool
         order = [*(column.name for column in columns), *keys]
         types += [values.type for values in keys.values()]
-        self._stored = {name: (place, types[place]) for place, name in enumerate(order)}
+        self._stored = {name: (k, types[k]) for k, name in enumerate(order)}
+        warnings = []
+        for column, to in zip(columns, types, strict=False):
+            if column.name in spellings and to != pa.string():
+                cells = spellings[column.name].distinct()
+                warnings += merged_codes(column.name, cells, column.read(cells))
+        for name in filter(uses.labels.__contains__, keys):
+            warnings += merged_codes(name, key_cells(name, self._files), keys[name])
+        return warnings
+
+    def _as_headed(self, names: Collection[str]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.columns.find, names))))
 
     def frames(self, names: list[str]) -> Iterator[pd.DataFrame]:
         """Prepared columns, chunk by chunk."""
@@ -69,8 +94,8 @@ class CsvReader:
         for chunk, rows in enumerate(spool.lengths):
             columns = {}
             for name in names:
-                place, to = stored[name]
-                columns[name] = spool.read(chunk, place).cast(to, safe=False)
+                index, to = stored[self.columns.find(name) or name]
+                columns[name] = spool.read(chunk, index).cast(to, safe=False)
             yield to_frame(columns, rows)
 
     def close(self) -> None:
@@ -79,10 +104,14 @@ class CsvReader:
             self._spool.close()
         pa.default_memory_pool().release_unused()
 
-    def _parse(self, columns: list[CsvColumn], keys: dict[str, pa.Array]) -> Spool:
+    def _parse(
+        self, columns: list[CsvColumn], keys: dict[str, pa.Array], spellings: dict[str, Spellings]
+    ) -> Spool:
         spool = Spool()
         try:
             for table in gathered(self._cells([column.name for column in columns], keys)):
+                for name, seen in spellings.items():
+                    seen.add(table[name])
                 read = (column.read(table[column.name].combine_chunks()) for column in columns)
                 spool.append(chain(read, (table[key].combine_chunks() for key in keys)), len(table))
             if not spool.lengths:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sgdglm._design.coding.columns import EXACT
+from sgdglm._design.limits import EXACT
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._sources.files.csv_missing import MissingValues
 
@@ -111,7 +111,7 @@ class CsvColumn:
         """The values of one chunk."""
         cells = pc.utf8_trim_whitespace(cells)
         cells = self._without(self.na.by_spelling(cells), cells)
-        if not self._examples:  # the first few cells mostly spare the rest a survey
+        if not self._examples:  # the first few cells mostly spare the rest a scan
             first = cells[:_PROBE]
             self._note_forms(self._without(self.na.by_plain_value(first), first))
         values = None if self._settled == "text" else self._quick(cells)
@@ -153,9 +153,9 @@ class CsvColumn:
         elif reading == "text" and not (self.factor or self.verbatim):
             self._check_text()
         elif reading in (".", ",") and not self.decimal and reading not in forms:
-            non_estimable = sorted(forms & {".?", ",?"})
-            if non_estimable and non_estimable != [f"{likely_mark}?"]:
-                raise self._ambiguous(non_estimable[-1])
+            ambiguous = sorted(forms & {".?", ",?"})
+            if ambiguous and ambiguous != [f"{likely_mark}?"]:
+                raise self._ambiguous(ambiguous[-1])
         self._settled = reading
         # Digits alone read the same under either mark.
         harmless = {"integer", "float"} if reading in (".", ",", "float") else set()
@@ -167,7 +167,7 @@ class CsvColumn:
         return {"text": pa.string(), "boolean": pa.bool_()}.get(reading, pa.float64())
 
     def _quick(self, cells: pa.Array) -> pa.Array | None:
-        """Plain numbers of a form already seen, which need no survey."""
+        """The cells as numbers of a form already seen, which need no scan. None if any is not."""
         if cells.null_count == len(cells):
             return None
         reading, values = self._reading(), None

@@ -6,17 +6,19 @@ pickled, because that holds any of pandas' types and needs no other library.
 
 import pickle
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.coding.columns import has_long, no_dates, plain
 from sgdglm._design.expressions.values import kind_of
-from sgdglm._design.reading.levels import merged_order
+from sgdglm._design.limits import has_long
+from sgdglm._design.reading.column_types import no_dates, plain
+from sgdglm._design.reading.level_order import Orders
 from sgdglm._errors import SgdglmError, unknown
+from sgdglm._sources.column_uses import NO_USES, ColumnUses
 from sgdglm._sources.columnar import Columns
 from sgdglm._sources.files.spill import Placement, SpillFile
 
@@ -35,15 +37,15 @@ class _ColumnHistory:
     frames: int = 0  # how many frames had it
     examples: dict[str, pd.Series] = field(default_factory=dict)  # one value of each dtype
     kinds: dict[str, int] = field(default_factory=dict)  # the first frame to hold each kind
-    categories: pd.Index | None = None
+    orders: Orders = field(default_factory=Orders)  # of the frames in which it was a Categorical
+    is_label: bool = False  # whether a model uses its values as levels
     blank: bool = False  # whether some frame had only gaps
     long: bool = False  # whether it had integers that a float would round
     fault: str | None = None  # why it can't be used. That is an error only if the model uses it.
 
     def note(self, column: pd.Series, present: np.ndarray, frame: int) -> None:
         if isinstance(column.dtype, pd.CategoricalDtype):
-            own = column.cat.categories
-            self.categories = own if self.categories is None else merged_order(self.categories, own)
+            self.orders += Orders((column.cat.categories,))
         self.long = self.long or (column.dtype.kind in "iu" and has_long(column))
         example = column.take([present.argmax()]).reset_index(drop=True)
         self.examples.setdefault(str(column.dtype), example)
@@ -60,7 +62,12 @@ class _ColumnHistory:
                 "them, as with dtype= in pandas' readers."
             )
         if set(self.kinds) == {"factor"}:
-            return pd.CategoricalDtype(self.categories, self.examples["category"].cat.ordered)
+            ranked = self.examples["category"].cat.ordered
+            return pd.CategoricalDtype(self.orders.merged(ranked), ranked)
+        types = [example.dtype for example in self.examples.values()]
+        if self.is_label and types and all(isinstance(each, pd.DatetimeTZDtype) for each in types):
+            finest = min(types, key=lambda each: np.timedelta64(1, each.unit))
+            return pd.DatetimeTZDtype(finest.unit, types[0].tz)  # so that an instant has one name
         joined = pd.concat(self.examples.values() or [pd.Series([np.nan])], ignore_index=True)
         if self.blank:  # it must be able to hold a gap
             joined = (joined.convert_dtypes() if self.long else joined).reindex([0, -1])
@@ -81,11 +88,12 @@ class _ColumnHistory:
 
 
 class SpooledFrames:
-    """It reads like a `FileStream`. The file goes on `discard`, or once nothing refers to this."""
+    """Frames on disk, read as a `FileStream` is. They go on `discard`, or with this object."""
 
     def __init__(self) -> None:
         self.columns: list[str] = []
         self.index_columns: list[str] = []
+        self.warnings: list[str] = []
         self.had_files = False  # whether some of the frames were read from paths
         self._spill = SpillFile()
         self.discard = weakref.finalize(self, self._spill.close)
@@ -154,10 +162,8 @@ class SpooledFrames:
             self._chunks.append((list(self._pieces), self._spill.add(arrays)))
         self._pieces, self._bytes = {}, 0
 
-    def prepare(
-        self, columns: Sequence[str], text: Collection[str] = (), verbatim: Collection[str] = ()
-    ) -> None:
-        """Raise if a column can't be read as one type. Those in `text` are used as factors."""
+    def prepare(self, columns: Sequence[str], uses: ColumnUses = NO_USES) -> None:
+        """Raise if a column can't be read as one type."""
         for name in columns:
             if name not in self.columns:
                 raise unknown("column", name, self.columns)
@@ -166,7 +172,8 @@ class SpooledFrames:
                 raise SgdglmError(
                     f"Only {history.frames:,} of the {self._filled:,} frames have {name!r}."
                 )
-            history.dtype(factor=name in text)
+            history.is_label |= name in uses.labels
+            history.dtype(factor=name in uses.factors)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         """At least one frame. Rows keep their labels, unless each frame numbered its own from 0."""

@@ -1,6 +1,6 @@
 """Parquet files, streamed with one type for each column."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -10,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sgdglm._design.coding.columns import as_vector, is_unordered_text
+from sgdglm._design.reading.column_types import as_vector, is_unordered_text
+from sgdglm._design.reading.level_order import Orders, union
 from sgdglm._errors import SgdglmError
+from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.files import arrow_chunks
 from sgdglm._sources.files.arrow_chunks import gathered, to_frame
-from sgdglm._sources.files.partitions import key_values
+from sgdglm._sources.files.csv_codes import merged_codes
+from sgdglm._sources.files.partitions import key_cells, key_values
 from sgdglm._sources.files.paths import DataFile, check_columns
 from sgdglm._sources.pandas_notes import PandasNotes, pandas_notes
 
@@ -22,15 +25,16 @@ from sgdglm._sources.pandas_notes import PandasNotes, pandas_notes
 _BUFFER_BYTES = 64 << 10
 # The rows from which the length of text is estimated.
 _PROBE_ROWS = 1024
+_NO_DICTIONARY = "Parquet keeps it only for text that is written as a dictionary"
 
 
 @dataclass(frozen=True)
 class _Target:
-    """What a column becomes in every chunk. Only a categorical has `levels`."""
+    """What a column becomes in every chunk. Only a categorical has `levels`, and a `dtype`."""
 
     type: pa.DataType
     levels: pa.Array | None = None
-    ordered: bool = False
+    dtype: pd.CategoricalDtype | None = None
 
 
 class ParquetReader:
@@ -54,23 +58,26 @@ class ParquetReader:
         self._targets: dict[str, _Target] = {}
         self._key_values: dict[str, pa.Array] = {}
 
-    def prepare(self, names: list[str], text: Collection[str], verbatim: Collection[str]) -> None:
-        """Settle the types. Only categoricals are read for it."""
+    def prepare(self, names: list[str], uses: ColumnUses) -> list[str]:
+        """Settle the types, for which only categoricals are read. It gives any warnings."""
         for name in names:
             if name in self._targets:
                 continue
             if name in self._keys and all(name in file.keys for file in self._files):
-                self._targets[name] = self._key_target(name, name in verbatim)
+                self._targets[name] = self._key_target(name, name in uses.verbatim)
             else:
-                self._targets[name] = self._stored_target(name, self._common_type(name))
+                to = self._common_type(name, name in uses.labels)
+                self._targets[name] = self._stored_target(name, to)
+        return [
+            warning
+            for name, values in self._key_values.items()
+            if name in uses.labels
+            for warning in merged_codes(name, key_cells(name, self._files), values)
+        ]
 
     def frames(self, names: list[str]) -> Iterator[pd.DataFrame]:
         """Prepared columns, chunk by chunk."""
-        dtypes = {
-            name: pd.CategoricalDtype(as_vector(name, target.levels), target.ordered)
-            for name in names
-            if (target := self._targets[name]).levels is not None
-        }
+        dtypes = {name: dtype for name in names if (dtype := self._targets[name].dtype) is not None}
         for table in gathered(self._tables(names)):
             frame = to_frame({name: table[name] for name in names}, len(table))
             for name, dtype in dtypes.items():
@@ -93,7 +100,8 @@ class ParquetReader:
                 ]
                 yield pa.table(columns, names=names) if names else table
 
-    def _common_type(self, name: str) -> pa.DataType:
+    def _common_type(self, name: str, is_label: bool) -> pa.DataType:
+        """A type that holds every file's values. Times that are levels take the first's zone."""
         common, origin = pa.null(), self._files[0]
         for schema, file in self._schemas.items():
             if len(schema.get_all_field_indices(name)) != 1:
@@ -101,6 +109,8 @@ class ParquetReader:
             own = _widest(schema.field(name).type)
             if pa.types.is_nested(own):
                 raise SgdglmError(f"Column {name!r} holds {own}, not one value in each row.")
+            if is_label and getattr(own, "tz", None) and getattr(common, "tz", None):
+                own = pa.timestamp(own.unit, common.tz)
             try:
                 pair = [pa.schema({name: common}), pa.schema({name: own})]
                 merged = pa.unify_schemas(pair, promote_options="permissive").field(0).type
@@ -118,27 +128,50 @@ class ParquetReader:
         # Arrow restores only categoricals of text; pandas' own note names the others.
         if not coded and name not in self._notes.categoricals:
             return _Target(to)
-        levels = pa.array([], to)
+        ranked = coded[0].type.ordered if coded else self._notes.categoricals[name]
+        levels, orders = pa.array([], to), Orders()
         for file in self._files:
-            for table in _read(file, [name], 1):
-                for values in table[name].chunks:
-                    own = values.dictionary if pa.types.is_dictionary(values.type) else values
-                    own = _converted(name, own, _Target(to)).unique().drop_null()
-                    # A list that holds all the levels so far is the better witness of their order.
-                    fuller = len(own) > len(levels) and not pc.is_in(levels, own).false_count
-                    levels = own if fuller else pa.concat_arrays([levels, own]).unique()
-        if coded:
-            return _Target(to, levels, coded[0].type.ordered)
-        return _Target(to, levels.sort(), self._notes.categoricals[name])
+            keeps_order = _has_dictionary(file, name)
+            for values in (part for table in _read(file, [name], 1) for part in table[name].chunks):
+                is_coded = pa.types.is_dictionary(values.type)
+                own = _converted(name, values.dictionary if is_coded else values, _Target(to))
+                own = own.unique().drop_null()
+                levels = pa.concat_arrays([levels, own]).unique()
+                if is_coded and keeps_order and len(own):
+                    orders += Orders((_index(name, own),))
+        return _categorical(name, levels, orders, ranked, _NO_DICTIONARY)
 
     def _key_target(self, name: str, verbatim: bool) -> _Target:
         values = key_values(name, self._files, verbatim, self._notes.columns.get(name))
         self._key_values[name] = values
         if name not in self._notes.categoricals:
             return _Target(values.type)
-        # Folders don't keep the order of a categorical's levels. That of text can't be guessed.
-        ordered = self._notes.categoricals[name] and values.type != pa.string()
-        return _Target(values.type, values.unique().drop_null().sort(), ordered)
+        levels, ranked = values.unique().drop_null(), self._notes.categoricals[name]
+        return _categorical(name, levels, Orders(), ranked, "the folders' names don't keep it")
+
+
+def _index(name: str, levels: pa.Array) -> pd.Index:
+    return pd.Index(as_vector(name, levels))
+
+
+def _categorical(name: str, levels: pa.Array, orders: Orders, ranked: bool, cause: str) -> _Target:
+    """The target of a column with those levels. `cause` is why `orders` may lack some of them."""
+    labels = _index(name, levels)
+    if orders.lists and len(union(orders.lists)) == len(labels):
+        order = orders.merged(ranked)
+    else:
+        order = orders.merged(ranked, cause, also=[labels])
+    in_order = levels.take(labels.get_indexer(order))
+    return _Target(levels.type, in_order, pd.CategoricalDtype(order, ranked))
+
+
+def _has_dictionary(file: DataFile, name: str) -> bool:
+    """Whether the column was written with dictionaries. If not, Arrow makes its own as it reads."""
+    with _opened(file) as opened:
+        metadata = opened.metadata
+        index = [column.path for column in opened.schema].index(name)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        return all(group.column(index).has_dictionary_page for group in groups if group.num_rows)
 
 
 @contextmanager

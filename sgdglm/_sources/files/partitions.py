@@ -12,6 +12,11 @@ from sgdglm._sources.files.csv_types import CsvColumn
 from sgdglm._sources.files.paths import DataFile
 
 
+def key_cells(name: str, files: Sequence[DataFile]) -> pa.Array:
+    """The key's text for each file."""
+    return pa.array([file.keys[name] for file in files], pa.string())
+
+
 def key_values(
     name: str,
     files: Sequence[DataFile],
@@ -24,7 +29,7 @@ def key_values(
     With no note they are numbers or booleans if they all read so. In text, a word such as NA is a
     value like any other, since Hive has a spelling of its own for a missing one.
     """
-    cells, na = pa.array([file.keys[name] for file in files], pa.string()), na or MissingValues()
+    cells, na = key_cells(name, files), na or MissingValues()
     if (noted := _noted_type(note or {})) is not None:
         with suppress(pa.ArrowException):  # the folders may have been renamed since
             return cells.cast(noted)

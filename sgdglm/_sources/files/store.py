@@ -24,8 +24,8 @@ BUCKET_BYTES = 128 << 20
 _PARTS_A_THREAD = 4
 
 
-class Shelved(NamedTuple):
-    """A chunk's used rows on the shelf, shuffled. Its factors' codes are still its own."""
+class SpilledChunk(NamedTuple):
+    """A chunk's used rows in the spill file, shuffled. Its factors' codes are still its own."""
 
     size: int
     phase: float
@@ -34,35 +34,35 @@ class Shelved(NamedTuple):
 
 
 class _CodedPart(NamedTuple):
-    """A chunk's coded rows on the shelf: the arrays that were read, and those that coding made."""
+    """A chunk's coded rows in the spill file: the arrays as read, and those that coding made."""
 
     size: int
     placements: tuple[Placement, Placement]
     picks: list[int | None]  # where each of `CodedRows.arrays()` is among the placements' arrays
 
 
-def shelve(spill: SpillFile, chunk: Chunk, seed: int, number: int) -> Shelved:
+def spill_chunk(spill: SpillFile, chunk: Chunk, seed: int, number: int) -> SpilledChunk:
     chunk, phase = shuffle(chunk, seed, number)
     # The labels of clusters can be as many as the rows, so they too wait on disk.
     labels = np.frombuffer(pickle.dumps(chunk.levels), np.uint8)
     numbers = [column for columns in chunk.numbers.values() for column in columns]
     placement = spill.add([labels, *numbers, *(chunk.codes[name] for name in chunk.levels)])
     widths = {name: len(columns) for name, columns in chunk.numbers.items()}
-    return Shelved(chunk.size, phase, placement, widths)
+    return SpilledChunk(chunk.size, phase, placement, widths)
 
 
-def _coded(spill: SpillFile, shelved: Shelved, coder: Coder) -> _CodedPart:
+def _coded(spill: SpillFile, spilled: SpilledChunk, coder: Coder) -> _CodedPart:
     """Add the arrays that coding makes, so that it is done once and not in every batch."""
-    stored = spill.view(shelved.placement)
+    stored = spill.view(spilled.placement)
     levels, rest = pickle.loads(stored[0].data), iter(stored[1:])
-    numbers = {name: tuple(islice(rest, width)) for name, width in shelved.widths.items()}
-    chunk = Chunk(shelved.size, numbers, dict(zip(levels, rest, strict=True)), levels, None)
+    numbers = {name: tuple(islice(rest, width)) for name, width in spilled.widths.items()}
+    chunk = Chunk(spilled.size, numbers, dict(zip(levels, rest, strict=True)), levels, None)
     arrays = coder(chunk).arrays()
     old = set(map(id, stored))
     new = {id(array): array for array in arrays if array is not None and id(array) not in old}
     position = {key: k for k, key in enumerate([*map(id, stored), *new])}
-    placements = shelved.placement, spill.add(new.values())
-    return _CodedPart(shelved.size, placements, [position.get(id(array)) for array in arrays])
+    placements = spilled.placement, spill.add(new.values())
+    return _CodedPart(spilled.size, placements, [position.get(id(array)) for array in arrays])
 
 
 def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -79,16 +79,16 @@ def _unmapping(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class FileStore:
-    """Coded rows on a shelf, in shuffled parts.
+    """Coded rows in a spill file, in shuffled parts.
 
     A batch is the same fraction of every part. So it is a stratified sample, read in sequence.
     """
 
-    def __init__(self, spill: SpillFile, shelved: Sequence[Shelved], coder: Coder) -> None:
+    def __init__(self, spill: SpillFile, spilled: Sequence[SpilledChunk], coder: Coder) -> None:
         self._spill = spill
-        self._parts = [_unmapping(_coded, spill, each, coder) for each in shelved]
-        self._sizes = np.array([each.size for each in shelved])
-        self._phases = np.array([each.phase for each in shelved])
+        self._parts = [_unmapping(_coded, spill, each, coder) for each in spilled]
+        self._sizes = np.array([each.size for each in spilled])
+        self._phases = np.array([each.phase for each in spilled])
 
     def _view(self, part: _CodedPart) -> list[Any]:
         arrays = [array for each in part.placements for array in self._spill.view(each)]

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, require, unknown
+from sgdglm._sources.column_uses import NO_USES, ColumnUses
 from sgdglm._sources.files.paths import DataFile, find_parts
 from sgdglm._sources.files.read_options import checked_options, options_to_try
 
@@ -30,30 +31,24 @@ class FileStream:
         self.columns: list[str] = self.reader.columns
         self.index_columns: list[str] = self.reader.index_columns
         self._ready: list[str] | None = None
-        self._text: set[str] = set()
-        self._verbatim: set[str] = set()
+        self._uses = ColumnUses()
+        self.warnings: list[str] = []  # of how the prepared columns were read
 
-    def prepare(
-        self, columns: Sequence[str], text: Collection[str] = (), verbatim: Collection[str] = ()
-    ) -> None:
-        """Settle the type of each column from the whole table.
-
-        A column in `text` is used as a factor, so it may mix numbers and words. One in `verbatim`
-        is text whatever it looks like. CSV is parsed here, and again only for a new column.
-        """
+    def prepare(self, columns: Sequence[str], uses: ColumnUses = NO_USES) -> None:
+        """Settle each column's type from the whole table. A CSV is parsed again for a new one."""
         if self._ready is not None and set(columns) <= set(self._ready):
             return
         wanted = list(dict.fromkeys([*(self._ready or ()), *columns]))
-        text, verbatim = self._text.union(text), self._verbatim.union(verbatim)
+        uses = self._uses.joined(uses)
         refusals = []
-        for reader in (each for each in self._readers if set(wanted) <= set(each.columns)):
+        for reader in (each for each in self._readers if all(n in each.columns for n in wanted)):
             try:
-                reader.prepare(wanted, text, verbatim)
+                self.warnings = reader.prepare(wanted, uses)
             except SgdglmError as error:
                 refusals.append(error)
             else:
                 self.reader, self.columns = reader, reader.columns
-                self._ready, self._text, self._verbatim = wanted, text, verbatim
+                self._ready, self._uses = wanted, uses
                 return
         if refusals:
             raise refusals[0]
@@ -62,9 +57,9 @@ class FileStream:
     def chunks(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[pd.DataFrame]:
         """Frames of bounded size in file order, indexed by row number; at least one.
 
-        Their arrays may be read-only.
+        Their arrays may be read-only. Columns in `text` may mix numbers and words.
         """
-        self.prepare(columns, text)
+        self.prepare(columns, ColumnUses(factors=text))
         start = 0
         for frame in self.reader.frames(list(dict.fromkeys(columns))):
             frame.index = pd.RangeIndex(start, start + len(frame))

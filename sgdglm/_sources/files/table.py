@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,15 +12,17 @@ import pandas as pd
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import Formula
 from sgdglm._design.reading.chunk import Scan
+from sgdglm._kernels.threads import submit
+from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.columnar import refuse_shuffled_series
 from sgdglm._sources.files.frames import SpooledFrames
 from sgdglm._sources.files.spill import SpillFile
-from sgdglm._sources.files.store import FileStore, Shelved, shelve
+from sgdglm._sources.files.store import FileStore, SpilledChunk, spill_chunk
 from sgdglm._sources.files.stream import FileStream
 from sgdglm._sources.parts import read_part
 from sgdglm._sources.source import Store, folded
 from sgdglm._sources.table import Coder
-from sgdglm._sources.text_columns import retyped, text_columns
+from sgdglm._sources.text_columns import retyped
 
 
 class FileTable:
@@ -34,9 +37,7 @@ class FileTable:
         self._spill: SpillFile | None = None
 
     def prepare(self, formula: Formula, predicting: bool = False) -> None:
-        self.stream.prepare(
-            formula.columns(predicting), formula.factor_columns(), text_columns(formula)
-        )
+        self.stream.prepare(formula.columns(predicting), ColumnUses.of(formula))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         yield from (retyped(frame, self._types) for frame in self.stream.chunks(columns))
@@ -51,7 +52,7 @@ class FileTable:
     def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
         spill = self._spill = SpillFile()
         total: Scan | None = None
-        written: list[Future[Shelved]] = []
+        written: list[Future[SpilledChunk]] = []
         with ThreadPoolExecutor(1, thread_name_prefix="sgdglm") as writer:
             for number, data in enumerate(self.chunks(formula.columns())):
                 if isinstance(self.stream, FileStream):
@@ -61,9 +62,10 @@ class FileTable:
                 if written:  # one chunk is written while the next is read, and no more
                     written[-1].result()
                 if chunk.count:
-                    written.append(writer.submit(shelve, spill, chunk, seed, number))
+                    written.append(submit(writer, partial(spill_chunk, spill, chunk, seed, number)))
         self.stream.close()  # a CSV's parsed text has done its work
-        return total or Scan(), partial(FileStore, spill, [each.result() for each in written])
+        total = replace(total or Scan(), warnings=tuple(self.stream.warnings))
+        return total, partial(FileStore, spill, [each.result() for each in written])
 
     def close(self) -> None:
         self.stream.close()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgdglm._design.coding.columns import has_long
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.expressions.values import aligned, kind_of, numbers
 from sgdglm._design.formula.binding import SUBSET, Formula
+from sgdglm._design.limits import has_long
 from sgdglm._errors import SgdglmError
 
 # What a Series offers that gives each row a value from that row alone.
@@ -86,7 +86,7 @@ def _with_timestamps(value: Any) -> Any:
 
 
 def _for_query(column: pd.Series) -> pd.Series:
-    """Integers are widened so that products don't overflow, and a gap is always NaN.
+    """The column as a query sees it: with wide integers, which don't overflow, and NaN for a gap.
 
     To pandas, NaN != 1 is true while NA != 1 is unknown, and which of them a gap is depends only on
     where the rows came from.
@@ -115,7 +115,8 @@ def refuse_subset_across_rows(scope: Scope) -> None:
     except (SyntaxError, ValueError):  # pandas will say what is wrong with it
         return
     calls_callers_code = _CALLERS in ast.dump(tree) and ast.Call in map(type, ast.walk(tree))
-    if any(map(_reads_other_rows, ast.walk(tree))) or (calls_callers_code and _changes(scope)):
+    by_form = any(map(_reads_other_rows, ast.walk(tree)))
+    if by_form or (calls_callers_code and _depends_on_other_rows(scope)):
         raise SgdglmError(
             f"subset={query!r} depends on other rows than its own, so it can't be worked out chunk "
             "by chunk. Work that part out first and write its value, or add it as a column."
@@ -150,7 +151,7 @@ def _reads_other_rows(node: ast.AST) -> bool:
     return False
 
 
-def _changes(scope: Scope) -> bool:
+def _depends_on_other_rows(scope: Scope) -> bool:
     """Whether a chosen row or a rejected one gets another answer when it is alone, or doubled."""
     chosen = in_subset(scope)
     for row in np.unique(chosen, return_index=True)[1]:

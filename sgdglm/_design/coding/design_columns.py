@@ -32,7 +32,11 @@ class Variable(NamedTuple):
 
 
 def _pieces(formula: Formula, factors: Sequence[str]) -> dict[Term, list[_Piece]]:
-    """Where each factor leaves out a level, in the terms where not all of them simply do."""
+    """The full-rank coding of the terms that have factors.
+
+    It is empty where every factor simply leaves out its reference level, as main effects do beside
+    an intercept.
+    """
     is_numeric = set(factors).isdisjoint
     crossed = [term for term in formula.terms if not is_numeric(term)]
     if not crossed or (formula.spans_constant and max(map(len, crossed)) == 1):
@@ -52,7 +56,7 @@ def _pieces(formula: Formula, factors: Sequence[str]) -> dict[Term, list[_Piece]
 def _full_rank(
     terms: tuple[Term, ...], factors: tuple[str, ...], intercept: bool
 ) -> dict[Term, list[_Piece]]:
-    """Ask formulaic, on two rows of stand-in columns."""
+    """The coding that formulaic gives these terms, found on two rows of made-up columns."""
     from formulaic import Formula
 
     names = dict.fromkeys(name for term in terms for name in term)
