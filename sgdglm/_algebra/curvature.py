@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -15,29 +15,45 @@ from sgdglm._kernels.threads import serial_blas
 _JITTERS = 10.0 ** np.arange(-15, 4, 2)
 
 
-class Solver(Protocol):
-    """A positive definite curvature, made ready to solve with."""
+class Accuracy(NamedTuple):
+    """How well to solve Hx = b, for a curvature that is solved by iteration.
 
-    def solve(self, b: np.ndarray) -> np.ndarray: ...
+    `allowed` is the bᵀH⁻¹b below which a fit may stop, so an error well under it doesn't matter.
+    A larger step needn't be exact: it may leave `rough` × bᵀH⁻¹b of the squared residual.
+    """
+
+    allowed: float = 0.0
+    rough: float = 0.0
+
+
+class Solved(NamedTuple):
+    """H⁻¹b is within a squared distance `error` of x, as H measures it."""
+
+    x: np.ndarray
+    error: float = 0.0
 
 
 class Curvature(Protocol):
-    """All that a solver knows of a symmetric matrix H."""
+    """What a step on all the rows needs of second derivatives H, stored or not."""
 
-    def __add__(self, other: Any) -> "Curvature": ...
+    @property
+    def is_positive(self) -> bool:
+        """Whether H is positive definite."""
 
-    def __matmul__(self, x: np.ndarray) -> np.ndarray: ...
+    def solve(self, b: np.ndarray, accuracy: Accuracy) -> Solved: ...
 
-    def factor(self, ridge: np.ndarray | float = 0.0) -> Solver | None:
-        """A solver for H with `ridge` added to its diagonal; None if that is not positive."""
+    @property
+    def inverse(self) -> Covariance:
+        """The part of H⁻¹ that belongs to the coefficients that a fit reports."""
 
 
 @dataclass(frozen=True, eq=False)
 class CurvatureMatrix:
-    """The curvature [[A, Bᵀ], [B, diag(d)]], whose diagonal block is the largest factor's.
+    """A stored curvature, or any sum of rows' outer products: [[A, Bᵀ], [B, diag(d)]].
 
-    That factor then costs its levels and not their square. `panel` is A above B, and only A's lower
-    triangle is read. `diagonal` is d, and is empty for a dense matrix.
+    The diagonal block is the largest factor's, which so costs its levels and not their square.
+    `panel` is A above B, and only A's lower triangle is read. `diagonal` is d, and is empty for a
+    dense matrix.
     """
 
     panel: np.ndarray
@@ -56,9 +72,22 @@ class CurvatureMatrix:
 
     # BLAS rounds otherwise on several threads, and a loaded fit must give the same digits.
     @cached_property
+    def _plain_factor(self) -> "Cholesky | None":
+        with serial_blas():
+            return self.factor()
+
+    @cached_property
     def cholesky(self) -> "Cholesky":
         with serial_blas():
-            return self.stable_factor()
+            return self._plain_factor or self.stable_factor()
+
+    @property
+    def is_positive(self) -> bool:
+        return self._plain_factor is not None
+
+    def solve(self, b: np.ndarray, accuracy: Accuracy) -> Solved:
+        """Exactly, whatever accuracy is asked for."""
+        return Solved(self.cholesky.solve(b))
 
     @cached_property
     def inverse(self) -> Dense | Factored:
@@ -80,6 +109,12 @@ class CurvatureMatrix:
         if len(below) == 0:
             return top
         return np.concatenate([top + below.T @ x[q:], below @ x[:q] + (self.diagonal * x[q:].T).T])
+
+    def with_ridge(self, ridge: np.ndarray | float) -> "CurvatureMatrix":
+        """With `ridge` added to the diagonal."""
+        panel, diagonal = self.panel.copy(), self.main_diagonal() + ridge
+        np.fill_diagonal(panel, diagonal[: panel.shape[1]])
+        return CurvatureMatrix(panel, diagonal[panel.shape[1] :])
 
     def main_diagonal(self) -> np.ndarray:
         return np.concatenate([self.panel.diagonal(), self.diagonal])
@@ -120,8 +155,24 @@ class CurvatureMatrix:
         dominant = 2 * (np.abs(self.panel).sum() + size)
         for extra in chain((jitter * size for jitter in _JITTERS), [dominant]):
             if factor := self.factor(ridge + extra):
-                return replace(factor, jittered=True)
+                return factor
         raise np.linalg.LinAlgError("the information is not finite")
+
+
+class _NotFormed(CurvatureMatrix):
+    """Stands for a curvature that was not asked for. It is false, and its sums are itself."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __add__(self, other: CurvatureMatrix) -> CurvatureMatrix:
+        return self
+
+    def times(self, factor: float) -> CurvatureMatrix:
+        return self
+
+
+NOT_FORMED: CurvatureMatrix = _NotFormed(np.empty((0, 0)), np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +182,6 @@ class Cholesky:
     upper: np.ndarray
     eliminated: np.ndarray
     diagonal: np.ndarray  # of the whole matrix
-    jittered: bool = False  # whether the matrix itself had no factorization
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         q = len(self.upper)
@@ -150,6 +200,10 @@ class Cholesky:
         own = np.concatenate([np.zeros(q), 1 / self.diagonal[q:]])
         factored = Factored(own, np.vstack([np.eye(q), -self.eliminated]), core)
         return factored if 3 * q < p else Dense(factored.matrix())
+
+    def log_determinant(self) -> float:
+        pivots = self.upper.diagonal()
+        return float(2 * np.log(pivots).sum() + np.log(self.diagonal[len(pivots) :]).sum())
 
     def smallest_pivot(self) -> float:
         """The least share of a column's sum of squares that the columns before it leave."""

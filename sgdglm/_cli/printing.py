@@ -36,7 +36,7 @@ def as_json(fit: Fit, given: Namespace) -> str:
         "exponentiated": given.exponentiate,
         "coefficients": _records(table),
         "fit": _records(fit.glance())[0],
-        "dropped": fitted.dropped,
+        "dropped": list(map(str, fitted.dropped)),
         "warnings": fitted.estimate.warnings,
     }
     if fit.power is not None:

@@ -120,8 +120,8 @@ def check_options(
     return options
 
 
-def check_model(formula: Formula, family: Family, options: Options) -> None:
-    """Refuse what this kind of model can't honour, before any row is read."""
+def check_family(formula: Formula, family: Family, options: Options) -> None:
+    """Refuse the arguments that are only for other families."""
     if formula.zero is not None and not family.has_zero_part:
         raise SgdglmError(
             f"zero= gives the terms of a zero part, which the {family.name} family doesn't have. "
@@ -129,40 +129,6 @@ def check_model(formula: Formula, family: Family, options: Options) -> None:
         )
     if options.firth:
         _check_firth(family)
-    elif family.is_glm:
-        return
-    what = "firth=True" if options.firth else f"The {family.name} family"
-    if formula.absorbed:
-        raise SgdglmError(
-            f"{what} can't have absorbed factors, which need a plain GLM's loss. Write them as "
-            "terms before the |." + " For a zero part, use zero=." * family.has_zero_part
-        )
-    if options.method != DEFAULT_METHOD:
-        raise SgdglmError(
-            f'{what} needs method="{DEFAULT_METHOD}", which learns its own learning_rate: '
-            f'method="{options.method}" steps on a plain GLM\'s rows. Leave out method= and '
-            "learning_rate=."
-        )
-    if family.is_glm:
-        return
-    if options.cov_type in ("HC2", "HC3"):
-        raise SgdglmError(
-            f'{options.cov_type} needs leverages, which only a GLM has. Use cov_type="HC1".'
-        )
-    if not options.standardize:
-        raise SgdglmError(
-            f"{what} works on standardized columns, so standardize=False can't apply."
-        )
-    if family.name == "multinomial" and formula.offsets:
-        raise SgdglmError(
-            "A multinomial model can't have an offset: it has a linear predictor for each outcome, "
-            "and one offset for all of them would cancel."
-        )
-    if family.name == "ordinal" and not formula.intercept:
-        raise SgdglmError(
-            "An ordinal model's thresholds take the intercept's place, so the formula can't remove "
-            "it. Leave out the 0 or the -1."
-        )
 
 
 def _check_firth(family: Family) -> None:

@@ -1,17 +1,29 @@
 """The plain numbers that a fit comes to."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.matrix.basis import Coordinates
 from sgdglm._family import Family
 from sgdglm._fitting.history import History
 from sgdglm._objectives.predictors import Design
 
 NORMAL, STUDENT, RANDOM_SCALING = "normal", "t", "random scaling"
+# A warning is given as one. A caveat changes how an estimate is read, so every table of it shows
+# the caveat. A note is only for the summary.
+WARNING, CAVEAT, NOTE = "warning", "caveat", "note"
+
+
+class Finding(NamedTuple):
+    """Something that a user should know about a fit. `findings.py` words them."""
+
+    text: str
+    level: str = WARNING
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +62,8 @@ class Run:
     sweeps: int = 0
     warm_ups: int = 0
     delay: float = 0.0
-    full_steps: int = 0  # steps on all the rows at once, apart from the last step of a fit
+    last_step: bool = False  # whether it ended with a step on all the rows
+    full_steps: dict[str, int] = field(default_factory=dict)  # all other such steps, by purpose
     widening: tuple[float, float] | None = None  # the least and most of width over the MLE's
 
 
@@ -59,19 +72,20 @@ class Estimate:
     """A fit's coefficients, their uncertainty and its figures, without any names or rows.
 
     `theta` is in the working coordinates of `basis`, and applies to a block of rows as it is.
-    `positions` says where each coordinate stands among the coefficients' names. Those that are not
-    among them are aliased, and a position past the last name is the log of a shape. `standard` is
-    the basis on which a learning rate is stated. Both bases are `Coordinates`: a `Basis` for a GLM.
+    `column_indices` says where each entry of θ stands among the coefficients' names. The names that
+    it lacks are aliased, and an index past the last name is the log of a shape. `standard` is the
+    basis on which a learning rate is stated.
     """
 
     family: Family
     column_indices: np.ndarray
-    basis: Any
-    standard: Any
+    designs: tuple[Design, ...]  # for each list of terms, the columns that were estimated
+    basis: Coordinates
+    standard: Coordinates
     theta: np.ndarray
+    gap: np.ndarray  # θ minus the optimum of the loss that was minimized, to first order
     uncertainty: Uncertainty
-    separated: list[int]  # positions
-    null_vector: np.ndarray | None  # where columns are aliased; see aliasing.Screened
+    separated: list[int]  # column indices
     grouped: bool  # whether a binomial response has proportions, and so can be overdispersed
     nobs: int
     deviance: float
@@ -80,14 +94,26 @@ class Estimate:
     dispersion: float
     llf: float
     run: Run
-    warnings: list[str]
+    findings: tuple[Finding, ...] = ()
     information: CurvatureMatrix | None = None  # at the optimum, from the methods that certify it
-    separation: np.ndarray | None = None  # where there is separation; see Separation.witness
+    separation: np.ndarray | None = None  # where there is separation; a Separation.null_vector
     absorbed: int = 0  # how many absorbed effects are identified
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
     shape_se: float | None = None  # of `family.shape`, where that was estimated
-    designs: tuple[Design, ...] = ()  # of a model that is not a GLM; see `Fitted.designs`
     history: History | None = None  # what add_rows needs of the rows so far
+
+    @property
+    def warnings(self) -> list[str]:
+        return [finding.text for finding in self.findings if finding.level == WARNING]
+
+    def having(self, findings: Iterable[Finding]) -> "Estimate":
+        """With those findings after its own. One that it has already is not repeated."""
+        return replace(self, findings=tuple(dict.fromkeys([*self.findings, *findings])))
+
+    @property
+    def in_parts(self) -> bool:
+        """Whether rows have been added since the first fit."""
+        return self.history is not None and self.history.parts > 1
 
     @property
     def rank(self) -> int:
@@ -100,7 +126,7 @@ class Estimate:
     @property
     def parameters(self) -> int:
         """How many the likelihood has, as R counts them for the AIC."""
-        outside_theta = self.shape_se is not None and not self.designs
+        outside_theta = self.shape_se is not None and self.family.is_glm
         return self.rank + self.absorbed + self.family.estimates_dispersion + outside_theta
 
     def spread(self, values: np.ndarray, size: int, fill: float = np.nan) -> np.ndarray:

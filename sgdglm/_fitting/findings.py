@@ -1,19 +1,22 @@
-"""What a user must be told about a fit."""
+"""What a user must be told about a fit. Each warning that models share is worded here, once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from sgdglm._design.matrix.basis import user_variances
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._errors import counted, listed, warn
 from sgdglm._family import LARGEST_THETA, Family
-from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.estimate import Estimate, Finding
 from sgdglm._fitting.methods import METHODS
-from sgdglm._fitting.options import Options
-from sgdglm._fitting.preparing.response import Response
+from sgdglm._fitting.options import DEFAULT_METHOD, Options
 
 # A warning names every column at fault up to the first of these, and explains up to the second.
 _MOST_NAMES, _MOST_CAUSES = 200, 8
 # Only the largest factor is cheap. The others' columns cost their cube: seconds from this many on.
 _SLOW_CROSSING = 1500
+# With fewer clusters than this, the sandwich is known to be too narrow.
+_FEW_CLUSTERS = 30
+REFIT = "Fit all the rows again."
 
 
 def warn_if_slow(layout: Layout) -> None:
@@ -26,20 +29,22 @@ def warn_if_slow(layout: Layout) -> None:
         )
 
 
-def aliasing_warning(depends: Mapping[int, list[int]], names: Mapping[int, str]) -> list[str]:
-    """The warning, if there are aliased columns. See `Screened.depends`."""
-    if not depends:
-        return []
+def aliasing(
+    depends: Mapping[int, list[int]],
+    names: Sequence[str],
+    why: str = "constant, or a combination of earlier columns",
+) -> Iterator[Finding]:
+    """`depends` has, for each aliased column, any columns that it is known to be a mix of."""
     causes = [
         f" {names[lost]} is a combination of {_some([names[k] for k in others])}."
         for lost, others in sorted(depends.items())
         if others
     ]
-    return [
-        "Aliased, so not estimated (constant, or a combination of earlier columns): "
-        f"{listed((names[k] for k in sorted(depends)), _MOST_NAMES)}."
-        + "".join(causes[:_MOST_CAUSES])
-    ]
+    if depends:
+        lost = listed((names[k] for k in sorted(depends)), _MOST_NAMES)
+        yield Finding(
+            f"Aliased, so not estimated ({why}): {lost}." + "".join(causes[:_MOST_CAUSES])
+        )
 
 
 def _some(names: list[str]) -> str:
@@ -48,40 +53,82 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_CAUSES]) + more
 
 
-def warnings(estimate: Estimate, layout: Layout, response: Response, options: Options) -> list[str]:
-    """All but the warning of aliased columns."""
-    names = {column.column_index: column.name for column in layout.columns}
-    run, uncertainty, family, found = estimate.run, estimate.uncertainty, estimate.family, []
+def no_finite_estimate(cause: str, names: Iterable[str], remedy: str) -> Finding:
+    """The likelihood has no maximum, as under separation."""
+    return Finding(
+        f"{cause}, so no finite estimate exists for {listed(names, _MOST_NAMES)}. {remedy}"
+    )
+
+
+def separation(
+    estimate: Estimate,
+    names: Sequence[str],
+    cause: str = "some rows are fitted perfectly",
+    remedy: str = "Merge or drop those columns or levels",
+) -> Iterator[Finding]:
     if estimate.separated:
-        firth = ", or use firth=True" * (
-            family.name in ("binomial", "poisson") and family.is_canonical
+        separated = (names[k] for k in estimate.separated)
+        remedy = f"{remedy}; other estimates are not affected."
+        yield no_finite_estimate(f"Separation: {cause}", separated, remedy)
+
+
+def not_whole(family: Family, rows: int) -> Iterator[Finding]:
+    """For that many rows whose count is a fraction."""
+    what = "a number of successes" if family.is_binomial else "a count"
+    hint = "; for proportions, give the trials as weights=" * family.is_binomial
+    if rows:
+        yield Finding(
+            f"The response gives {what} that is not whole in {counted(rows, 'row')}. "
+            f'If that is meant, use family="quasi{family.name}"{hint}.'
         )
-        found.append(
-            "Separation: some rows are fitted perfectly, so no finite estimate exists for "
-            f"{listed((names[k] for k in estimate.separated), _MOST_NAMES)}. "
-            f"Merge or drop those columns or levels{firth}; other estimates are not affected."
+
+
+def few_clusters(count: int, name: str) -> Iterator[Finding]:
+    if count < _FEW_CLUSTERS:
+        yield Finding(
+            f"There are only {count} clusters in {name}. With fewer than {_FEW_CLUSTERS}, "
+            "clustered errors tend to be too small."
         )
+
+
+def negative_variance(what: str) -> Finding:
+    return Finding(
+        f"Two-way clustering gives a negative variance, and so no interval, for {what}. Cluster "
+        "by one column."
+    )
+
+
+def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> Iterator[Finding]:
+    """Those that can be read off the estimate, whatever the model."""
+    family, uncertainty = estimate.family, estimate.uncertainty
     if estimate.on_edge:
-        found.append(_on_edge(family))
-    if not run.converged:
-        found.append(f"The fit did not converge: {_shortfall(estimate, options)}")
-    if not uncertainty.has_intervals and METHODS[run.method].has_intervals:
-        found.append(f"No intervals. {uncertainty.reason}")
-    if estimate.shape_se is not None and estimate.family.shape == LARGEST_THETA:
-        found.append(
+        yield _on_edge(family)
+    if not estimate.run.converged:
+        yield Finding(f"The fit did not converge: {_shortfall(estimate, options)}")
+    if not uncertainty.has_intervals and METHODS[estimate.run.method].has_intervals:
+        yield Finding(f"No intervals. {uncertainty.reason}")
+    if estimate.shape_se is not None and family.shape == LARGEST_THETA:
+        yield Finding(
             "The counts are not overdispersed, so theta has no finite estimate and the fit is the "
-            'Poisson one. Use family="poisson".'
+            f'Poisson one. Use family="{family.name.replace("negative_binomial", "poisson")}".'
         )
-    if response.fractional:
-        found.append(_not_whole(estimate.family.name, response.fractional))
-    return found
+    if options.clustered:
+        negative = estimate.column_indices[
+            user_variances(estimate.basis, uncertainty.covariance) < 0
+        ]
+        if len(negative):
+            yield negative_variance(listed([*names, "theta"][k] for k in sorted(negative)))
 
 
-def _on_edge(family: Family) -> str:
-    remedy = f'Try link="{"logit" if family.is_binomial else "log"}", which has no edge.'
+def _safe_link(family: Family) -> str:
+    return f'link="{"logit" if family.is_binomial else "log"}"'
+
+
+def _on_edge(family: Family) -> Finding:
+    remedy = f"Try {_safe_link(family)}, which has no edge."
     if family.is_binomial and family.link == "log":
         remedy = 'For risk ratios, use family="poisson" with cov_type="HC0".'
-    return (
+    return Finding(
         f"The maximum is on the edge of the {family.link} link's range, where some row's mean is "
         "as far as the family allows. The estimates are that maximum, but Wald intervals and "
         f"p-values don't hold there. {remedy}"
@@ -91,6 +138,11 @@ def _on_edge(family: Family) -> str:
 def _shortfall(estimate: Estimate, options: Options) -> str:
     run, family = estimate.run, estimate.family
     distance = f"{run.distance:.3g} standard errors from the MLE"
+    if not run.certifies and estimate.in_parts:
+        return (
+            f"it is about {run.distance:.2g} standard errors from a fit of all the rows, which is "
+            f"further than its intervals allow. The rows may differ from the earlier ones. {REFIT}"
+        )
     if not run.certifies:
         return (
             f"it ended {distance}, further than its theory allows, so don't rely on it. "
@@ -98,16 +150,15 @@ def _shortfall(estimate: Estimate, options: Options) -> str:
         )
     if options.passes:
         remedy = "Allow more passes."
-    elif METHODS[run.method].by_row:
+    elif run.method != DEFAULT_METHOD:
         remedy = 'Use method="natural".'
     elif family.has_edge:
-        safe = "logit" if family.is_binomial else "log"
         remedy = (
             f"Under the {family.link} link the MLE may put some row's mean at the very end of its "
-            f'range, where no interval holds. Try link="{safe}".'
+            f"range, where no interval holds. Try {_safe_link(family)}."
         )
     else:
-        remedy = "Try another link, or start=."
+        remedy = "Try fewer terms, another link, or start=."
     if run.distance < options.tol:
         return (
             f"after {counted(run.passes, 'pass')} its standard errors are still changing, so "
@@ -117,13 +168,4 @@ def _shortfall(estimate: Estimate, options: Options) -> str:
     return (
         f"after {counted(run.passes, 'pass')} it is {distance}, and its intervals are off by as "
         f"much. {remedy}"
-    )
-
-
-def _not_whole(family: str, rows: int) -> str:
-    what = "a number of successes" if family == "binomial" else "a count"
-    hint = "; for proportions, give the trials as weights=" if family == "binomial" else ""
-    return (
-        f"The response gives {what} that is not whole in {counted(rows, 'row')}. "
-        f'If that is meant, use family="quasi{family}"{hint}.'
     )

@@ -1,108 +1,89 @@
-"""From where a GLM's solver stopped to an estimate."""
+"""From where a solver stopped to an estimate."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._design.matrix.basis import Basis, Coordinates
+from sgdglm._design.matrix.basis import Coordinates
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
-from sgdglm._fitting.history import History, NullRow
-from sgdglm._fitting.preparing.response import Response
-from sgdglm._fitting.preparing.start import Null
-from sgdglm._solvers.problem import GlmProblem, Problem, Solution
-from sgdglm._sources.source import Source
+from sgdglm._objectives.likelihoods.likelihood import Arrangement
+from sgdglm._objectives.predictors import Design
+from sgdglm._solvers.problem import Problem, Solution
 
 # A column's part in a direction, relative to the largest, below which it is rounding.
 _PART = 1e-6
 
 
 def estimate_at(
+    problem: Problem,
     solution: Solution,
-    problem: GlmProblem,
-    uncertainty: Uncertainty,
     run: Run,
-    response: Response,
-    null: Null,
+    uncertainty: Uncertainty,
+    family: Family,
+    designs: tuple[Design, ...],
+    arrangement: Arrangement | None = None,
 ) -> Estimate:
-    """In the problem's own coordinates. The log-likelihood is left NaN, since it takes a sweep."""
-    at, basis = solution.at, problem.source.basis
-    exact = problem.is_exact(at)
-    undefined = problem.family.estimates_dispersion and problem.nobs <= problem.p
-    return Estimate(
-        family=problem.family,
-        column_indices=problem.source.layout.column_indices,
+    """The estimate of any model. Without an `arrangement`, θ is that of the one design.
+
+    The null deviance and the log-likelihood take sweeps of their own, so they are left for the
+    model's report.
+    """
+    at, exact = solution.at, problem.is_exact(solution.at)
+    undefined = family.estimates_dispersion and problem.df_resid <= 0
+    basis: Coordinates = arrangement.basis if arrangement else designs[0].basis
+    estimate = Estimate(
+        family=family,
+        column_indices=(arrangement or designs[0].layout).column_indices,
+        designs=designs,
         basis=basis,
         standard=basis,
         theta=solution.theta,
+        gap=solution.gap,
         uncertainty=uncertainty,
         separated=[],
-        null_vector=None,
-        grouped=response.boundary < problem.n,
+        grouped=False,
         nobs=problem.nobs,
         deviance=0.0 if exact else float(max(2 * at.loss, 0.0)),
-        null_deviance=float(max(null.deviance, 0.0)),
+        null_deviance=np.nan,
         pearson=float(at.pearson),
         dispersion=np.nan if undefined else 0.0 if exact else float(problem.dispersion(at)),
         llf=np.nan,
         run=run,
-        warnings=[],
         information=solution.information,
-        separation=None if solution.separation is None else solution.separation.null_vector,
+        absorbed=problem.nobs - problem.df_resid - len(solution.theta),
         on_edge=solution.on_edge,
-        history=first_history(problem.family, response, null, solution.gap),
     )
+    if solution.separation is None:
+        return estimate
+    return with_separation(estimate, solution.separation.null_vector, problem.extent)
 
 
-def first_history(family: Family, response: Response, null: Null, gap: np.ndarray) -> History:
-    """The part of a history that every fit knows already."""
-    return History(float(response.weight), null_row(family, response, null), gap)
-
-
-def null_row(family: Family, response: Response, null: Null) -> NullRow:
-    """It is exact without an offset, and for a linear model, and for counts with an exposure."""
-    mean = float(response.total / response.weight)
-    if not response.offsets:
-        return NullRow(mean, float(response.weight))
-    if family.link_function.unitless and family.on_boundary(np.array([mean]))[0]:
-        return NullRow(mean, float(response.exposure if mean == 0 else response.weight))
-    with np.errstate(all="ignore"):
-        mu, slope, variance = family.means(np.array([null.intercept]))
-        return NullRow(float(mu[0]), float(null.at.weight * variance[0] / slope[0] ** 2))
+def with_separation(estimate: Estimate, null_vector: np.ndarray, sizes: np.ndarray) -> Estimate:
+    """With the coefficients marked that have a part in it. `sizes` are the working columns'."""
+    basis = estimate.basis
+    parts = np.abs(basis.to_user(null_vector)) * sizes[: estimate.rank] * basis.scale
+    separated = sorted(estimate.column_indices[parts > _PART * parts.max()].tolist())
+    return replace(estimate, separation=null_vector, separated=separated)
 
 
 def on_blocks(estimate: Estimate) -> Estimate:
-    """The estimate in coordinates that apply to a block as they are."""
-    basis: Basis = estimate.basis
-    if (factors := basis.factors) is None:
+    """A row-by-row method's estimate, in coordinates that apply to a block as they are."""
+    (design,) = estimate.designs
+    if (factors := design.basis.factors) is None:
         return estimate
-    uncertainty, run, history = estimate.uncertainty, estimate.run, estimate.history
-    assert history is not None
+    uncertainty, run, basis = estimate.uncertainty, estimate.run, design.basis.on_blocks()
 
     def mapped(covariance: Covariance) -> Covariance:
         return covariance.explicit().mapped(factors.scale, factors.center)
 
     return replace(
         estimate,
-        basis=basis.on_blocks(),
+        designs=(design._replace(basis=basis),),
+        basis=basis,
         theta=factors.to_user(estimate.theta),
+        gap=factors.to_user(estimate.gap),
         uncertainty=replace(uncertainty, covariance=mapped(uncertainty.covariance)),
         run=run if isinstance(run.rate, float) else replace(run, rate=mapped(run.rate)),
-        history=replace(history, gap=factors.to_user(history.gap)),
     )
-
-
-def with_reads(run: Run, source: Source) -> Run:
-    """The run with all the reads of the data counted, including the one that checked its values."""
-    return replace(run, sweeps=max(1 + round(source.reads.total) - run.passes - run.warm_ups, 0))
-
-
-def separated_positions(
-    problem: Problem, basis: Coordinates, positions: np.ndarray, null_vector: np.ndarray | None
-) -> list[int]:
-    """The positions of the user's coefficients that have a part in a separation's witness."""
-    if null_vector is None:
-        return []
-    parts = np.abs(basis.to_user(null_vector)) * problem.extent * basis.scale
-    return sorted(positions[parts > _PART * parts.max()].tolist())

@@ -60,7 +60,6 @@ class History:
 
     weight: float  # the sum of the prior weights
     null: NullRow
-    gap: np.ndarray  # θ minus the optimum of the loss that was minimized, to first order
     parts: int = 1
     newest: int = 0  # the rows in the last part that was added
     steps: int = 0  # taken by a row-by-row descent; 0 stands for those of a first fit

@@ -17,27 +17,20 @@ def _scaled(problem: Problem, at: Sums, unit: Covariance, reason: str) -> Uncert
     """φ times `unit`, with t statistics if φ is estimated."""
     if not problem.objective.traits.estimates_dispersion:
         return Uncertainty(unit, reason)
-    if problem.nobs <= problem.p:
-        return Uncertainty(
-            Unknown(problem.p),
-            "There are no residual degrees of freedom, so the dispersion and the standard errors "
-            "can't be estimated.",
-        )
-    if problem.is_exact(at):
-        return Uncertainty(
-            Unknown(problem.p),
-            "The fit is exact, so the dispersion is zero and the standard errors can't be "
-            "estimated.",
-        )
-    return Uncertainty(
-        unit.times(problem.dispersion(at)), reason, STUDENT, problem.nobs - problem.p
-    )
+    if problem.df_resid <= 0:
+        why = "There are no residual degrees of freedom, so the dispersion and the standard errors"
+    elif problem.is_exact(at):
+        why = "The fit is exact, so the dispersion is zero and the standard errors"
+    else:
+        return Uncertainty(unit.times(problem.dispersion(at)), reason, STUDENT, problem.df_resid)
+    return Uncertainty(Unknown(len(unit.diagonal())), f"{why} can't be estimated.")
 
 
-def at_mle(problem: Problem, solution: Solution) -> Uncertainty:
+def at_mle(
+    problem: Problem, solution: Solution, inverse: str = "the inverse Fisher information"
+) -> Uncertainty:
     reason = (
-        "Plus or minus the learning rate, here the inverse Fisher information, so they are the "
-        "MLE's Wald intervals."
+        f"Plus or minus the learning rate, here {inverse}, so they are the MLE's Wald intervals."
     )
     assert solution.information is not None
     return _scaled(problem, solution.at, Inverse(solution.information), reason)

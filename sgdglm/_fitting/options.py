@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-DEFAULT_METHOD, DEFAULT_TOL = "natural", 0.01
+from sgdglm._solvers.problem import DEFAULT_TOL
+
+DEFAULT_METHOD = "natural"
 COV_TYPES = ("learning-rate", "HC0", "HC1", "HC2", "HC3")
 
 

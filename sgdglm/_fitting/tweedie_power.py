@@ -13,7 +13,7 @@ from sgdglm._family import Family
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.likelihoods.tweedie import Tweedie
 from sgdglm._objectives.objective import Detail
-from sgdglm._solvers.problem import Progress
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
 # An estimated power stays in this range. At its ends the family is all but Poisson, or gamma.

@@ -1,1 +1,1 @@
-"""A fit of any kind of model: how it is made from a table, and the values that it leaves."""
+"""The pipeline that every fit goes through, and a folder for each model. Start at `pipeline.py`."""

@@ -16,12 +16,13 @@ from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
 from sgdglm._models.absorbed.effects import Effects, source_with_effects
-from sgdglm._objectives.glm import Glm
-from sgdglm._objectives.joint import Joint
+from sgdglm._models.model import Model, Request
 from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._objectives.likelihoods.likelihood import Arrangement, Coefficient, Likelihood
+from sgdglm._objectives.objective import Scored
 from sgdglm._objectives.predictors import Design, Linear, linear_blocks
 from sgdglm._sources.source import Source
+from sgdglm._sources.table import Dropped, dropped
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +32,12 @@ class Fitted:
     `family` is as it was asked for: the estimate's own has any shape that was estimated.
     """
 
+    model: Model
     spec: Spec
     family: Family
     options: Options
     estimate: Estimate
-    dropped: list[str]  # why rows were left out
+    dropped: list[Dropped]
     sampled: tuple[str, ...]  # transforms that learnt from a sample
     checksum: int  # of all that was read
     rows_checksum: int  # of the rows used, their response and their weights
@@ -44,6 +46,23 @@ class Fitted:
     read_options: Mapping[str, Any] | None = None
     effects: Effects | None = None  # of the absorbed factors
     zeros: tuple[float, float] | None = None  # observed and expected, where there are far too many
+
+    @classmethod
+    def of(cls, model: Model, request: Request, estimate: Estimate) -> "Fitted":
+        rows, scan = request.rows, request.rows.scan
+        return cls(
+            model=model,
+            spec=rows.spec,
+            family=request.family,
+            options=request.options,
+            estimate=estimate,
+            dropped=dropped(scan),
+            sampled=rows.sampled,
+            checksum=scan.checksum,
+            rows_checksum=scan.rows_checksum,
+            total=scan.total,
+            incomplete=tuple(scan.missing),
+        )
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -79,14 +98,10 @@ class Fitted:
         """The model's lists of terms: the formula's, and a two-part model's second."""
         return self.likelihood.specs(self.spec)
 
-    @cached_property
+    @property
     def designs(self) -> tuple[Design, ...]:
         """For each of `specs`, the columns that were estimated and their coordinates."""
-        estimate, full = self.estimate, self.spec.layout
-        if estimate.designs:
-            return estimate.designs
-        layout = full if estimate.rank == full.size else full.select(estimate.column_indices)
-        return (Design(layout, estimate.basis, estimate.null_vector),)
+        return self.estimate.designs
 
     @cached_property
     def arrangement(self) -> Arrangement:
@@ -121,11 +136,9 @@ class Fitted:
         source = replace(source, layout=layout, basis=basis)
         return source if self.effects is None else source_with_effects(source, self.effects)
 
-    def objective(self, source: Source) -> Any:
-        """The loss that was minimized, on those rows, but for any penalty: a `Glm` or a `Joint`."""
-        if self.family.is_glm:
-            return Glm(self.working(source), self.estimate.family)
-        return Joint(self.working(source), self.likelihood, self.arrangement)
+    def objective(self, source: Source) -> Scored:
+        """The loss that was minimized, on those rows, but for any penalty."""
+        return self.model.objective(self, source)
 
     def information(self, source: Source) -> CurvatureMatrix:
         """XᵀWX at the estimate. It is formed from those rows if the fit did not keep it."""

@@ -24,20 +24,28 @@ def _sensitivity(family: Family) -> float:
     return np.inf
 
 
+def may_drift(family: Family, change: np.ndarray) -> np.ndarray:
+    """The rows whose weight may change by more than SMALL_DRIFT, when η moves by `change`."""
+    return np.flatnonzero(np.abs(change) > SMALL_DRIFT / _sensitivity(family))
+
+
+def excess_weight(
+    family: Family, eta: np.ndarray, change: np.ndarray, y: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    """How much each row's weight changes beyond SMALL_DRIFT, between η and η − `change`."""
+    before, after = (family.terms(at, y, prior).weight for at in (eta, eta - change))
+    # A move of η counts by itself too, since the dispersion and robust errors depend on it.
+    moved = np.abs(change) / (1 if family.link_function.unitless else np.abs(eta))
+    return np.maximum(np.abs(after - before), before * moved) - SMALL_DRIFT * before
+
+
 def block_excess(loss: RowLoss, step: Step, change: np.ndarray, block: Block) -> float:
     """The drift beyond SMALL_DRIFT that a block's rows can cause. `change` is X·gap."""
-    family, link = loss.family, loss.family.link_function
-    if (sensitivity := _sensitivity(family)) < np.inf:  # then most rows can be passed over
-        suspects = np.flatnonzero(np.abs(change) > SMALL_DRIFT / sensitivity)
-        if len(suspects) == 0:
-            return 0.0
-        block, change = block.take(suspects), change[suspects]
+    if len(suspects := may_drift(loss.family, change)) == 0:
+        return 0.0
+    block, change = block.take(suspects), change[suspects]
     if step.separation is not None:
         change[moves(step.separation.direction, block) != 0] = 0
-    eta = block.eta(step.theta)
-    before, after = (family.terms(at, block.y, block.weights).weight for at in (eta, eta - change))
-    # A move of η counts by itself too, since the dispersion and robust errors depend on it.
-    moved = np.abs(change) / (1 if link.unitless else np.abs(eta))
-    excess = np.maximum(np.abs(after - before), before * moved) - SMALL_DRIFT * before
+    excess = excess_weight(loss.family, block.eta(step.theta), change, block.y, block.weights)
     rows = np.flatnonzero(~(excess <= 0))
     return float(excess[rows] @ block.take(rows).variances(step.inverse)) if len(rows) else 0.0

@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
 from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family
 from sgdglm._objectives.drift import block_excess
-from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
+from sgdglm._objectives.objective import (
+    SMALL_DRIFT,
+    Detail,
+    RowScores,
+    Separation,
+    Step,
+    Sums,
+    Traits,
+)
 from sgdglm._objectives.row_loss import RowLoss
 from sgdglm._objectives.separation import separation
 from sgdglm._sources.source import Batch, Source, add_fields
@@ -76,12 +84,16 @@ class Glm:
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         function = partial(self.at(theta).sums, detail)
-        total: Any = self.source.reduce(function, batch, combine=add_fields, in_place=True)
+        total: Sums | None = self.source.reduce(function, batch, combine=add_fields, in_place=True)
         if total is None:  # a small batch of many small parts
             diagonal = 0 if self.source.basis.expands else self.source.layout.diagonal
-            empty = CurvatureMatrix.zeros(self.size, diagonal) if detail > Detail.GRADIENT else None
+            empty = (
+                CurvatureMatrix.zeros(self.size, diagonal)
+                if detail > Detail.GRADIENT
+                else NOT_FORMED
+            )
             total = Sums(0.0, 0.0, 0.0, np.zeros(self.size), empty)
-        if total.gradient is None or self.source.basis.factors is None:
+        if detail == Detail.LOSS or self.source.basis.factors is None:
             return total
         information = total.information and self._curvature(total.information)
         return total._replace(gradient=self.from_block(total.gradient), information=information)
@@ -109,6 +121,6 @@ class Glm:
     def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
         return self._curvature(self.source.reduce(self.at(theta).outer))
 
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
+    def scores(self, theta: np.ndarray) -> Callable[[Block], RowScores]:
         assert self.source.basis.factors is None
         return self.at(theta).scores

@@ -4,23 +4,31 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
 from sgdglm._algebra.null_space import NullSpace, mixture
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import picking
 from sgdglm._design.matrix.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._objectives import assembly
-from sgdglm._objectives.likelihoods.likelihood import Arrangement, Sloped
-from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Scores, Separation, Step, Sums, Traits
-from sgdglm._objectives.predictors import Linear, Predictor
+from sgdglm._objectives.likelihoods.likelihood import Arrangement, Coefficient, Sloped
+from sgdglm._objectives.objective import (
+    SMALL_DRIFT,
+    Detail,
+    RowScores,
+    Separation,
+    Step,
+    Sums,
+    Traits,
+)
+from sgdglm._objectives.predictors import Design, Linear, Predictor
 from sgdglm._objectives.separation import perfect_loss
 from sgdglm._sources.source import Batch, Source, add_fields
 
@@ -57,6 +65,8 @@ class RowTerms(NamedTuple):
 class JointLikelihood(ABC):
     """A `Likelihood` that `Joint` can fit, with the parts that most such models have in common."""
 
+    outcomes: tuple[Any, ...] | None
+    scales: tuple[str, ...]
     convex = True  # and then `terms` gives the Hessian as its information
     every_theta_is_valid = True
 
@@ -74,6 +84,20 @@ class JointLikelihood(ABC):
     @abstractmethod
     def undecided(self, linear: Linear, eta: np.ndarray, tiny: float) -> CurvatureMatrix:
         """A matrix whose null space moves only the rows that have under `tiny` to gain."""
+
+    @abstractmethod
+    def coefficients(self, spec: Spec) -> list[Coefficient]: ...
+
+    @abstractmethod
+    def arranged(self, spec: Spec, designs: Sequence[Design]) -> Arrangement: ...
+
+    @abstractmethod
+    def means(self, eta: np.ndarray) -> Sloped: ...
+
+    @abstractmethod
+    def cdf(
+        self, eta: np.ndarray, y: np.ndarray, block: Block
+    ) -> tuple[np.ndarray, np.ndarray]: ...
 
     def specs(self, spec: Spec) -> tuple[Spec, ...]:
         return (spec,)
@@ -95,7 +119,7 @@ class JointLikelihood(ABC):
 class JointLoss:
     """A likelihood at given coefficients, for blocks of its last predictor's columns."""
 
-    likelihood: Any
+    likelihood: JointLikelihood
     predictors: tuple[Predictor, ...]
     theta: np.ndarray
 
@@ -116,10 +140,10 @@ class JointLoss:
         weights = block.weights
         weight = _ROW_INFORMATION * weights.sum()
         if detail == Detail.LOSS:
-            return Sums(weights @ self.likelihood.losses(eta, block.y), 0.0, weight, None, None)
+            return Sums(weights @ self.likelihood.losses(eta, block.y), 0.0, weight)
         losses, slopes, curvature = self.likelihood.terms(linear, eta, detail)
         gradient = linear.transposed(slopes * weights, len(self.theta))
-        return Sums(weights @ losses, 0.0, weight, gradient, curvature)
+        return Sums(weights @ losses, 0.0, weight, gradient, curvature or NOT_FORMED)
 
     def _slopes(self, block: Block) -> tuple[Linear, np.ndarray]:
         linear, eta = self.rows(block)
@@ -128,9 +152,9 @@ class JointLoss:
     def outer(self, block: Block) -> CurvatureMatrix:
         return assembly.outer(*self._slopes(block), 1 / block.frequencies)
 
-    def scores(self, block: Block) -> Scores:
+    def scores(self, block: Block) -> RowScores:
         linear, slopes = self._slopes(block)
-        return Scores(*linear.entries(slopes))
+        return RowScores(*linear.entries(slopes))
 
     def undecided(self, tiny: float, block: Block) -> CurvatureMatrix:
         return self.likelihood.undecided(*self.rows(block), tiny)
@@ -154,7 +178,7 @@ class Joint:
     """A likelihood on some rows. The source's columns are those of the last predictor."""
 
     source: Source
-    likelihood: Any  # a JointLikelihood
+    likelihood: JointLikelihood
     arrangement: Arrangement
 
     @property
@@ -178,10 +202,10 @@ class Joint:
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         function = partial(self.at(theta).sums, detail)
-        total: Any = self.source.reduce(function, batch, combine=add_fields)
+        total: Sums | None = self.source.reduce(function, batch, combine=add_fields)
         if total is None:  # a small batch of many small parts
             empty = assembly.zeros(self.arrangement.predictors)
-            return Sums(0.0, 0.0, 0.0, 0 * theta, empty if detail > Detail.GRADIENT else None)
+            return Sums(0.0, 0.0, 0.0, 0 * theta, empty if detail > Detail.GRADIENT else NOT_FORMED)
         if batch is None and detail == Detail.HESSIAN and not self.likelihood.convex:
             return total._replace(information=_if_flat_made_positive(total.information))
         return total
@@ -192,7 +216,7 @@ class Joint:
         return float(self.source.reduce(move, combine=max))
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
+    def sizes(self) -> np.ndarray:
         """Each working column's root mean square. A slot's numbers are not standardized."""
         squares = self.source.reduce(partial(_block_squares, self.arrangement.predictors))
         return np.where(squares > 0, np.sqrt(squares / self.source.count), 1)
@@ -200,7 +224,7 @@ class Joint:
     def involved(self, null_vector: np.ndarray) -> np.ndarray:
         """Which of the user's coefficients, in the working order, have a part in a witness."""
         basis = self.arrangement.basis
-        parts = np.abs(basis.to_user(null_vector)) * basis.scale * self._sizes
+        parts = np.abs(basis.to_user(null_vector)) * basis.scale * self.sizes
         return parts > _PART * parts.max()
 
     def after(self, step: Step) -> tuple[Sums, float]:
@@ -235,7 +259,7 @@ class Joint:
             if (move := self.largest_move(direction)) > 0:
                 far = self.sums(theta + _FAR / move * direction, Detail.LOSS)
                 if far.loss <= at.loss + tiny:
-                    return Separation(direction, free.nearest(mixture(len(gap)) / self._sizes))
+                    return Separation(direction, free.nearest(mixture(len(gap)) / self.sizes))
         return None
 
     def with_barrier(self, strength: float) -> None:
@@ -244,7 +268,7 @@ class Joint:
     def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
         return self.source.reduce(self.at(theta).outer)
 
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
+    def scores(self, theta: np.ndarray) -> Callable[[Block], RowScores]:
         return self.at(theta).scores
 
 
@@ -254,6 +278,5 @@ def _if_flat_made_positive(hessian: CurvatureMatrix) -> CurvatureMatrix:
         return hessian
     for ridge in _RIDGES:
         if hessian.factor(ridge):
-            p, q = hessian.panel.shape
-            return hessian + CurvatureMatrix(np.eye(p, q), np.ones(p - q)).times(2 * ridge)
+            return hessian.with_ridge(2 * ridge)
     return hessian

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
 from sgdglm._design.matrix.block import Block
 from sgdglm._sources.source import Batch, Source
 
 # A drift this small leaves every standard error within 0.4%. See `Objective.after`.
 SMALL_DRIFT = 0.008
+NO_GRADIENT = np.empty(0)
 
 
 class Detail(IntEnum):
@@ -27,18 +28,17 @@ class Detail(IntEnum):
 
 
 class Sums(NamedTuple):
-    """Sums over some rows at one θ. The gradient and the curvature are None unless asked for."""
+    """Sums over some rows at one θ. The gradient and the curvature are empty unless asked for."""
 
     loss: float  # half the deviance; NaN or infinite if θ is not valid for some row
     pearson: float
     weight: float  # of the rows' information on their linear predictor
-    gradient: Any
-    information: Any
+    gradient: np.ndarray = NO_GRADIENT
+    information: CurvatureMatrix = NOT_FORMED
 
     def is_finite(self) -> bool:
-        gradient = 0.0 if self.gradient is None else self.gradient.sum()
-        curvature = 0.0 if self.information is None else self.information.main_diagonal().sum()
-        return math.isfinite(self.loss + self.weight + gradient + curvature)
+        curvature = self.information.main_diagonal().sum() if self.information else 0.0
+        return math.isfinite(self.loss + self.weight + self.gradient.sum() + curvature)
 
 
 class Traits(NamedTuple):
@@ -55,9 +55,9 @@ class Traits(NamedTuple):
 class Separation(NamedTuple):
     """Proof that the likelihood rises for ever, so that some coefficients have no finite estimate.
 
-    Moving θ along `direction` fits some rows ever better, and changes no other row. `witness` mixes
-    all the directions that those other rows leave undetermined: a contrast c on θ has a finite
-    estimate only if c · witness is zero.
+    Moving θ along `direction` fits some rows ever better, and changes no other row. `null_vector`
+    is a random mix of all the directions that those other rows leave undetermined. A contrast c on
+    θ has a finite estimate only if c · null_vector is zero.
     """
 
     direction: np.ndarray
@@ -74,11 +74,11 @@ class Step(NamedTuple):
     separation: Separation | None
 
 
-class Scores(NamedTuple):
+class RowScores(NamedTuple):
     """Each row's gradient, with the rows along the last axis.
 
-    `dense` has the entries at `places` in θ. Each row of `columns` and `values` is a slot: one more
-    place and its entry, or −1 for none.
+    `dense` has the entries at the parameter indices `places`. Each line of `columns` and `values`
+    is a one-hot block: for each row, one more parameter index (or −1 for none) and its entry.
     """
 
     places: np.ndarray
@@ -87,8 +87,8 @@ class Scores(NamedTuple):
     values: np.ndarray
 
 
-class Scored(Protocol):
-    """A loss whose gradient is known row by row, which is all that a sandwich needs."""
+class Objective(Protocol):
+    """A loss that is a sum over the rows of a source. All its results are in the coordinates θ."""
 
     @property
     def source(self) -> Source: ...
@@ -99,16 +99,6 @@ class Scored(Protocol):
 
     @property
     def traits(self) -> Traits: ...
-
-    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
-        """The sum of each row's gradient times its transpose, as often as the row is repeated."""
-
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
-        """A function for the source's blocks."""
-
-
-class Objective(Scored, Protocol):
-    """A loss that is a sum over the rows of a source. All its results are in the coordinates θ."""
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         """Over a batch, which may be empty, or all rows. The batches' sums add up to the whole."""
@@ -125,3 +115,13 @@ class Objective(Scored, Protocol):
 
     def with_barrier(self, strength: float) -> "Objective | None":
         """With a term that keeps θ off the edge of its valid region; None if there is no edge."""
+
+
+class Scored(Objective, Protocol):
+    """An objective whose gradient is known row by row, as a sandwich needs it."""
+
+    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
+        """The sum of each row's gradient times its transpose, as often as the row is repeated."""
+
+    def scores(self, theta: np.ndarray) -> Callable[[Block], RowScores]:
+        """A function for the source's blocks."""

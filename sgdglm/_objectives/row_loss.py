@@ -10,9 +10,22 @@ from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family, Terms
 from sgdglm._kernels.likelihood import row_codes
 from sgdglm._kernels.sweep import sweep
-from sgdglm._objectives.objective import Detail, Scores, Sums
+from sgdglm._objectives.objective import NO_GRADIENT, Detail, RowScores, Sums
 
 _NONE = np.empty(0)
+
+
+def add_barrier(
+    family: Family, strength: float, terms: Terms, eta: np.ndarray, y: np.ndarray
+) -> None:
+    """Add −strength·log|η − edge| to the rows whose own loss does not keep them from that edge."""
+    for mean, edge in family.edges:
+        rows = y > 0 if mean == np.inf else (y == mean) | (family.name == "gaussian")
+        slack = eta[rows] - edge
+        terms.loss[rows] -= strength * np.log(np.abs(slack))
+        terms.slope[rows] -= strength / slack
+        terms.weight[rows] += strength / slack**2
+        terms.curvature[rows] += strength / slack**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +46,8 @@ class RowLoss:
         if self.one_sided:
             terms.loss[eta * y < 0] = np.nan
         if self.barrier:
-            self._add_barrier(terms, eta, y)
+            add_barrier(self.family, self.barrier, terms, eta, y)
         return terms
-
-    def _add_barrier(self, terms: Terms, eta: np.ndarray, y: np.ndarray) -> None:
-        """−barrier·log|η − edge|, on the rows whose own loss does not keep them from that edge."""
-        for mean, edge in self.family.edges:
-            rows = y > 0 if mean == np.inf else (y == mean) | (self.family.name == "gaussian")
-            slack = eta[rows] - edge
-            terms.loss[rows] -= self.barrier * np.log(np.abs(slack))
-            terms.slope[rows] -= self.barrier / slack
-            terms.weight[rows] += self.barrier / slack**2
-            terms.curvature[rows] += self.barrier / slack**2
 
     def _has_kernel(self, block: Block) -> bool:
         """Whether the compiled sweep can read these rows where they lie."""
@@ -61,7 +64,7 @@ class RowLoss:
         loss, pearson, weight = sweep(
             *block.recipe, block.rows, codes, by_row, vectors, total, kept, out
         )
-        return Sums(loss, pearson, weight, total[1:] if with_gradient else None, None)
+        return Sums(loss, pearson, weight, total[1:])
 
     def _read(self, block: Block, with_gradient: bool, wanted: Any) -> tuple[Sums, np.ndarray]:
         """The sums, and by row what is `wanted`: a field of `Terms`, X times a vector, or None."""
@@ -69,9 +72,9 @@ class RowLoss:
         if not self._has_kernel(block):
             terms = self.terms(block)
             totals = terms.loss.sum(), terms.pearson.sum(), terms.weight.sum()
-            gradient = block.transposed(terms.slope) if with_gradient else None
+            gradient = block.transposed(terms.slope) if with_gradient else NO_GRADIENT
             found = getattr(terms, wanted or "loss") if v is None else block.times(v)
-            return Sums(*totals, gradient, None), found
+            return Sums(*totals, gradient), found
         found = np.empty(0 if wanted is None else len(block.rows))
         kept = Terms._fields.index(wanted) if isinstance(wanted, str) else 0
         return self._sweep(block, with_gradient, v, kept, found), found
@@ -102,6 +105,6 @@ class RowLoss:
     def outer(self, block: Block) -> CurvatureMatrix:
         return block.information(self.term("slope", block) ** 2 / block.frequencies)
 
-    def scores(self, block: Block) -> Scores:
+    def scores(self, block: Block) -> RowScores:
         slope, places = self.terms(block).slope, np.arange(len(block.dense))
-        return Scores(places, block.dense * slope, block.columns, block.values * slope)
+        return RowScores(places, block.dense * slope, block.columns, block.values * slope)

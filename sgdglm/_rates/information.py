@@ -8,7 +8,6 @@ import numpy as np
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._rates.spectrum import Spectrum, curvatures, lanczos
-from sgdglm._solvers.certificate import largest_move
 from sgdglm._solvers.distance import newton_gap
 from sgdglm._solvers.problem import GlmProblem
 
@@ -68,7 +67,7 @@ class Formed:
             problem.objective.traits.smooth
             and at.gradient @ gap < _TAME_SPREAD**2 * at.weight
             and np.abs(gap * problem.reach).max() < _TAME_TYPICAL
-            and largest_move(problem, gap) < _TAME_MOVE
+            and problem.largest_move(gap) < _TAME_MOVE
         )
 
 

@@ -70,7 +70,7 @@ def _natural_pass(problem: GlmProblem, seed: int) -> np.ndarray:
             passes = shared_rate.Passes(problem, batches)
             return passes.theta if passes.one_pass(first=True) else problem.start
         damping = Damping(problem)
-        return Surrogate(problem, batches).one_pass(problem.start, damping.prior, damping.detail)[0]
+        return Surrogate(problem, batches).one_pass(problem.start, damping.ridge, damping.detail)[0]
 
 
 def _narrow(

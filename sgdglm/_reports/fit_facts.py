@@ -76,12 +76,13 @@ def _method(fitted: Fitted) -> str:
     how = f"{run.method}, {counted(run.passes, 'pass')}"
     how += " with replacement" * options.replace
     how += f" in batches of {options.batch_size:,}" if options.batch_size else ""
+    how += " and a last step on all the rows" * run.last_step
     apart = [counted(run.warm_ups, "warm-up pass")] if run.warm_ups else []
     apart += [counted(run.sweeps, "sweep")] if run.sweeps else []
     if apart:
         reads = counted(run.passes + run.warm_ups + run.sweeps, "read")
         how += f" (plus {' and '.join(apart)} for set-up and checks: {reads} in all)"
-    how += ", of the newest rows" * is_in_parts(fitted)
+    how += ", of the newest rows" * fitted.estimate.in_parts
     return f"{how}, seed {options.seed}"
 
 
@@ -90,15 +91,10 @@ def _convergence(fitted: Fitted) -> str:
     state = "converged" if run.converged else "did not converge"
     state += " as far as its theory allows" * (run.converged and not run.certifies)
     distance = f"{numbers.distance(run.distance)} standard errors"
-    if is_in_parts(fitted):
+    if fitted.estimate.in_parts:
         return f"{state}; by estimate, {distance} from a fit of all the rows"
     goal = "the penalized maximum" if fitted.options.firth else "the MLE"
     return f"{state}, {distance} from {goal}"
-
-
-def is_in_parts(fitted: Fitted) -> bool:
-    """Whether rows have been added since the first fit."""
-    return fitted.estimate.history is not None and fitted.estimate.history.parts > 1
 
 
 def agreement(compared: pd.DataFrame) -> str:

@@ -9,7 +9,6 @@ from sgdglm._models.adding import account
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.documents import Facts
 from sgdglm._reports.entries import reference_levels
-from sgdglm._reports.fit_facts import is_in_parts
 
 _LONGEST_FORMULA, _MOST_REFERENCES = 600, 30
 
@@ -43,7 +42,7 @@ def model_facts(fitted: Fitted) -> Facts:
         ("Offset", " + ".join(map(given, formula.offsets))),
         ("Rows", _rows(fitted)),
         *(("Absorbed", line) for line in (summary_lines(fitted.effects) if fitted.effects else ())),
-        *(account.lines(fitted.estimate) if is_in_parts(fitted) else ()),
+        *(account.lines(fitted.estimate) if fitted.estimate.in_parts else ()),
         ("Reference", _references(fitted)),
     ]
     return [(label, text) for label, text in facts if text]
@@ -89,7 +88,7 @@ def _rows(fitted: Fitted) -> str:
     repeated = (
         ", counting each as often as its frequency" if fitted.spec.formula.frequencies else ""
     )
-    dropped = f"; dropped {' and '.join(fitted.dropped)}" if fitted.dropped else ""
+    dropped = f"; dropped {' and '.join(map(str, fitted.dropped))}" if fitted.dropped else ""
     return f"{fitted.estimate.nobs:,} used{repeated}{dropped}"
 
 

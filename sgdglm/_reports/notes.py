@@ -13,7 +13,6 @@ from sgdglm._errors import counted
 from sgdglm._models.absorbed import effects
 from sgdglm._models.adding import account
 from sgdglm._models.fitted import Fitted
-from sgdglm._reports.fit_facts import is_in_parts
 
 # Counts are overdispersed when Pearson's statistic is this many times its degrees of freedom, and
 # chance would do that less often than this.
@@ -27,7 +26,7 @@ def notes(fitted: Fitted, compared: pd.DataFrame | None) -> list[str]:
         *_overdispersion(fitted),
         *_too_few_zeros(fitted),
         *(effects.notes(fitted.effects, fitted.estimate) if fitted.effects else ()),
-        *(account.notes(fitted.estimate) if is_in_parts(fitted) else ()),
+        *(account.notes(fitted.estimate) if fitted.estimate.in_parts else ()),
         *_wide_intervals(fitted, compared),
         *_look_alike_levels(fitted),
         *_full_batch_steps(fitted),
@@ -90,12 +89,9 @@ def _look_alike_levels(fitted: Fitted) -> Iterator[str]:
 
 def _full_batch_steps(fitted: Fitted) -> Iterator[str]:
     if steps := fitted.estimate.run.full_steps:
-        why = (
-            "an absorbed level has too few rows to deal out among batches"
-            if fitted.spec.formula.absorbed
-            else "random batches gain nothing with few rows, far-out rows or a maximum on an edge"
-        )
-        yield f"The fit took {counted(steps, 'full-batch step')}, on all the rows, because {why}."
+        each = "; ".join(f"{count:,} {purpose}" for purpose, count in steps.items())
+        total = counted(sum(steps.values()), "full-batch step")
+        yield f"The fit took {total}, on all the rows: {each}."
 
 
 def _sampled_knots(fitted: Fitted) -> Iterator[str]:

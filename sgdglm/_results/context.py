@@ -12,7 +12,7 @@ import pandas as pd
 from sgdglm._design.formula.names import look_up
 from sgdglm._errors import SgdglmError
 from sgdglm._models.fitted import Fitted
-from sgdglm._results.saved.tagged import tagged
+from sgdglm._records.tagged import tagged
 
 KINDS = ("constant", "function", "object", "rows")
 # A constant with more values than this is a table of data, and is looked up like a function.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._errors import SgdglmError
-from sgdglm._solvers.problem import Progress
+from sgdglm._solvers.progress import Progress
 
 # With progress="auto", a fit quicker than this many seconds shows nothing.
 _QUIET_SECONDS = 2.0

@@ -10,13 +10,13 @@ import numpy as np
 from sgdglm._errors import SgdglmError
 from sgdglm._inference.comparison.mle import Mle
 from sgdglm._models.fitted import Fitted
+from sgdglm._records.fields import Damaged, Field
+from sgdglm._records.tagged import tagged, untagged
 from sgdglm._results.atomic import as_path, replacing
-from sgdglm._results.saved import version_1
-from sgdglm._results.saved.fields import Damaged, Field
+from sgdglm._results.saved import version_1, version_2
 from sgdglm._results.saved.fit import read_fit, write_fit
-from sgdglm._results.saved.tagged import tagged, untagged
 
-FORMAT, VERSION = "sgdglm", 2
+FORMAT, VERSION = "sgdglm", 3
 
 
 def as_text(fitted: Fitted, compared: Mle | None) -> str:
@@ -49,6 +49,8 @@ def load(path: str | os.PathLike[str], namespace: Mapping[str, Any]) -> tuple[Fi
         with np.errstate(all="ignore"):
             if version == 1:
                 record = version_1.migrated(Field(record), namespace)
+            if version <= 2:
+                record = version_2.migrated(Field(record))
             return read_fit(Field(record), namespace)
     except (Damaged, OverflowError, RecursionError) as error:
         raise SgdglmError(f"{name} is damaged: {str(error).rstrip('.')}.") from error

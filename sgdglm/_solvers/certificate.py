@@ -5,25 +5,20 @@ reports, takes one step. A fit is certified if that step ends within `tol` stand
 optimum, and if the standard errors at θ are those at the optimum.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import Curvature, CurvatureMatrix
 from sgdglm._design.matrix.block import ROUGH_ERROR
 from sgdglm._objectives.objective import Detail, Separation, Step, Sums
-from sgdglm._solvers.problem import Problem
+from sgdglm._solvers.problem import DEFAULT_TOL, STILL_MOVING, Problem
+from sgdglm._solvers.progress import ENDING
 
 # No variance may differ from the optimum's by more than this share: 0.5% of a standard error.
 _MOST_DRIFT = 0.01
-# A certificate is worth its two sweeps once no column alone has the first of these left to move η,
-# nor all together the second, in root mean square. Standard errors are then within about 0.05%.
-_NEAR_MOVE, _NEAR_SPREAD = 0.002, 0.0015
-# A looser `tol` than this loosens those two bounds in proportion.
-_USUAL_TOL = 0.01
-# Signs of separation. Along it Newton's step always moves η by about 1 (0.1 under the probit),
-# unless the information has vanished, and then a standard error spans many units of η.
-_STILL_MOVING, _UNDETERMINED = 0.02, 10.0
+# A standard error that spans this many units of η is a sign of separation.
+UNDETERMINED = 10.0
 # float32 may move a variance by this share, and so a standard error by 0.1%.
 _ROUGH_SHARE = 0.002
 # Rounding can leave a Hessian short of positive by this share of the information's diagonal.
@@ -34,27 +29,16 @@ class Certificate(NamedTuple):
     """A θ with its sums, and how far it is from the optimum. `holds` if it is certified."""
 
     theta: np.ndarray
-    at: Sums  # with the information that the standard errors come from
+    at: Sums
+    information: Curvature  # which the standard errors come from
     gap: np.ndarray  # θ minus the optimum
     distance: float
-    holds: bool
+    holds: bool = False
     separation: Separation | None = None
-
-
-def largest_move(problem: Problem, gap: np.ndarray) -> float:
-    """How far closing the gap in any one coefficient could move a row's η, in its own units."""
-    return float((np.abs(gap) * problem.extent).max(initial=0)) / problem.unit
-
-
-def is_near(problem: Problem, at: Sums, gap: np.ndarray, squared: float, tol: float) -> bool:
-    """Whether to try for a certificate. `squared` is gapᵀ·information·gap."""
-    if problem.objective.traits.linear or problem.is_exact(at):
-        return True
-    slack, move = max(1, tol / _USUAL_TOL), largest_move(problem, gap)
-    if move > _STILL_MOVING and squared < tol**2 * problem.dispersion(at):
-        return True  # separation, or a far-out row that may not matter
-    spread = _NEAR_SPREAD * slack * problem.unit
-    return move < _NEAR_MOVE * slack and squared < spread**2 * at.weight
+    gap_error: float = (
+        0.0  # how far conjugate gradients may have left `gap` out, in standard errors
+    )
+    stepped: bool = False  # whether θ is the end of the last step
 
 
 def rough_is_enough(information: CurvatureMatrix) -> bool:
@@ -79,10 +63,21 @@ def formed(problem: Problem, theta: np.ndarray, rough: bool = False) -> Sums:
     return problem.sums(theta, exact)
 
 
-def _may_be_separated(problem: Problem, at: Sums, gap: np.ndarray) -> bool:
-    variances = at.information.inverse.diagonal() * problem.dispersion(at)
-    vague = largest_move(problem, np.sqrt(np.abs(variances))) > _UNDETERMINED
-    return vague or problem.is_exact(at) or largest_move(problem, gap) > _STILL_MOVING
+def _hessian(problem: Problem, theta: np.ndarray, at: Sums) -> CurvatureMatrix | None:
+    """The observed curvature, or None if the information in `at` is just that."""
+    traits = problem.objective.traits
+    if traits.canonical or traits.errors_from == Detail.HESSIAN:
+        return None
+    hessian = problem.sums(theta, Detail.HESSIAN).information
+    if hessian.is_positive:
+        return hessian
+    return hessian.with_ridge(_ROUNDING * at.information.main_diagonal())
+
+
+def _may_be_separated(problem: Problem, here: Certificate) -> bool:
+    variances = here.information.inverse.diagonal() * problem.dispersion(here.at)
+    vague = problem.largest_move(np.sqrt(np.abs(variances))) > UNDETERMINED
+    return vague or problem.is_exact(here.at) or problem.largest_move(here.gap) > STILL_MOVING
 
 
 def certify(problem: Problem, theta: np.ndarray, tol: float, at: Sums | None = None) -> Certificate:
@@ -90,38 +85,43 @@ def certify(problem: Problem, theta: np.ndarray, tol: float, at: Sums | None = N
 
     `at` is `formed(problem, theta)`, if the caller has it. It must be finite.
     """
-    objective, traits = problem.objective, problem.objective.traits
-    at = formed(problem, theta) if at is None or at.information is None else at
-    information: CurvatureMatrix = at.information
-    hessian, rate = information, information.cholesky
-    if not traits.canonical and traits.errors_from != Detail.HESSIAN:
-        hessian = problem.sums(theta, Detail.HESSIAN).information
-    newton: Any = rate if hessian is information else hessian.factor()
-    newton = newton or hessian.factor(_ROUNDING * information.main_diagonal())
+    objective = problem.objective
+    start = at if at is not None and at.information else formed(problem, theta)
+    information, hessian = problem.curvature(theta, start), _hessian(problem, theta, start)
 
-    def measured(theta: np.ndarray, at: Sums) -> Certificate:
-        """The distance by the information's own step, or by the true gap if that is greater."""
-        move = rate.solve(at.gradient)
-        gap = move if newton in (None, rate) else newton.solve(at.gradient)
-        squared = max(abs(at.gradient @ move), gap @ (information @ gap))
-        at = at._replace(information=information)
-        return Certificate(theta, at, gap, problem.in_errors(at, squared), False)
+    def measured(theta: np.ndarray, at: Sums) -> tuple[Certificate, np.ndarray]:
+        """The distance by the information's step, or by the true gap if greater; and that step."""
+        move, error = information.solve(at.gradient, problem.accuracy(at, tol)._replace(rough=0.0))
+        gap, squared = move, abs(at.gradient @ move) + error
+        if hessian is not None and hessian.is_positive:
+            gap = hessian.cholesky.solve(at.gradient)
+            squared = max(squared, gap @ (start.information @ gap))
+        at = at._replace(information=start.information)
+        found = Certificate(theta, at, information, gap, problem.in_errors(at, squared))
+        return found._replace(gap_error=problem.in_errors(at, error)), move
 
-    here = measured(theta, at)
-    if here.distance < tol and not traits.linear and _may_be_separated(problem, at, here.gap):
+    here, move = measured(theta, start)
+    is_within = here.distance < tol
+    if is_within and not objective.traits.linear and _may_be_separated(problem, here):
         here = here._replace(separation=objective.separation(theta, here.gap))
-    if problem.is_exact(at):
+    if problem.is_exact(start):
         return here._replace(holds=True)
-    if newton is None or (rate.jittered and here.separation is None):  # no proper minimum
+    is_minimum = hessian is None or hessian.is_positive
+    if not (is_minimum and (information.is_positive or here.separation)):
         return here
 
     problem.progress.report("checking")
-    step = Step(theta, rate.solve(at.gradient), here.gap, information.inverse, here.separation)
-    after, drift = objective.after(step)
-    if not drift <= _MOST_DRIFT * min(max(1, tol / _USUAL_TOL), 10):
+    after, drift = objective.after(
+        Step(theta, move, here.gap, information.inverse, here.separation)
+    )
+    if not drift <= _MOST_DRIFT * min(max(1, tol / DEFAULT_TOL), 10):
         return here
-    if after.is_finite() and after.loss <= at.loss + problem.rounding(at.loss):
-        there = measured(theta - step.move, after)
-        if there.distance < min(here.distance, tol):
-            return there._replace(holds=True, separation=here.separation)
-    return here._replace(holds=here.distance < tol)
+    if after.is_finite() and after.loss <= start.loss + problem.rounding(start.loss):
+        if is_within and here.gap_error:  # a step can only gain, and to measure it is a whole solve
+            there = here._replace(theta=theta - move, at=after, gap=here.gap - move)
+        else:
+            there = measured(theta - move, after)[0]
+        if there.distance <= here.distance and there.distance < tol:
+            problem.progress.count(ENDING)
+            return there._replace(holds=True, separation=here.separation, stepped=True)
+    return here._replace(holds=is_within)

@@ -1,128 +1,151 @@
-"""The natural method's last resort: steps on all the rows at once, which the summary names.
+"""Steps on all the rows at once: Newton's method with a line search. The summary counts them.
 
-Batches fail where a few rows decide the fit: a far-out value, or the rows that put the optimum on
-the edge of the valid θ. Newton's method with a line search sees those rows in every step. An edge
-is reached from inside, along the optima of the loss plus an ever weaker barrier.
+They fit absorbed factors, and they are the natural method's last resort. Batches fail where a few
+rows decide the fit: a far-out value, or the rows that put the optimum on the edge of the valid θ.
+An edge is reached from inside, along the optima of the loss plus an ever weaker barrier.
 """
 
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.curvature import Solver
+from sgdglm._algebra.curvature import Curvature
 from sgdglm._objectives.objective import Detail, Sums
-from sgdglm._solvers.certificate import Certificate, formed, is_near
-from sgdglm._solvers.line_search import SUFFICIENT_FALL, first_length
+from sgdglm._solvers.certificate import Certificate, formed
+from sgdglm._solvers.line_search import MUCH_SHORTER, extended, line_search
 from sgdglm._solvers.problem import Problem
 from sgdglm._solvers.search import Search
 
-# A line search tries lengths from this to its inverse. Where the loss is nearly straight, as far
-# out in a logistic tail, Newton's step can be too long by almost as much.
-_SHORTEST = 2.0**-200
-# Newton's step is dropped for the information's own if it has to be cut to less than this.
-_TRUSTED = 2.0**-6
+# A line search tries lengths from 2 to minus this power, up to 2 to this power. Where the loss is
+# nearly straight, as far out in a logistic tail, Newton's step can be too long by almost as much.
+_DOUBLINGS = 200
+# A quadratic falls by half of what its slope promises. A loss that falls by this share is on an
+# exponential tail, where a longer step gains more. Such a tail is how separation shows.
+_STEEP = 0.57
 # The barrier's strength falls from the first to the last by the second, in units of the dispersion.
 # Each row on the edge then leaves the loss that far above its least.
 _STRONGEST, _WEAKENING, _WEAKEST = 0.1, 0.01, 1e-9
 
 
-def _along(
-    problem: Problem, theta: np.ndarray, at: Sums, step: np.ndarray, shortest: float
-) -> np.ndarray | None:
+class _Newton(NamedTuple):
+    """Newton's step from θ is minus `gap`. `squared` bounds its square, as the Hessian measures."""
+
+    theta: np.ndarray
+    at: Sums
+    gap: np.ndarray
+    squared: float
+    is_downhill: bool  # whether the Hessian is positive definite
+
+
+def _newton(
+    problem: Problem, theta: np.ndarray, tol: float, hessian: Curvature | None = None
+) -> _Newton | None:
+    """By the Hessian at θ, unless another is given. None if θ is not valid."""
+    if not (at := problem.sums(theta, Detail.HESSIAN)).is_finite():
+        return None
+    hessian = hessian or problem.curvature(theta, at)
+    gap, error = hessian.solve(at.gradient, problem.accuracy(at, tol))
+    return _Newton(theta, at, gap, abs(at.gradient @ gap) + error, hessian.is_positive)
+
+
+def _loss(problem: Problem, theta: np.ndarray, step: np.ndarray, length: float) -> float:
+    there = problem.sums(theta + length * step, Detail.LOSS)
+    return there.loss if there.is_finite() else np.inf
+
+
+def _along(problem: Problem, here: _Newton, step: np.ndarray, shortest: float) -> np.ndarray | None:
     """A point along the step where the loss has fallen; None if there is none."""
-    step = step * first_length(problem, -at.gradient @ step, at.weight)
-    rounding, length = problem.rounding(at.loss), 1.0
-
-    def loss(length: float) -> float:
-        there = problem.sums(theta + length * step, Detail.LOSS)
-        return there.loss if there.is_finite() else np.inf
-
-    promised = SUFFICIENT_FALL * (at.gradient @ step)
-    while not (least := loss(length)) <= at.loss + length * promised + rounding:
-        length /= 2 if length > _TRUSTED else 16
-        if length < shortest:
-            return None
-    # An exponential loss falls faster than a quadratic, whose fall is half of the slope's promise.
-    steep = length == 1 and least - at.loss < 0.55 * (at.gradient @ step) - rounding
-    while steep and length < 1 / _SHORTEST and (further := loss(2 * length)) < least - rounding:
-        length, least = 2 * length, further
-        steep = least > problem.rounding(problem.baseline)  # or else every row is separated
-    return theta + length * step
+    theta, at, rounding = here.theta, here.at, problem.rounding(here.at.loss)
+    trials = problem.trial_steps(theta, at, step)
+    for trial in trials:
+        loss_at, slope = partial(_loss, problem, theta, trial), at.gradient @ trial
+        least = shortest if trial is trials[-1] else 1 / 4
+        if (found := line_search(loss_at, at.loss, slope, rounding, least)) is None:
+            continue
+        if found.length == 1 and found.loss - at.loss < _STEEP * slope - rounding:
+            nothing = problem.rounding(problem.baseline)  # then every row is separated
+            lengths = 2.0 ** np.arange(1, _DOUBLINGS + 1)
+            found = extended(loss_at, found, lengths, rounding, nothing)
+        return theta + found.length * trial
+    return None
 
 
-def _step(
-    problem: Problem, theta: np.ndarray, at: Sums, newton: Solver | None
-) -> np.ndarray | None:
-    """Newton's step if the Hessian in `at` allows it, and otherwise the information's."""
-    if (
-        newton
-        and (moved := _along(problem, theta, at, -newton.solve(at.gradient), _TRUSTED)) is not None
-    ):
+def _step(problem: Problem, here: _Newton) -> np.ndarray | None:
+    """Newton's step, unless it must be cut very short, and otherwise the information's."""
+    traits, shortest = problem.objective.traits, 2.0**-_DOUBLINGS
+    if traits.canonical:
+        return _along(problem, here, -here.gap, shortest)
+    if here.is_downhill and (moved := _along(problem, here, -here.gap, MUCH_SHORTER)) is not None:
         return moved
-    if not problem.objective.traits.canonical:
-        at = problem.sums(theta, Detail.INFORMATION)
-    return _along(problem, theta, at, -at.information.cholesky.solve(at.gradient), _SHORTEST)
+    at = problem.sums(here.theta, Detail.INFORMATION)
+    return _along(problem, here, -at.information.cholesky.solve(at.gradient), shortest)
 
 
-def _count(search: Search, distance: float) -> None:
-    search.full_steps += 1
-    search.record(distance)
+def _count(search: Search, problem: Problem, here: _Newton, purpose: str) -> None:
+    problem.progress.count(purpose)
+    search.record(problem.distance(here.at, here.gap))
 
 
-def run(search: Search) -> None:
-    problem = search.problem
+def run(search: Search, purpose: str) -> None:
+    """Step until θ is certified. `purpose` is what the summary says the steps were for."""
+    problem, tol = search.problem, search.tol
     if problem.objective.with_barrier(0.0) is not None:
-        _approach_edge(search)
-    at = problem.sums(search.theta, Detail.HESSIAN)
-    while not search.is_over and not search.on_edge and at.is_finite():
-        theta = _step(problem, search.theta, at, at.information.factor())
-        if theta is None or not (at := problem.sums(theta, Detail.HESSIAN)).is_finite():
+        _approach_edge(search, purpose)
+    here = None if search.on_edge else _newton(problem, search.theta, tol)
+    stuck = False
+    while here is not None:
+        if search.trace and problem.is_near(here.at, here.gap, here.squared, tol):
+            search.certify(here.at if problem.objective.traits.canonical else None)
+        if search.is_over or stuck or (theta := _step(problem, here)) is None:
             return
-        stuck, gap = np.array_equal(theta, search.theta), at.information.cholesky.solve(at.gradient)
-        search.move(theta, at.loss)
-        _count(search, problem.distance(at, gap))
-        if is_near(problem, at, gap, abs(at.gradient @ gap), search.tol):
-            search.certify(at if problem.objective.traits.canonical else None)
-        if stuck:
-            return
+        stuck, search.certificate = np.array_equal(theta, search.theta), None
+        if (here := _newton(problem, theta, tol)) is not None:
+            search.move(theta, here.at.loss)
+            _count(search, problem, here, purpose)
 
 
 def _centred(
-    search: Search, barred: Problem, theta: np.ndarray, last: Solver | None, within: float
-) -> tuple[np.ndarray, Sums] | None:
+    search: Search,
+    barred: Problem,
+    theta: np.ndarray,
+    last: Curvature | None,
+    within: float,
+    purpose: str,
+) -> _Newton | None:
     """The optimum with a barrier, to a fall in loss of `within`; None if it is out of reach.
 
     The first step uses the `last` barrier's Hessian, which makes it the path's tangent.
     """
-    while not search.is_over and (at := barred.sums(theta, Detail.HESSIAN)).is_finite():
-        gap = at.information.cholesky.solve(at.gradient)
-        if last is None and at.gradient @ gap < within:
-            return theta, at
-        moved, last = _step(barred, theta, at, last or at.information.factor()), None
-        if moved is None:
+    tol = min(search.tol, np.sqrt(within / barred.dispersion(barred.at_start)))
+    while not search.is_over and (here := _newton(barred, theta, tol, last)) is not None:
+        if last is None and here.squared < within:
+            return here
+        if (moved := _step(barred, here)) is None:
             break
-        theta = moved
-        _count(search, barred.distance(at, gap))
+        theta, last = moved, None
+        _count(search, barred, here, purpose)
     return None
 
 
-def _approach_edge(search: Search) -> None:
+def _approach_edge(search: Search, purpose: str) -> None:
     """Follow the barrier's optima. If they end on the edge, the search is over."""
     problem, last, path = search.problem, None, []
     theta = search.theta + _STRONGEST * (problem.start - search.theta)  # off the edge
     dispersion = problem.dispersion(problem.sums(search.theta, Detail.LOSS))
     if problem.objective.traits.estimates_dispersion:  # Pearson's is vast near some edges
-        dispersion = min(dispersion, 2 * search.loss / max(problem.nobs - problem.p, 1))
+        dispersion = min(dispersion, 2 * search.loss / max(problem.df_resid, 1))
     strength = _STRONGEST * max(dispersion, search.loss / problem.nobs)
     while strength > dispersion * min(_WEAKEST, search.tol**2 * 1e-5) / 2 > 0:
         objective = problem.objective.with_barrier(strength)
         assert objective is not None
         barred = replace(problem, objective=objective)
-        if (found := _centred(search, barred, theta, last, strength / 100)) is None:
+        if (found := _centred(search, barred, theta, last, strength / 100, purpose)) is None:
             break
-        theta, at = found
-        last, strength = at.information.cholesky, strength * _WEAKENING
-        path.append((theta, problem.sums(theta, Detail.LOSS).loss, last.solve(at.gradient)))
+        theta, last = found.theta, barred.curvature(found.theta, found.at)
+        strength *= _WEAKENING
+        path.append((theta, problem.sums(theta, Detail.LOSS).loss, found.gap))
         if path[-1][1] < search.loss or len(path) > 1:
             search.move(*path[-1][:2])
         # On the edge, each weakening takes some row most of the way that it has left.
@@ -133,8 +156,6 @@ def _approach_edge(search: Search) -> None:
         at = formed(problem, theta)
         # The last weakening won all but that share of the fall that was left.
         distance = problem.in_errors(at, 2 * abs(before - loss) * _WEAKENING)
-        separation = problem.objective.separation(theta, gap)
+        verdict = distance, distance < search.tol, problem.objective.separation(theta, gap)
         search.on_edge = True
-        search.certificate = Certificate(
-            theta, at, 0 * gap, distance, distance < search.tol, separation
-        )
+        search.certificate = Certificate(theta, at, problem.curvature(theta, at), 0 * gap, *verdict)

@@ -1,15 +1,15 @@
 """What a solver is given, and what it gives back."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import Accuracy, Curvature, CurvatureMatrix
 from sgdglm._family import Family
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Detail, Objective, Separation, Sums
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Batch, Source
 
 # Residuals this small relative to the response, or to its spread, are rounding: the fit is exact.
@@ -18,13 +18,19 @@ _EXACT_LEVEL, _EXACT_SPREAD = 1e-27, 1e-22
 _LOSS_ROUNDING, _TERM_ROUNDING = 1e-12, 1e-15
 # With this many dense columns, XᵀWX takes about as long as reading the rows.
 _COSTLY_COLUMNS = 24
-
-
-@dataclass
-class Progress:
-    """Tells a progress bar what a fit is doing."""
-
-    report: Callable[[str], None] = lambda _: None
+# A certificate is worth its two sweeps once no column alone has the first of these left to move η,
+# nor all together the second, in root mean square. Standard errors are then within about 0.05%.
+_NEAR_MOVE, _NEAR_SPREAD = 0.002, 0.0015
+# The default `tol`. A looser one loosens those two bounds in proportion.
+DEFAULT_TOL = 0.01
+# Along a separation, Newton's step always moves η by about 1 (0.1 under the probit), and never by
+# less than this.
+STILL_MOVING = 0.02
+# No step is tried that moves η by more than this in root mean square. A loss can level off far out,
+# as the inverse Gaussian's does, and a leap to there would count as a fall.
+LONGEST_MOVE = 4.0
+# A solve by iteration aims at this share of `tol`, which leaves room for smaller robust errors.
+AIM = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,10 @@ class Problem:
         return self.objective.size
 
     @property
+    def df_resid(self) -> int:
+        return self.nobs - self.p
+
+    @property
     def is_costly(self) -> bool:
         """Whether forming the information takes most of a sweep's time."""
         return self.objective.traits.dense >= _COSTLY_COLUMNS
@@ -67,10 +77,50 @@ class Problem:
         """Whether to try forming it in float32, which takes half as long."""
         return self.is_costly and self.well_conditioned
 
+    def with_objective(self, objective: Objective, start: np.ndarray, at: Sums) -> "Problem":
+        """The same rows under another loss, such as this one with a penalty."""
+        same = {each.name: getattr(self, each.name) for each in fields(Problem)}
+        return replace(Problem(**same), objective=objective, start=start, at_start=at)
+
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         if batch is None:
             self.progress.report("checking")
         return self.objective.sums(theta, detail, batch)
+
+    def curvature(self, theta: np.ndarray, at: Sums) -> Curvature:
+        """The curvature at θ, given the sums that asked for it."""
+        return at.information
+
+    def accuracy(self, at: Sums, tol: float) -> Accuracy:
+        """Newton's step must be the finer the nearer it is, to converge quadratically."""
+        if self.is_exact(at):
+            return Accuracy(math.inf)
+        dispersion = self.dispersion(at)
+        rough = 0.0 if self.objective.traits.linear else 1 / max(at.loss, dispersion)
+        return Accuracy((AIM * tol) ** 2 * dispersion, rough)
+
+    def largest_move(self, gap: np.ndarray) -> float:
+        """How far closing the gap in any one coefficient could move a row's η, in its own units."""
+        return float((np.abs(gap) * self.extent[: len(gap)]).max(initial=0)) / self.unit
+
+    def is_near(self, at: Sums, gap: np.ndarray, squared: float, tol: float) -> bool:
+        """Whether to try for a certificate. `squared` is gapᵀ·information·gap."""
+        if self.objective.traits.linear or self.is_exact(at):
+            return True
+        slack, move = max(1, tol / DEFAULT_TOL), self.largest_move(gap)
+        if move > STILL_MOVING and squared < tol**2 * self.dispersion(at):
+            return True  # separation, or a far-out row that may not matter
+        spread = _NEAR_SPREAD * slack * self.unit
+        return move < _NEAR_MOVE * slack and squared < spread**2 * at.weight
+
+    def first_length(self, promised: float, weight: float) -> float:
+        """How much of a step to try first. `promised` is −gradient·step on rows of that weight."""
+        too_long = self.objective.traits.smooth and promised > LONGEST_MOVE**2 * weight > 0
+        return LONGEST_MOVE * (weight / promised) ** 0.5 if too_long else 1.0
+
+    def trial_steps(self, theta: np.ndarray, at: Sums, step: np.ndarray) -> list[np.ndarray]:
+        """Newton's step on all the rows, cut to a safe length in each of the ways worth trying."""
+        return [step * self.first_length(-at.gradient @ step, at.weight)]
 
     def is_exact(self, at: Sums) -> bool:
         floor = max(_EXACT_LEVEL * self.level, _EXACT_SPREAD * self.baseline)
@@ -81,7 +131,7 @@ class Problem:
     def dispersion(self, at: Sums) -> float:
         """Pearson's estimate. With no degrees of freedom it only sets the scale for stopping."""
         return (
-            at.pearson / max(self.nobs - self.p, 1)
+            at.pearson / max(self.df_resid, 1)
             if self.objective.traits.estimates_dispersion
             else 1.0
         )
@@ -134,6 +184,7 @@ class Solution:
     trace: list[float]
     distances: list[float] = field(default_factory=list)
     information: CurvatureMatrix | None = None  # from the methods that form it
-    full_steps: int = 0
+    last_step: bool = False  # whether it ended with a step on all the rows
+    gap_error: float = 0.0  # see `Certificate`
     separation: Separation | None = None
     on_edge: bool = False  # whether the optimum is on the edge of the valid θ

@@ -1,9 +1,10 @@
-"""The state that the stages of the natural method hand on to one another."""
+"""The state that the stages of a solve hand on to one another."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from sgdglm._algebra.curvature import NOT_FORMED
 from sgdglm._objectives.objective import Sums
 from sgdglm._solvers.certificate import Certificate, certify
 from sgdglm._solvers.problem import Problem, Solution
@@ -20,7 +21,6 @@ class Search:
     loss: float
     trace: list[float] = field(default_factory=list)
     distances: list[float] = field(default_factory=list)
-    full_steps: int = 0
     on_edge: bool = False
     certificate: Certificate | None = None  # the last one tried, if θ has not moved since
 
@@ -39,15 +39,21 @@ class Search:
         """Count a pass. `loss` is an estimate, for a pass that ends without a sweep."""
         self.trace.append(2 * (self.loss if loss is None else loss))
         self.distances.append(distance)
+        self.problem.progress.passes += 1
 
     def certify(self, at: Sums | None = None) -> None:
         self.certificate = certify(self.problem, self.theta, self.tol, at)
 
+    def ending(self) -> Certificate:
+        """The certificate of where the search has stopped, whether or not it holds."""
+        self.certificate = self.certificate or certify(self.problem, self.theta, self.tol)
+        return self.certificate
+
     def solution(self) -> Solution:
-        found = self.certificate or certify(self.problem, self.theta, self.tol)
+        found = self.ending()
         return Solution(
             theta=found.theta,
-            at=found.at._replace(information=None),
+            at=found.at._replace(information=NOT_FORMED),
             gap=found.gap,
             passes=len(self.trace),
             distance=found.distance,
@@ -55,7 +61,8 @@ class Search:
             trace=[*self.trace[:-1], 2 * found.at.loss],
             distances=[*self.distances[:-1], found.distance],
             information=found.at.information,
-            full_steps=self.full_steps,
+            last_step=found.stepped,
+            gap_error=found.gap_error,
             separation=found.separation,
             on_edge=self.on_edge,
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
@@ -122,8 +122,21 @@ def _learn(table: Table, formula: Formula) -> tuple[Formula, tuple[str, ...]]:
     return formula, tuple(sampled)
 
 
-def dropped(scan: Scan) -> list[str]:
-    """Why rows were left out, a phrase a cause."""
+class Dropped(NamedTuple):
+    """Rows that were left out for one cause."""
+
+    rows: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.rows:,} {self.cause}"
+
+
+class EmptyTable(SgdglmError):
+    """The data have no rows at all."""
+
+
+def dropped(scan: Scan) -> list[Dropped]:
     by_column = ", ".join(f"{name}: {count:,}" for name, count in scan.missing.most_common(6))
     more = f", and {len(scan.missing) - 6:,} more columns" if len(scan.missing) > 6 else ""
     causes = {
@@ -131,13 +144,13 @@ def dropped(scan: Scan) -> list[str]:
         f"with missing values ({by_column}{more})": scan.incomplete,
         "of zero weight": scan.zero_weight,
     }
-    return [f"{count:,} {cause}" for cause, count in causes.items() if count]
+    return [Dropped(count, cause) for cause, count in causes.items() if count]
 
 
 def _check(scan: Scan, table: Table) -> None:
     if scan.used == 0:
         why = "".join(f"; {cause}" for cause in dropped(scan))
-        raise SgdglmError(
+        raise (SgdglmError if scan.total else EmptyTable)(
             f"No rows are left to fit: the data have {counted(scan.total, 'row')}{why}."
         )
     if scan.across_rows and not table.in_memory:

@@ -15,11 +15,16 @@ def assert_certified(fit, slope, se):
     assert fit.bse["x"] == pytest.approx(se, rel=1e-3)
 
 
+def reads(fit):
+    run = fit._fitted.estimate.run
+    return run.sweeps + sum(run.full_steps.values())
+
+
 def test_a_long_chain_of_firms_takes_few_reads():
     data = chain(3000)
     fit = sgdglm("y ~ x | a + b", data)
     assert_certified(fit, *by_elimination(data, "y", "x"))
-    assert fit._fitted.estimate.run.sweeps < 500
+    assert reads(fit) < 500
 
 
 def test_a_chain_without_the_stronger_preconditioner(monkeypatch):
@@ -35,7 +40,7 @@ def test_workers_who_move_only_to_nearby_firms():
     data["y"] = data["x"] + 9 * np.cos(b / 99) + rng.normal(size=len(a))
     fit = sgdglm("y ~ x | a + b", data)
     assert_certified(fit, *by_elimination(kept_rows(data, "ab"), "y", "x"))
-    assert fit._fitted.estimate.run.sweeps < 500
+    assert reads(fit) < 500
 
 
 def test_a_chain_of_counts():
@@ -150,7 +155,9 @@ def test_separation_by_a_column_and_a_factor_together(response, family):
     data = kept_rows(panel(), "ab", response, (0, 1)[: 1 + (family == "binomial")]).copy()
     perfect = (data[response] == 0) & (data.index % 9 == 0) & (data["a"] < 3)
     data["mixed"] = np.sqrt(data["b"]) + perfect
-    with pytest.warns(SgdglmWarning, match=f"Separation.*'b', {perfect.sum()} rows.* by 'mixed',"):
+    with pytest.warns(
+        SgdglmWarning, match=f"Separation.*'b', {perfect.sum()} rows.* for 'mixed'\\."
+    ):
         fit = sgdglm(f"{response} ~ x + mixed | a + b", data, family)
     expected = sgdglm(f"{response} ~ x | a + b", data[~perfect], family)
     assert_certified(fit, expected.params["x"], expected.bse["x"])
@@ -195,10 +202,10 @@ def test_an_exact_fit_ends_and_says_so():
 
 
 def test_too_few_passes_are_not_converged_and_the_distance_is_true():
-    data = kept_rows(panel(n=3000), "ab")
+    data = kept_rows(panel(n=3000), "ab", "count", (0,))
     with pytest.warns(SgdglmWarning, match="did not converge"):
-        fit = sgdglm("real ~ x | a + b", data, passes=1)
-    slope, _ = by_elimination(data, "real", "x")
+        fit = sgdglm("count ~ x | a + b", data, "poisson", passes=1)
+    slope, _ = by_elimination(data, "count", "x", poisson=True)
     assert fit.passes == 1 and not fit.converged
     assert abs(fit.params["x"] - slope) < fit.distance_to_mle * fit.bse["x"]
     assert abs(fit.params["x"] - slope) < slope / 4, "the stochastic pass does most of the work"

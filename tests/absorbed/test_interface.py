@@ -1,5 +1,7 @@
 """What a user does with an absorbed fit, and what is refused."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from panels import kept_rows, panel
 import sgdglm as package
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
 from sgdglm._models.absorbed import first_pass
-from sgdglm._models.absorbed.saved import from_saved, to_saved
+from sgdglm._records.packed import packed
 
 DATA = panel()
 KEPT = kept_rows(DATA, "ab", "count", (0,))
@@ -78,15 +80,20 @@ def test_a_saved_fit_predicts_and_keeps_its_effects(fit, tmp_path):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"identified": -1}, {"islands": [{}]}, {"factors": []}, {"factors": [{"name": "a"}] * 2}],
+    [
+        {"identified": -1},
+        {"components": [{}]},
+        {"factors": []},
+        {"factors": [{"name": "a"}] * 2},
+        {"factors": [{"name": name, "effects": packed(np.ones(2))} for name in "ab"]},
+    ],
 )
-def test_damaged_effects_are_refused(fit, damage):
-    effects = fit._fitted.effects
-    counts = [len(values) for values in effects.values]
-    with pytest.raises(SgdglmError, match="damaged"):
-        from_saved(to_saved(effects) | damage, counts, 1)
-    with pytest.raises(SgdglmError, match="a value for each level"):
-        from_saved(to_saved(effects), [counts[0] - 1, counts[1]], 1)
+def test_damaged_effects_are_refused(fit, damage, tmp_path):
+    fit.save(path := tmp_path / "fit.json")
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps(record | {"own": record["own"] | damage}))
+    with pytest.raises(SgdglmError, match=r"damaged: (it has no )?own"):
+        package.load(path)
 
 
 def test_the_summary_shows_the_mle_and_names_the_full_batch_steps(fit):
@@ -105,9 +112,9 @@ def test_a_short_binary_panel_is_said_to_be_biased():
 def test_the_first_pass_steps_on_disjoint_batches_of_all_the_rows(monkeypatch):
     seen, add = [], first_pass._add_batch
 
-    def spy(family, theta, alpha, number, piece, *totals):
+    def spy(family, theta, number, piece, *totals):
         seen.append((theta[0], np.count_nonzero(piece.batch == number)))
-        add(family, theta, alpha, number, piece, *totals)
+        add(family, theta, number, piece, *totals)
 
     monkeypatch.setattr(first_pass, "_add_batch", spy)
     fit = sgdglm("real ~ x | a + b", panel(n=2000))

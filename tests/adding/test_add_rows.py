@@ -220,7 +220,7 @@ def test_a_descent_takes_in_late_levels(draw, method, options):
 
 def test_a_descent_through_other_rows_says_so(draw):
     fit = sgdglm("y ~ x + z + g", draw(3000), learning_rate=20.0)
-    with pytest.warns(SgdglmWarning, match="Refit on all the rows"):
+    with pytest.warns(SgdglmWarning, match="did not converge.*Fit all the rows again"):
         assert not fit.add_rows(draw(1000).assign(y=lambda d: d.y + 1)).converged
 
 
@@ -242,3 +242,14 @@ def test_what_needs_the_old_rows_is_an_error(draw, formula, options, message):
     fit = sgdglm(formula, draw(500).assign(first=1), **options)
     with pytest.raises(SgdglmError, match=message):
         fit.add_rows(draw(100, "abcd").assign(first=0))
+
+
+def test_no_rows_leave_the_fit_as_it_was(draw):
+    data = draw(500)
+    fit = sgdglm("y ~ x + g", data)
+    assert_same(fit.add_rows(data.iloc[:0]), fit, rtol=0)
+
+
+def test_the_summary_counts_the_step_that_begins_from_the_old_estimate(draw):
+    fit = sgdglm("y ~ x + g", draw(3000)).add_rows(draw(3000))
+    assert "to begin from a warm start" in " ".join(str(fit.summary()).split())

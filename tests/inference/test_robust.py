@@ -13,7 +13,7 @@ from sgdglm import SgdglmError, SgdglmWarning, load, sgdglm
 @pytest.mark.parametrize("size", [2, 400])
 def test_clusters_against_the_dense_formula(monkeypatch, budget, size):
     """Many blocks, two slots, and with a small budget many sweeps."""
-    monkeypatch.setattr("sgdglm._fitting.variances.scores._MOST_VALUES", budget)
+    monkeypatch.setattr("sgdglm._fitting.variances.cluster_sums._MOST_VALUES", budget)
     rng, n = np.random.default_rng(1), 20_000
     d = pd.DataFrame({"x": rng.normal(5, 1, n), "y": rng.normal(size=n)})
     d["g"], d["id"] = rng.integers(0, 30, n), rng.integers(0, n // size, n)
@@ -81,7 +81,7 @@ def test_a_file_gives_what_a_frame_does(data, options, tmp_path):
 )
 def test_clusters_beside_a_large_factor(cluster, most_bytes, monkeypatch, tmp_path):
     monkeypatch.setattr(
-        "sgdglm._fitting.variances.scores._MOST_VALUES", 5000
+        "sgdglm._fitting.variances.cluster_sums._MOST_VALUES", 5000
     )  # so that the gradients come in lots
     rng, n, levels = np.random.default_rng(0), 4000, 400
     g, x = np.arange(n) % levels, rng.normal(size=n)

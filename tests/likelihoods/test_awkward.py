@@ -20,10 +20,10 @@ ZIP, HURDLE = "zero_inflated_poisson", "hurdle_negative_binomial"
         ("rank ~ 0 + x", "ordinal", {}, "thresholds take the intercept's place"),
         ("rank ~ x", "ordinal", {"start": [1, 0, 2, 0]}, "thresholds out of order"),
         ("rank ~ x", "ordinal", {"method": "implicit"}, 'needs method="natural"'),
-        ("rank ~ x", "ordinal", {"cov_type": "HC3"}, "needs leverages"),
+        ("rank ~ x", "ordinal", {"cov_type": "HC3"}, "need leverages"),
         ("rank ~ x", "ordinal", {"standardize": False}, "standardize=False"),
-        ("rank ~ x | g", "ordinal", {}, "can't have absorbed factors"),
-        ("choice ~ x + offset(t)", "multinomial", {}, "can't have an offset"),
+        ("rank ~ x | g", "ordinal", {}, "can't use absorbed factors"),
+        ("choice ~ x + offset(t)", "multinomial", {}, "can't use an offset"),
         ("choice ~ x", "multinomial", {"link": "probit"}, "only 'logit'"),
         ("cost ~ x", ZIP, {}, "a whole number"),
         ("I(count + 1) ~ x", ZIP, {}, "has no zeros"),
@@ -34,7 +34,7 @@ ZIP, HURDLE = "zero_inflated_poisson", "hurdle_negative_binomial"
         ("x ~ z", "gaussian", {"firth": True}, "binomial and Poisson"),
         ("event ~ x", "binomial", {"firth": True, "link": "probit"}, "needs the logit link"),
         ("event ~ x", "binomial", {"firth": True, "method": "svrg"}, 'needs method="natural"'),
-        ("event ~ x | g", "binomial", {"firth": True}, "can't have absorbed factors"),
+        ("event ~ x | g", "binomial", {"firth": True}, "can't use absorbed factors"),
     ],
 )
 def test_a_refusal(rows, formula, family, options, message):

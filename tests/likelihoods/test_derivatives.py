@@ -7,6 +7,7 @@ from scipy import special, stats
 from sgdglm import sgdglm
 from sgdglm._objectives.objective import Detail
 from sgdglm._objectives.penalties.firth import Firth
+from sgdglm._objectives.penalties.penalty import Penalized
 from sgdglm._sources.source import Batch
 
 COUNT = "count ~ x + g + x:h + offset(log(t))"
@@ -135,9 +136,10 @@ def test_firths_bound_touches_the_penalized_loss(rows, response, family):
             return at.loss - np.linalg.slogdet(at.information.matrix())[1] / 2
 
         firth = Firth(glm, theta)
-        at = firth.sums(theta, Detail.HESSIAN)
-        bend = differences(lambda t: firth.sums(t, Detail.GRADIENT).gradient, theta)
-        assert firth.penalized_loss == pytest.approx(penalized(theta))
+        bound = Penalized(glm, (firth,))
+        at = bound.sums(theta, Detail.HESSIAN)
+        bend = differences(lambda t: bound.sums(t, Detail.GRADIENT).gradient, theta)
+        assert firth.plain.loss + firth.value == pytest.approx(penalized(theta))
         assert at.gradient == pytest.approx(differences(penalized, theta), abs=1e-5)
         assert at.information.matrix() == pytest.approx(bend, abs=1e-5)
 

@@ -83,11 +83,11 @@ def wrong_values(path, value):
         yield value[:-1]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
     tried, accepted = set(), []
     names = ["implicit", "averaged", "aliased", "rotated", "HC1", "transforms", "splines"]
-    for name in names + ["islands", "zero-inflated", "ordinal", "separated"] * (version == 2):
+    for name in names + ["islands", "zero-inflated", "ordinal", "separated"] * (version > 1):
         record = saved(name, version)
         for path, value in fields(record):
             place = (*(key for key in path if isinstance(key, str)), len(path), type(value))
@@ -99,7 +99,7 @@ def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
     assert not accepted
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 @pytest.mark.parametrize("name", ["transforms", "rotated", "separated", "HC1", "given rate"])
 def test_no_change_gives_an_error_but_ours(name, version, saved, opened):
     record, data, rng = saved(name, version), rows()[:3], random.Random(0)
@@ -117,7 +117,7 @@ def test_no_change_gives_an_error_but_ours(name, version, saved, opened):
             raise AssertionError(f"{path} = {value}") from error
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 @pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ exp(x) * g", "z ~ x * g", "y ~ x * g - 1"])
 def test_another_formula_is_refused(formula, version, saved, opened):
     with pytest.raises(SgdglmError, match="damaged"):

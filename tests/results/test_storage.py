@@ -133,7 +133,7 @@ def test_pickle_survives_lambdas_and_modules(data):
     [
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: "[1]", "not a fit"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "version 4.*Upgrade"),
         (lambda text: text.replace('"deviance"', '"other"'), "damaged.*deviance"),
         (
             lambda text: text.replace(

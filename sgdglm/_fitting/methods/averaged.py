@@ -5,8 +5,6 @@ times in a pass. That count is λmin·Σγₙ. But on a curved loss, long steps 
 to the same sum. The automatic rate lies between the two. Where none does, there is no interval.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from sgdglm._algebra.covariance import Unknown
@@ -70,7 +68,7 @@ def fit(task: Task) -> Estimate:
     if not uncertainty.has_intervals:
         return estimate
     last = rate * (delay + steps) ** -_POWER / task.batch_size
-    return replace(estimate, warnings=leverage_warning(problem, solution.at, last, _LONG_STEP))
+    return estimate.having(leverage_warning(problem, solution.at, last, _LONG_STEP))
 
 
 def _is_biased(task: Task, solution: Solution) -> bool:

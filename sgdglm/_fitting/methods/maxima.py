@@ -11,7 +11,7 @@ import numpy as np
 
 from sgdglm._design.matrix.block import Block
 from sgdglm._errors import counted
-from sgdglm._fitting.estimate import Run
+from sgdglm._fitting.estimate import Finding, Run
 from sgdglm._objectives.row_loss import RowLoss
 from sgdglm._solvers.problem import GlmProblem, Solution
 
@@ -29,7 +29,7 @@ def _block_counts(loss: RowLoss, block: Block) -> np.ndarray:
 
 def highest(
     problem: GlmProblem, solve: Callable[[int], tuple[Solution, Run]]
-) -> tuple[Solution, Run, list[str]]:
+) -> tuple[Solution, Run, list[Finding]]:
     """The best maximum found, and any warnings. `solve(k)` fits in the k-th random order."""
     found, family = [solve(0)], problem.family
     if family.is_canonical or family.is_binomial or not found[0][0].converged:
@@ -51,4 +51,4 @@ def highest(
             f"The fit gives an infinite mean to {counted(int(infinite), 'row')}, and so ignores "
             "the response there. Don't rely on it: try another link or family."
         )
-    return *found[int(alike.argmax())], warnings
+    return *found[int(alike.argmax())], list(map(Finding, warnings))

@@ -87,7 +87,7 @@ def _fit(task: Task, implicit: bool) -> Estimate:
         return estimate
     last = (np.diagonal(rate.value) if np.ndim(rate.value) else rate.value) / problem.n
     warnings = leverage_warning(problem, at, last, _LONG_STEP if is_safe else _LONG_UNSAFE_STEP)
-    return replace(estimate, warnings=warnings)
+    return estimate.having(warnings)
 
 
 def _each_is_near(

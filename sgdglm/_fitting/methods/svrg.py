@@ -9,7 +9,6 @@ from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.methods.task import Task, check_divergence, regular
 from sgdglm._objectives.objective import Detail
 from sgdglm._rates.information import Information, information_at
-from sgdglm._solvers.certificate import is_near
 from sgdglm._solvers.problem import GlmProblem
 from sgdglm._solvers.row_by_row import Schedule, VarianceReduced
 from sgdglm._solvers.search import Search
@@ -65,7 +64,7 @@ def fit(task: Task) -> Estimate:
         if problem.distance(at, at.gradient / ends.largest / problem.n) < options.tol:
             gap = information.gap(at)
             within = problem.distance(at, gap) < options.tol
-            if within and is_near(problem, at, gap, abs(at.gradient @ gap), options.tol):
+            if within and problem.is_near(at, gap, abs(at.gradient @ gap), options.tol):
                 search.certify()
     solution, schedule = search.solution(), descent.schedule
     uncertainty = intervals.at_mle(blocked, solution)

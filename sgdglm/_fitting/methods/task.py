@@ -1,33 +1,31 @@
 """What a method is given, and the steps that the row-by-row methods share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
 
 from sgdglm._algebra.covariance import Dense
+from sgdglm._algebra.curvature import NOT_FORMED
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._errors import SgdglmError, listed
-from sgdglm._fitting.estimate import Estimate, Run, Uncertainty
-from sgdglm._fitting.finishing import estimate_at, on_blocks, separated_positions
+from sgdglm._fitting.estimate import Estimate, Finding, Run, Uncertainty
+from sgdglm._fitting.finishing import estimate_at, on_blocks, with_separation
 from sgdglm._fitting.options import DEFAULT_TOL, Options
-from sgdglm._fitting.preparing.prepared import Prepared
-from sgdglm._fitting.preparing.start import Null
+from sgdglm._fitting.preparing.glm_rows import GlmRows
 from sgdglm._objectives.objective import Detail, Sums
+from sgdglm._objectives.predictors import Design
 from sgdglm._rates.information import NARROW, Information, information_at
 from sgdglm._rates.pilot import Pilot, pilot
 from sgdglm._rates.spectrum import Spectrum, curvatures
-from sgdglm._solvers.certificate import largest_move
 from sgdglm._solvers.natural.method import natural
-from sgdglm._solvers.problem import GlmProblem, Solution
+from sgdglm._solvers.problem import STILL_MOVING, GlmProblem, Solution
 from sgdglm._solvers.row_by_row import Descent
 
 # The chance that a sound fit of fixed passes is reported as too far from the MLE.
 FALSE_ALARM = 1e-3
-# Along a separation, Newton's step always moves η by more than this.
-_MAY_BE_SEPARATED = 0.05
 # A deviance this many times the start's is a divergence.
 _DIVERGED = 10
 # A row is far out if it may hold this share of its column's sum of squares, and the column spans
@@ -56,7 +54,9 @@ def check_divergence(problem: GlmProblem, method: str, at: Sums, stable: bool = 
     raise SgdglmError(f'method="{method}" diverged {where}. Use {remedy}method="natural".')
 
 
-def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -> list[str]:
+def leverage_warning(
+    problem: GlmProblem, at: Sums, step: float | np.ndarray, longest: float
+) -> list[Finding]:
     """The intervals assume that, by the last `step`, no one row moves θ far.
 
     A step's length is taken as the share of its row's residual that it would remove.
@@ -65,10 +65,11 @@ def leverage_warning(problem: GlmProblem, at: Sums, step: Any, longest: float) -
     far_out = span**2 > max(_LEVERAGE * problem.n, _WIDE_RANGE**2)
     long = step * at.weight / problem.n * problem.extent**2 > longest
     names = [problem.source.layout.columns[k].name for k in np.flatnonzero(far_out & long)]
-    return [
+    text = (
         "One-pass intervals may cover too seldom here, since a few rows hold much of the "
-        f'information on {listed(names)}: rare values, or far-out ones. Use method="natural".',
-    ] * bool(names)
+        f'information on {listed(names)}: rare values, or far-out ones. Use method="natural".'
+    )
+    return [Finding(text)] * bool(names)
 
 
 class Passed(NamedTuple):
@@ -82,11 +83,10 @@ class Passed(NamedTuple):
 
 @dataclass
 class Task:
-    """A problem on the `prepared` rows, its null model, and the options to solve it with."""
+    """A problem on the `rows`, and the options to solve it with."""
 
-    prepared: Prepared
+    rows: GlmRows
     problem: GlmProblem
-    null: Null
     options: Options
     warm_ups: int = 0
 
@@ -100,7 +100,7 @@ class Task:
 
     @cached_property
     def _at_mle(self) -> tuple[Basis, Solution]:
-        own = self.prepared.problem(self.problem.family)[0]
+        own = self.rows.problem(self.problem.family)[0]
         return own.source.basis, natural(own, seed=self.options.seed, tol=DEFAULT_TOL)
 
     def optimum(self) -> np.ndarray:
@@ -121,9 +121,9 @@ class Task:
             return self.problem.start, 0.0
         return self.pilot.theta, self.pilot.delay / self.batch_size
 
-    def stable_delay(self, theta: np.ndarray, rate: Any) -> float:
+    def stable_delay(self, theta: np.ndarray, rate: float | np.ndarray) -> float:
         """n₀ such that explicit steps are stable in mean square from the first, up to a pass."""
-        matrix, number = (rate, 1.0) if np.ndim(rate) else (None, rate)
+        matrix, number = (rate, 1.0) if isinstance(rate, np.ndarray) else (None, rate)
         sizes = number * curvatures(self.problem, theta, matrix)
         stable = 2 * max(sizes @ sizes / sizes.sum(), sizes.max() / 4)
         return float(min(stable, self.problem.n / self.batch_size))
@@ -137,7 +137,7 @@ class Task:
                 at = problem.sums(theta, Detail.GRADIENT)
             else:
                 information = information_at(problem, theta)
-                at = information.at._replace(information=None)
+                at = information.at._replace(information=NOT_FORMED)
             trace.append(2 * at.loss)
         check_divergence(problem, self.options.method, at, descent.implicit)
         information = information or self.pilot.information
@@ -155,7 +155,7 @@ class Task:
     def run(
         self,
         solution: Solution,
-        rate: Any,
+        rate: float | np.ndarray,
         *,
         automatic: str = "auto",
         delay: float = 0.0,
@@ -166,7 +166,7 @@ class Task:
         origin = asked if isinstance(asked, str) else automatic if asked is None else "given"
         return Run(
             method=self.options.method,
-            rate=Dense(rate) if np.ndim(rate) else float(rate),
+            rate=Dense(rate) if isinstance(rate, np.ndarray) else float(rate),
             certifies=solution.information is not None,
             rate_origin=origin,
             passes=solution.passes,
@@ -176,7 +176,7 @@ class Task:
             distances=solution.distances,
             warm_ups=self.warm_ups,
             delay=delay,
-            full_steps=solution.full_steps,
+            last_step=solution.last_step,
             widening=widening,
         )
 
@@ -188,24 +188,21 @@ class Task:
         information: Information | None = None,
     ) -> Estimate:
         """What a method gives back. Its `information` may have shown that the MLE is finite."""
-        problem, response = self.problem, self.prepared.response
-        estimate = on_blocks(estimate_at(solution, problem, uncertainty, run, response, self.null))
-        separation, finite = (
-            estimate.separation,
-            information is not None and information.is_near_the_mle,
-        )
-        if separation is None and not finite and self._may_hide_separation(solution, run):
-            basis, found = self._at_mle
-            if found.separation is not None:
-                separation = estimate.basis.from_user(basis.to_user(found.separation.null_vector))
-        separated = separated_positions(
-            problem, estimate.basis, estimate.column_indices, separation
-        )
-        return replace(estimate, separation=separation, separated=separated)
+        problem = self.problem
+        design = Design(problem.source.layout, problem.source.basis)
+        found = estimate_at(problem, solution, run, uncertainty, problem.family, (design,))
+        estimate, finite = on_blocks(found), information is not None and information.is_near_the_mle
+        if solution.separation or finite or not self._may_hide_separation(solution, run):
+            return estimate
+        basis, mle = self._at_mle
+        if mle.separation is None:
+            return estimate
+        null_vector = estimate.basis.from_user(basis.to_user(mle.separation.null_vector))
+        return with_separation(estimate, null_vector, problem.extent)
 
     def _may_hide_separation(self, solution: Solution, run: Run) -> bool:
         """A fit that stops short of the optimum can't show one, so it takes a second fit to see."""
         short = not (run.certifies and run.converged and self.options.tol <= DEFAULT_TOL)
-        moving = largest_move(self.problem, solution.gap) > _MAY_BE_SEPARATED
+        moving = self.problem.largest_move(solution.gap) > STILL_MOVING
         affordable = run.certifies or self.problem.p <= NARROW
-        return bool(self.prepared.response.boundary and short and moving and affordable)
+        return bool(self.rows.response.boundary and short and moving and affordable)

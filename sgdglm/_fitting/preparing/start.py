@@ -15,7 +15,8 @@ from sgdglm._fitting.preparing.response import Response
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._solvers.natural.method import natural
-from sgdglm._solvers.problem import GlmProblem, Problem, Progress
+from sgdglm._solvers.problem import GlmProblem, Problem
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source, add_fields
 
 # The null deviance is reported to many digits, and one column is cheap to fit.

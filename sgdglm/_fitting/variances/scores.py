@@ -1,158 +1,83 @@
-"""The sum over clusters of each one's gradient times its transpose, in bounded memory.
+"""What a sandwich is made from: the information, and sums of the rows' scores."""
 
-A cluster's gradient is dense in the numeric columns, and has only the levels that its rows have.
-"""
-
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
 
-import numpy as np
-import scipy
-
-from sgdglm._algebra.covariance import Covariance, Dense, Factored
+from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import CurvatureMatrix, sandwich
 from sgdglm._design.matrix.block import Block
-from sgdglm._objectives.objective import Scored, Scores
+from sgdglm._errors import SgdglmError, counted
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.variances.cluster_sums import ClusterScores, cluster_scores
+from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.objective import Scored
+from sgdglm._objectives.row_loss import RowLoss
+from sgdglm._sources.source import add_fields
 
-# The gradients held at once have about this many values. More clusters take more sweeps.
-_MOST_VALUES = 10_000_000
-# Past this share of non-zeros, a dense product is quicker than a sparse one.
-_DENSE_SHARE = 0.1
-# With fewer coefficients than this, a whole matrix is small.
-_LARGE = 300
-
-
-class KeyedSums(NamedTuple):
-    """A column of `values` for each key. Keys are below `bound`."""
-
-    keys: np.ndarray
-    values: np.ndarray
-    bound: int
+# A leverage this near to 1 is 1 but for rounding.
+ALL_LEVERAGE = 1 - 1e-8
 
 
-# Sums not yet merged: of the dense columns by cluster, and of the slots by cluster and column.
-# The third item is the places in θ of the dense columns.
-Parts = tuple[list[KeyedSums], list[KeyedSums], np.ndarray]
+@dataclass(frozen=True, eq=False)
+class Scores(ABC):
+    """A model's scores at its estimate. They and `bread` may be in coordinates of their own."""
+
+    estimate: Estimate
+
+    @property
+    def bread(self) -> CurvatureMatrix:
+        assert self.estimate.information is not None
+        return self.estimate.information
+
+    @abstractmethod
+    def outer(self, power: int = 0) -> CurvatureMatrix:
+        """Σ ggᵀ / (1 − leverage)^power, over the rows' scores g. Only a GLM takes a power."""
+
+    @abstractmethod
+    def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
+        """In lots, by line `way` of the rows' `clusters`, whose codes are below `codes`."""
+
+    def sandwich(self, meat: CurvatureMatrix) -> Covariance:
+        """In the estimate's coordinates."""
+        return sandwich(self.bread, meat)
+
+    def clustered_rank(self, ways: int) -> int:
+        """K in the clustered HC1's correction, given how many cluster columns there are."""
+        return self.estimate.rank
 
 
-def _by_key(keys: np.ndarray, values: np.ndarray, bound: int) -> KeyedSums:
-    few = bound <= len(keys)  # then counting into every key is quicker than sorting
-    found, which = (np.arange(bound), keys) if few else np.unique(keys, return_inverse=True)
-    totals = np.empty((len(values), len(found)))
-    for total, row in zip(totals, values, strict=True):
-        total[:] = np.bincount(which, row, len(found))
-    return KeyedSums(found, totals, bound)
+def _block_inflated(
+    loss: RowLoss, inverse: Covariance, power: int, block: Block
+) -> tuple[CurvatureMatrix, int]:
+    terms = loss.terms(block)
+    leverage = terms.weight / block.frequencies * block.variances(inverse)
+    outer = block.information(terms.slope**2 / block.frequencies / (1 - leverage) ** power)
+    return outer, int((leverage > ALL_LEVERAGE).sum())
 
 
-def _merged(parts: list[KeyedSums]) -> KeyedSums:
-    keys, values, bounds = zip(*parts, strict=True)
-    return _by_key(np.concatenate(keys), np.concatenate(values, axis=1), bounds[0])
+@dataclass(frozen=True, eq=False)
+class SourceScores(Scores):
+    """Of an objective on a source's blocks. `earlier` is the meat of rows that are gone."""
 
+    objective: Scored
+    earlier: CurvatureMatrix | None = None
 
-def _gathered(parts: list[KeyedSums]) -> list[KeyedSums]:
-    """Merge only once the rest outweigh the first, so that merging costs linear time in all."""
-    waiting = sum(len(part.keys) for part in parts[1:])
-    return [_merged(parts)] if waiting >= len(parts[0].keys) else parts
+    def outer(self, power: int = 0) -> CurvatureMatrix:
+        objective, theta = self.objective, self.estimate.theta
+        if power == 0:
+            outer = objective.gradient_outer(theta)
+            return outer if self.earlier is None else outer + self.earlier
+        assert isinstance(objective, Glm)
+        function = partial(_block_inflated, objective.at(theta), self.bread.inverse, power)
+        outer, saturated = objective.source.reduce(function, combine=add_fields)
+        if saturated:
+            raise SgdglmError(
+                f"HC{power + 1} divides by one minus the leverage, which is zero in "
+                f'{counted(saturated, "row")}, as for a level with one row. Use cov_type="HC1".'
+            )
+        return outer
 
-
-def _combine(first: Parts, second: Parts) -> Parts:
-    return _gathered(first[0] + second[0]), _gathered(first[1] + second[1]), first[2]
-
-
-def _block_gradients(
-    scores: Callable[[Block], Scores], size: int, way: int, clusters: range, block: Block
-) -> Parts:
-    assert block.coded.clusters is not None
-    cluster = block.coded.clusters[way].take(block.rows).astype(np.int64) - clusters.start
-    inside = (cluster >= 0) & (cluster < len(clusters))
-    rows = slice(None) if inside.all() else inside
-    cluster, width = cluster[rows], size + 1  # a slot's column −1 takes the spare place
-    places, dense, columns, values = scores(block)
-    cells = (cluster * width + 1 + columns[:, rows]).ravel()
-    return (
-        [_by_key(cluster, dense[:, rows], len(clusters))],
-        [_by_key(cells, values[:, rows].reshape(1, -1), len(clusters) * width)],
-        places,
-    )
-
-
-class _Gradients(NamedTuple):
-    """A line for each of some clusters. `back` puts the columns of the two in the order of θ."""
-
-    dense: np.ndarray
-    one_hots: Any  # a sparse matrix
-    back: np.ndarray
-
-    def outer(self) -> np.ndarray:
-        dense, one_hots, back = self
-        crossed = one_hots.T @ dense
-        if one_hots.nnz > _DENSE_SHARE * np.prod(one_hots.shape):
-            full = one_hots.toarray()
-            square = full.T @ full
-        else:
-            square = (one_hots.T @ one_hots).toarray()
-        return np.block([[dense.T @ dense, crossed.T], [crossed, square]])[np.ix_(back, back)]
-
-    def sparse(self) -> Any:
-        parts = [scipy.sparse.csr_array(self.dense), self.one_hots]
-        return scipy.sparse.hstack(parts, format="csr")[:, self.back]
-
-
-def _as_gradients(parts: Parts, count: int, size: int) -> _Gradients:
-    by_cluster, by_cell = map(_merged, parts[:2])
-    d = len(by_cluster.values)
-    dense = np.zeros((count, d))
-    dense[by_cluster.keys] = by_cluster.values.T
-    cells = by_cell.values[0], np.divmod(by_cell.keys, size + 1)
-    one_hots = scipy.sparse.csr_array(cells, (count, size + 1))
-    order = np.concatenate([parts[2], np.delete(np.arange(size), parts[2])])
-    return _Gradients(dense, one_hots[:, order[d:] + 1], np.argsort(order))
-
-
-def _gradients(objective: Scored, theta: np.ndarray, way: int, count: int) -> Iterator[_Gradients]:
-    """Of the `count` clusters whose codes are in row `way` of the rows' `clusters`, in lots."""
-    source, size = objective.source, objective.size
-    width = size
-    if not source.basis.expands:
-        cells = (
-            2 * source.layout.one_hots * -(-source.count // count) * (size // source.layout.size)
-        )
-        width = min(width, objective.traits.dense + cells)
-    step = max(1, _MOST_VALUES // max(width, 1))
-    for start in range(0, count, step):
-        clusters = range(start, min(start + step, count))
-        function = partial(_block_gradients, objective.scores(theta), size, way, clusters)
-        yield _as_gradients(source.reduce(function, combine=_combine), len(clusters), size)
-
-
-def cluster_outer(objective: Scored, theta: np.ndarray, way: int, count: int) -> np.ndarray:
-    """The sum over those clusters, as a whole matrix."""
-    total = np.zeros((objective.size, objective.size))
-    for lot in _gradients(objective, theta, way, count):
-        total += lot.outer()
-    return total
-
-
-def factored_sandwich(
-    objective: Scored, theta: np.ndarray, bread: CurvatureMatrix, count: int
-) -> Covariance | None:
-    """The one-way sandwich beside a large factor, if it needs no whole matrix.
-
-    It doesn't if the clusters are few, since its rank is their number. Nor does it if each cluster
-    lies within one of the factor's levels, since the factor's share of the meat is then diagonal.
-    """
-    size, border = bread.panel.shape
-    if size < _LARGE or isinstance(bread.inverse, Dense):
-        return None
-    lots = (lot.sparse() for lot in _gradients(objective, theta, 0, count))
-    if 2 * count < size:
-        loadings = bread.inverse @ scipy.sparse.vstack(list(lots)).T.toarray()
-        return Factored(np.zeros(size), loadings, np.eye(count))
-    meat = CurvatureMatrix.zeros(size, size - border)
-    for lot in lots:
-        levels = lot[:, border:]
-        if (levels != 0).sum(axis=1).max() > 1:
-            return None
-        meat += CurvatureMatrix((lot.T @ lot[:, :border]).toarray(), levels.power(2).sum(axis=0))
-    return sandwich(bread, meat)
+    def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
+        return cluster_scores(self.objective, self.estimate.theta, way, codes)

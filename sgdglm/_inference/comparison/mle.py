@@ -10,12 +10,14 @@ from sgdglm._algebra.covariance import Dense, Unknown
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import NORMAL, STUDENT, Estimate, Uncertainty
-from sgdglm._fitting.variances.sandwich import with_sandwich
+from sgdglm._fitting.variances.scores import Scores, SourceScores
+from sgdglm._fitting.variances.variance import variance_of, with_variance
 from sgdglm._inference import coefficients
-from sgdglm._inference.comparison.statsmodels_glm import Arrays, absorbed_sandwich, statsmodels_glm
+from sgdglm._inference.comparison.statsmodels_glm import Arrays, DummyScores, statsmodels_glm
 from sgdglm._inference.comparison.statsmodels_joint import has_model, statsmodels_joint
 from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
+from sgdglm._objectives.joint import Joint
 from sgdglm._objectives.objective import Sums
 from sgdglm._sources.table import Opened
 
@@ -95,18 +97,23 @@ def _plain(estimate: Estimate, covariance: np.ndarray) -> Uncertainty:
 def _theirs(fitted: Fitted, rows: Opened) -> Estimate:
     """Our estimate with statsmodels' coefficients and covariance in place of its own."""
     estimate, objective = fitted.estimate, fitted.objective(rows.source)
-    if fitted.family.is_glm:
-        theta, covariance = statsmodels_glm(Arrays.of(objective.source), estimate.family)
-    else:
+    if isinstance(objective, Joint):
         theta, covariance = statsmodels_joint(objective)
+    else:
+        theta, covariance = statsmodels_glm(Arrays.of(objective.source), estimate.family)
     at = objective.sums(theta, objective.traits.errors_from)
     _check_distance(at, estimate.dispersion)
     if estimate.separation is None and at.loss > estimate.deviance / 2 + estimate.dispersion:
         raise _Failed("at a lower maximum of the likelihood")
     uncertainty = _plain(estimate, covariance)
     theirs = replace(estimate, theta=theta, uncertainty=uncertainty, information=at.information)
-    options = fitted.options
-    return with_sandwich(theirs, objective, options, rows) if options.is_robust else theirs
+    return _with_variance(fitted, rows, SourceScores(theirs, objective))
+
+
+def _with_variance(fitted: Fitted, rows: Opened, scores: Scores) -> Estimate:
+    """With the fit's own kind of errors."""
+    variance = variance_of(fitted.options, rows.spec)
+    return scores.estimate if variance is None else with_variance(scores, variance)
 
 
 def _theirs_with_dummies(fitted: Fitted, rows: Opened) -> Estimate:
@@ -117,11 +124,9 @@ def _theirs_with_dummies(fitted: Fitted, rows: Opened) -> Estimate:
     information = CurvatureMatrix.dense(data.x.T * terms.weight @ data.x)
     at = Sums(terms.loss.sum(), 0.0, 0.0, terms.slope @ data.x, information)
     _check_distance(at, estimate.dispersion)
-    uncertainty = _plain(estimate, covariance[:p, :p])
-    if fitted.options.is_robust and p:
-        influence = data.x @ (information.inverse @ np.eye(len(theta), p)) * terms.slope[:, None]
-        uncertainty = absorbed_sandwich(fitted, data, influence, uncertainty)
-    return replace(estimate, theta=theta[:p], uncertainty=uncertainty)
+    theirs = replace(estimate, theta=theta[:p], uncertainty=_plain(estimate, covariance[:p, :p]))
+    influence = data.x @ (information.inverse @ np.eye(len(theta), p)) * terms.slope[:, None]
+    return _with_variance(fitted, rows, DummyScores(theirs, data, influence))
 
 
 def fit_mle(fitted: Fitted, handle: Handle) -> Mle:

@@ -1,18 +1,17 @@
 """statsmodels' fit of a GLM, for comparison only. Absorbed factors go to it as dummies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.covariance import Dense
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._algebra.null_space import dependent_columns
 from sgdglm._design.matrix.block import Block
 from sgdglm._family import KINDS, Family
-from sgdglm._fitting.estimate import Uncertainty
-from sgdglm._fitting.variances import sandwich
-from sgdglm._models.fitted import Fitted
+from sgdglm._fitting.variances.cluster_sums import ClusterScores
+from sgdglm._fitting.variances.scores import Scores
 from sgdglm._sources.source import Source, add_fields
 
 
@@ -87,27 +86,27 @@ def _is_nested(codes: np.ndarray, clusters: np.ndarray) -> bool:
     return np.unique([codes, clusters], axis=1).shape[1] == len(np.unique(codes))
 
 
-def absorbed_sandwich(
-    fitted: Fitted, data: Arrays, influence: np.ndarray, plain: Uncertainty
-) -> Uncertainty:
-    """The fit's kind of robust errors, from each row's influence on the terms' coefficients."""
-    estimate, options, p = fitted.estimate, fitted.options, influence.shape[1]
-    kind = "HC1" if options.cov_type == "HC1" else "HC0"
-    if not options.clustered:
-        multiple = estimate.nobs / estimate.df_resid if kind == "HC1" else 1.0
-        meat = influence.T @ (influence / data.frequencies[:, None])
-        return Uncertainty(Dense(meat, multiple), "", plain.distribution, plain.df)
+@dataclass(frozen=True, eq=False)
+class DummyScores(Scores):
+    """For a fit with dummies. `influence` is each row's on the terms' coefficients."""
 
-    def outer(way: int, _: int) -> np.ndarray:
-        totals = np.array([np.bincount(data.clusters[:, way], column) for column in influence.T])
-        return totals @ totals.T
+    data: Arrays
+    influence: np.ndarray
 
-    ways = data.clusters.T[: len(fitted.spec.formula.clusters)]
-    apart = [codes for codes in data.absorbed.T if not any(_is_nested(codes, c) for c in ways)]
-    rank = p + (_dummies(apart).shape[1] if apart else 1)
-    counts, unit = (
-        [len(np.unique(codes)) for codes in data.clusters.T],
-        CurvatureMatrix.dense(np.eye(p)),
-    )
-    found = sandwich.whole_sandwich(outer, unit, counts)
-    return sandwich.clustered(found, fitted.spec, counts, kind, estimate.nobs, rank)[0]
+    @property
+    def bread(self) -> CurvatureMatrix:
+        return CurvatureMatrix.dense(np.eye(self.influence.shape[1]))
+
+    def outer(self, power: int = 0) -> CurvatureMatrix:
+        each = self.influence / self.data.frequencies[:, None]
+        return CurvatureMatrix.dense(self.influence.T @ each)
+
+    def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
+        clusters = self.data.clusters[:, way]
+        totals = np.array([np.bincount(clusters, column, codes) for column in self.influence.T])
+        yield ClusterScores.of_dense(totals.T, len(np.unique(clusters)))
+
+    def clustered_rank(self, ways: int) -> int:
+        clusters, absorbed = self.data.clusters.T[:ways], self.data.absorbed.T
+        apart = [codes for codes in absorbed if not any(_is_nested(codes, c) for c in clusters)]
+        return self.influence.shape[1] + (_dummies(apart).shape[1] if apart else 1)

@@ -6,6 +6,7 @@ so its effects are eliminated exactly. Conjugate gradients solve for the rest, t
 and each of their steps reads only the rows' codes and weights.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -201,7 +202,8 @@ class AbsorbedCurvature:
         others += self.cross[:first] @ theta
         return np.concatenate([self.gram @ theta + self.cross.T @ effects, others])
 
-    def _times(self, reduced: np.ndarray) -> np.ndarray:
+    def _times(self, count: Callable[[], None], reduced: np.ndarray) -> np.ndarray:
+        count()
         if self.rows.whole_levels and self.numbering.others:
             product = self._times_in_one_read(np.ascontiguousarray(reduced))
         else:
@@ -222,8 +224,11 @@ class AbsorbedCurvature:
         product[p:] += of_others @ vector[:p]
         return product[:, None]
 
-    def solve(self, right: np.ndarray, enough: Enough) -> Bounded:
-        """The matrix's inverse times each column of `right`, which is overwritten."""
+    def solve(self, right: np.ndarray, enough: Enough, count: Callable[[], None]) -> Bounded:
+        """The matrix's inverse times each column of `right`, which is overwritten.
+
+        `count` is called at each step.
+        """
         p, first = len(self.gram), self.numbering.others
         reduced, effects = right[: p + first].copy(), right[p:]
         known = np.einsum("ij,ij,i->j", effects[first:], effects[first:], self._main_inverse[:, 0])
@@ -231,7 +236,7 @@ class AbsorbedCurvature:
         effects[first:] *= self._main_inverse
         reduced -= self._reduced_product(np.zeros_like(right[:p]), effects)
         x, gain, error = conjugate_gradients(
-            self._times,
+            partial(self._times, count),
             Preconditioner(self._precondition, self._smallest),
             self._stronger,
             reduced,

@@ -1,84 +1,191 @@
-"""One fit with absorbed factors, start to finish."""
+"""A GLM with absorbed factors: a stochastic first pass, then rounds of Newton's method."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._algebra.covariance import Dense
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.layout import DesignColumn, Layout
-from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._family import Family
-from sgdglm._fitting import findings
-from sgdglm._fitting.estimate import Estimate, Run
-from sgdglm._fitting.finishing import with_reads
-from sgdglm._fitting.options import DEFAULT_METHOD, Options
-from sgdglm._fitting.preparing.response import log_likelihood
+from sgdglm._fitting import intervals
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.finishing import estimate_at
+from sgdglm._fitting.methods.natural import run_of
+from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.start import Null, fit_null, user_start
-from sgdglm._models.absorbed.effects import Effects
-from sgdglm._models.absorbed.objective import AbsorbedProblem
+from sgdglm._models import limits
+from sgdglm._models.absorbed import first_pass
+from sgdglm._models.absorbed.effects import source_with_effects
+from sgdglm._models.absorbed.findings import absorbed_findings
+from sgdglm._models.absorbed.information import Bread, Information
+from sgdglm._models.absorbed.objective import AbsorbedGlm
+from sgdglm._models.absorbed.point import Point
 from sgdglm._models.absorbed.preparation import AbsorbedSetup, set_up
+from sgdglm._models.absorbed.problem import AbsorbedProblem
+from sgdglm._models.absorbed.projection import Projected
+from sgdglm._models.absorbed.saved import read_effects, write_effects
+from sgdglm._models.absorbed.scores import AbsorbedScores
 from sgdglm._models.absorbed.separation import Separated
-from sgdglm._models.absorbed.solve import AbsorbedSolver, Certified
-from sgdglm._models.glm.shape import first_shape
-from sgdglm._solvers.problem import Progress
+from sgdglm._models.fitted import Fitted
+from sgdglm._models.glm.figures import with_figures
+from sgdglm._models.glm.shape import first_shape, next_shape
+from sgdglm._models.model import Model, Prepared, Request, Restriction, Round
+from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.objective import Detail, Sums
+from sgdglm._objectives.predictors import Design
+from sgdglm._records.fields import Field
+from sgdglm._solvers import newton
+from sgdglm._solvers.natural.method import MOST_PASSES
+from sgdglm._solvers.problem import DEFAULT_TOL, Solution
+from sgdglm._solvers.progress import Progress
+from sgdglm._solvers.search import Search
 from sgdglm._sources.source import Source
 
-# A warning names every column at fault, up to this many.
-_MOST_NAMES = 200
+NEWTON = "of Newton's method, to fit the absorbed effects"
+# After this many steps the columns are projected again, at most that many times.
+_STEPS, _MOST_RESTARTS = 25, 12
 
 
-def fit_absorbed(
-    source: Source,
-    family: Family,
-    options: Options,
-    spec: Spec,
-    *,
-    warm: np.ndarray | None = None,
-    progress: Progress | None = None,
-) -> tuple[Estimate, Effects]:
-    """Fit the columns of `source.layout` beside the absorbed factors of `spec`.
+class AbsorbedModel(Model):
+    def names(self, family: Family) -> tuple[str, ...]:
+        return (limits.ABSORBING,)
 
-    The estimate has the errors that the options ask for, robust ones included. `warm` is a guess at
-    the user's coefficients, by position in the formula.
-    """
-    _check(options)
-    progress = progress or Progress()
-    progress.report("absorbing the factors")
-    setup = set_up(source, family, options, spec)
-    if options.start is not None:
-        warm = user_start(options.start, [column.name for column in sorted(source.layout.columns)])
-    shape = first_shape(family)
-    family = family if shape is None else replace(family, shape=shape.value)
+    def prepare(self, request: Request) -> Prepared:
+        rows, family, options, progress, _ = request
+        warm = request.warm if options.start is None else user_start(options.start, rows.spec.names)
+        return PreparedAbsorbed.of(rows.source, rows.spec, family, options, progress, warm)
 
-    null, p = _null(setup, family), setup.layout.size
-    sizes = (setup.nobs - p - setup.effects.identified, null.level + null.deviance)
-    problem = AbsorbedProblem(setup.projected.rows, setup.numbering, p, family, *sizes, progress)
-    solver = AbsorbedSolver.after_first_pass(setup, options, problem, null.intercept, warm)
-    solver.reach(solver.target)
-    shape_se = None
-    if shape is not None:
-        shape_se = solver.settle_shape()
-        null = _null(setup, solver.problem.family)
-    end = solver.certify(spec)
+    def restrict(self, restriction: Restriction, source: Source) -> Prepared:
+        """An estimated shape is held, as in R."""
+        (layout, warm), fitted = restriction.columns(), restriction.fitted
+        source, family = source.laid_out(layout), fitted.estimate.family
+        return PreparedAbsorbed.of(source, fitted.spec, family, Options(), Progress(), warm)
 
-    estimate = _estimate(solver, end, null, shape_se)
-    warnings = _warnings(setup, estimate, source.layout, end.separated, options) + end.warnings
-    return replace(estimate, warnings=warnings), solver.setup.effects_at(solver.descent.point)
+    def saved(self, fitted: Fitted) -> dict[str, object]:
+        assert fitted.effects is not None
+        return write_effects(fitted.effects)
+
+    def restored(self, field: Field, fitted: Fitted) -> Fitted:
+        effects = read_effects(field, fitted.spec)
+        estimate = replace(fitted.estimate, absorbed=effects.identified)
+        return replace(fitted, estimate=estimate, effects=effects)
+
+    def objective(self, fitted: Fitted, source: Source) -> Glm:
+        """With the effects held at their estimates."""
+        return Glm(fitted.working(source), fitted.estimate.family)
 
 
-def _check(options: Options) -> None:
-    if options.method != DEFAULT_METHOD:
-        raise SgdglmError(
-            f'Absorbed factors need method="{DEFAULT_METHOD}", which learns its own learning_rate: '
-            f'a level has too few rows for method="{options.method}" to settle its effect. Leave '
-            "out method= and learning_rate=, or write the factors before the |."
+class _End(NamedTuple):
+    """Where a round ended. `point` is there too, but on any columns `projected` anew."""
+
+    solution: Solution
+    start: np.ndarray
+    at_start: Sums
+    projected: Projected | None
+    bread: Bread
+    point: Point
+    separated: Separated | None
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedAbsorbed(Prepared):
+    """`warm` is a guess at the user's coefficients, by column index. `end` is the last round's."""
+
+    setup: AbsorbedSetup
+    family: Family  # with its shape so far
+    estimates_shape: bool
+    null: Null
+    warm: np.ndarray | None
+    end: _End | None = None
+    restarts: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        spec: Spec,
+        family: Family,
+        options: Options,
+        progress: Progress,
+        warm: np.ndarray | None,
+    ) -> "PreparedAbsorbed":
+        progress.report("absorbing the factors")
+        setup, first = set_up(source, family, options, spec, progress), first_shape(family)
+        return cls(setup, first or family, first is not None, _null(setup, first or family), warm)
+
+    def solve(self, options: Options) -> Round:
+        # Separation shows only near the MLE, so where it is possible a loose `tol` is not used.
+        tol = min(options.tol, DEFAULT_TOL) if self.setup.response.boundary else options.tol
+        with np.errstate(all="ignore"):  # a step too far shows in the loss
+            problem, search = self._resumed(self.end, tol) if self.end else self._begun(tol)
+            steps = _STEPS if problem.objective.with_barrier(0.0) is None else MOST_PASSES
+            search.most_passes = options.passes or len(search.trace) + steps
+            newton.run(search, NEWTON)
+            end = _ended(problem, search)
+        estimate = _estimate(problem, end)
+        going_on = replace(self, setup=problem.objective.setup, end=end)
+        has_passes = end.solution.passes != options.passes and self.restarts < _MOST_RESTARTS
+        if not end.solution.converged and has_passes and steps == _STEPS:
+            return Round(estimate, replace(going_on, restarts=self.restarts + 1), np.inf)
+        if not self.estimates_shape:
+            return Round(estimate, going_on, gap_error=end.solution.gap_error)
+        shape = next_shape(going_on._with_effects(estimate), estimate.theta, problem.progress)
+        estimate = replace(estimate, shape_se=shape.se)
+        going_on = replace(going_on, family=shape.family)
+        return Round(estimate, going_on, shape.change, end.solution.gap_error)
+
+    def _begun(self, tol: float) -> tuple[AbsorbedProblem, Search]:
+        """After the stochastic pass."""
+        objective = AbsorbedGlm(self.setup, self.family)
+        begun = first_pass.start(objective, self.null.intercept, self.warm)
+        problem = AbsorbedProblem.of(objective, begun.theta, begun.sums, self.null)
+        theta = first_pass.first_pass(objective, begun)
+        del begun
+        at = problem.sums(theta, Detail.GRADIENT)
+        search = Search(problem, tol, 1, theta, at.loss)
+        gap = problem.curvature(theta, at).solve(at.gradient, problem.accuracy(at, tol)).x
+        search.record(problem.distance(at, gap))
+        return problem, search
+
+    def _resumed(self, end: _End, tol: float) -> tuple[AbsorbedProblem, Search]:
+        """From the same η, but with the columns as they were last projected.
+
+        Once a far-out row has lost its weight, the factors explain nearly all of the columns that
+        were projected with it. The steps can't see what little is left, until it is projected anew.
+        """
+        setup, start, theta = self.setup, end.start, end.point.theta
+        if end.projected is not None:
+            setup = replace(setup, projected=setup.projected.then(end.projected))
+            start = end.projected.rebased(start)
+        problem = AbsorbedProblem.of(
+            AbsorbedGlm(setup, self.family), start, end.at_start, self.null
         )
-    if options.cov_type in ("HC2", "HC3"):
-        raise SgdglmError(
-            f"{options.cov_type} needs each row's leverage, which absorbed factors leave unknown. "
-            'Use cov_type="HC1" or cluster=.'
+        record = list(end.solution.trace), list(end.solution.distances)
+        return problem, Search(
+            problem, tol, 1, theta, problem.sums(theta, Detail.LOSS).loss, *record
         )
+
+    def _with_effects(self, estimate: Estimate) -> Glm:
+        assert self.end is not None
+        setup = self.setup
+        columns = replace(setup.source, layout=setup.layout, basis=setup.basis)
+        effects = setup.effects_at(self.end.solution.theta)
+        return Glm(source_with_effects(columns, effects), estimate.family)
+
+    def scores(self, estimate: Estimate) -> AbsorbedScores:
+        assert self.end is not None
+        return AbsorbedScores(estimate, self.setup, self.end.point.rows, self.end.bread)
+
+    def report(self, fitted: Fitted) -> Fitted:
+        assert self.end is not None
+        setup, estimate = self.setup, fitted.estimate
+        effects = setup.effects_at(self.end.solution.theta)
+        found = absorbed_findings(estimate, fitted.names, effects, self.end.separated)
+        fitted = replace(fitted, estimate=estimate.having(found), effects=effects)
+        null = _null(setup, estimate.family) if self.estimates_shape else self.null
+        glm = Glm(fitted.working(setup.source), estimate.family)
+        return with_figures(fitted, glm, setup.response, null)
 
 
 def _null(setup: AbsorbedSetup, family: Family) -> Null:
@@ -88,75 +195,42 @@ def _null(setup: AbsorbedSetup, family: Family) -> Null:
     return fit_null(source, family, setup.response)
 
 
-def _estimate(
-    solver: AbsorbedSolver, end: Certified, null: Null, shape_se: float | None
-) -> Estimate:
-    setup, problem, descent = solver.setup, solver.problem, solver.descent
-    point, family, positions = descent.point, problem.family, setup.layout.column_indices
-    exact = problem.is_exact(point)
-    deviance = 0.0 if exact else max(2 * point.loss, 0.0)
-    undefined = family.estimates_dispersion and problem.df_resid <= 0
-    separation = end.separated.null_vector[setup.order]
-    run = Run(
-        method=solver.options.method,
-        rate=Dense(end.bread.root @ end.bread.root.T, setup.nobs),
-        rate_origin="learnt",
-        passes=descent.passes,
-        converged=end.converged,
-        distance=end.distance,
-        trace=descent.trace,
-        certifies=True,
-        distances=[*descent.distances, end.distance][: descent.passes],
-        full_steps=descent.passes - 1,
-    )
-    return Estimate(
-        family=family,
-        column_indices=positions,
-        basis=setup.basis,
-        standard=setup.basis,
-        theta=setup.theta(point),
-        uncertainty=end.uncertainty,
-        separated=sorted(positions[separation != 0].tolist()),
-        null_vector=None,
-        grouped=setup.response.boundary < setup.source.count,
-        nobs=setup.nobs,
-        deviance=deviance,
-        null_deviance=float(max(null.deviance, 0.0)),
-        pearson=point.pearson,
-        dispersion=np.nan if undefined else 0.0 if exact else problem.dispersion(point),
-        llf=float(log_likelihood(setup.source, family, setup.response, deviance)),
-        shape_se=shape_se,
-        run=with_reads(run, setup.source),
-        warnings=[],
-        information=end.bread.information,
-        separation=separation if separation.any() else None,
-        on_edge=solver.on_edge,
-        absorbed=setup.effects.identified,
-    )
+def _ended(problem: AbsorbedProblem, search: Search) -> _End:
+    """The fresh projection checks the distance, by arithmetic that the steps don't share."""
+    objective, solution = problem.objective, search.solution()
+    information = search.ending().information
+    assert isinstance(information, Information)
+    last, bread = information.projected, information.bread
+    if last is None:
+        point = objective.at(solution.theta)
+    else:
+        point = Point.of(
+            last.rows, objective.family, last.rebased(solution.theta), len(last.triangle)
+        )
+        seen = problem.in_errors(solution.at, bread.gain(point.coefficients_gradient))
+        if seen > solution.distance and not solution.on_edge:
+            is_within = solution.converged and seen < search.tol
+            solution = replace(solution, distance=seen, converged=is_within)
+    return _End(solution, problem.start, problem.at_start, last, bread, point, objective.separated)
 
 
-def _warnings(
-    setup: AbsorbedSetup, estimate: Estimate, full: Layout, separated: Separated, options: Options
-) -> list[str]:
-    """Those of any fit, but aliasing and separation are worded here, to name the factors."""
-    names, found = {column.column_index: column.name for column in full.columns}, []
-    factors = f"the absorbed {listed(setup.effects.names)}"
-    if aliased := sorted(names.keys() - set(estimate.column_indices.tolist())):
-        found.append(
-            f"Aliased, so not estimated (explained by {factors}, alone or with earlier columns): "
-            f"{listed((names[k] for k in aliased), _MOST_NAMES)}."
+def _estimate(problem: AbsorbedProblem, end: _End) -> Estimate:
+    """Of the coefficients alone."""
+    setup, inverse = problem.objective.setup, end.bread.inverse()
+    is_precise = setup.projected.certain and (end.projected is None or end.projected.certain)
+    solution = replace(
+        end.solution,
+        theta=setup.coefficients(end.solution.theta),
+        gap=setup.coefficients(end.solution.gap),
+        information=end.bread.matrix(),
+        converged=end.solution.converged and is_precise,
+    )
+    # Inverting the information would lose digits that the bread has kept.
+    run = replace(run_of(problem, solution), rate=inverse.times(setup.nobs))
+    uncertainty = intervals.at_mle(problem, solution)
+    if uncertainty.covariance.known:
+        uncertainty = replace(
+            uncertainty, covariance=inverse.times(problem.dispersion(solution.at))
         )
-    perfect = f"{counted(separated.rows, 'row')} can be fitted perfectly"
-    if estimate.separated:
-        found.append(
-            f"Separation: together with {factors}, {perfect} by "
-            f"{listed((names[k] for k in estimate.separated), _MOST_NAMES)}, for which no finite "
-            "estimate exists. Drop those columns or rows; other estimates are not affected."
-        )
-    elif separated.rows:
-        found.append(
-            f"Separation: {perfect} by a combination of {factors}, so some of their effects are "
-            "infinite. The coefficients are not affected."
-        )
-    rest = replace(estimate, separated=[])
-    return found + findings.warnings(rest, setup.layout, setup.response, options)
+    designs = (Design(setup.layout, setup.basis),)
+    return estimate_at(problem, solution, run, uncertainty, problem.objective.family, designs)

@@ -1,106 +1,92 @@
-"""The loss of an absorbed model, and its value at given coefficients and effects."""
+"""The objective of a GLM with absorbed factors. Its θ is the coefficients, then all the effects."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sgdglm._family import Family
-from sgdglm._kernels.evaluating import evaluate
-from sgdglm._kernels.levels import add_by_level
-from sgdglm._kernels.likelihood import row_codes
-from sgdglm._models.absorbed.numbering import Numbering
-from sgdglm._models.absorbed.pieces import Piece, Rows
-from sgdglm._solvers.problem import Progress
-from sgdglm._sources.held import zeros
-
-# Residuals whose squares are this small, relative to the response's, are rounding.
-_EXACT = 1e-26
-# How far rounding moves the loss, relative to the loss and to the size of its terms.
-_LOSS_ROUNDING, _TERM_ROUNDING = 1e-13, 1e-15
+from sgdglm._models.absorbed.drift import drift
+from sgdglm._models.absorbed.information import Information
+from sgdglm._models.absorbed.point import Point
+from sgdglm._models.absorbed.preparation import AbsorbedSetup
+from sgdglm._models.absorbed.separation import Separated, find_separated
+from sgdglm._objectives.objective import Detail, Separation, Step, Sums, Traits
+from sgdglm._sources.source import Batch, Source
 
 
-class Point(NamedTuple):
-    """Coefficients θ and effects α, with the rows' slopes and weights there.
+@dataclass(eq=False)
+class AbsorbedGlm:
+    """An `Objective` on the held rows, which it never deals into batches.
 
-    The loss is half the deviance, and NaN outside the link's domain. `concave` counts the rows
-    whose weight stands in for a negative curvature.
+    The solver asks about one θ several times, and a line search ends on one of its last two. So two
+    points are remembered. Only one information is, since it is as large as the levels times the
+    columns. `separated` is what `separation` found at the information's θ.
     """
 
-    theta: np.ndarray
-    alpha: np.ndarray
-    rows: Rows
-    loss: float
-    pearson: float
-    concave: float
-    theta_gradient: np.ndarray
-
-
-def _evaluated(
-    family: Family, theta: np.ndarray, alpha: np.ndarray, fisher: bool, piece: Piece
-) -> Piece:
-    m, totals = len(piece.y), np.zeros(3 + len(theta))
-    slope, weight = np.empty(m), np.empty(0 if family.is_linear else m)
-    offset = np.empty(0) if piece.offset is None else piece.offset
-    rows, observed = (
-        (piece.codes, piece.x, piece.y, piece.prior, offset),
-        not (fisher or family.is_canonical),
-    )
-    evaluate(row_codes(*family.codes), rows, theta, alpha, observed, slope, weight, totals)
-    return piece._replace(weight=weight if len(weight) else piece.prior, slope=slope, totals=totals)
-
-
-def _add_totals(piece: Piece, totals: np.ndarray) -> None:
-    totals += piece.totals
-
-
-def _add_gradient(piece: Piece, of_alpha: np.ndarray) -> None:
-    add_by_level(piece.codes, piece.slope, of_alpha)
-
-
-@dataclass(frozen=True, eq=False)
-class AbsorbedProblem:
-    """The loss of some rows, whose p columns have had the factors projected out.
-
-    `level` is Σ w·ȳ²/V(ȳ) plus the null deviance: the size of the terms that make up the loss.
-    """
-
-    rows: Rows
-    numbering: Numbering
-    p: int
+    setup: AbsorbedSetup
     family: Family
-    df_resid: int
-    level: float
-    progress: Progress
+    barrier: float = 0.0
+    separated: Separated | None = None
+    _points: list[Point] = field(default_factory=list)
+    _information: Information | None = None
 
     @property
-    def has_unit_scale(self) -> bool:
-        """Whether η has a natural unit, so that a move of much more than 1 is a long one."""
-        return self.family.link_function.unitless
+    def source(self) -> Source:
+        return self.setup.source
 
-    def at(
-        self, theta: np.ndarray, alpha: np.ndarray, fisher: bool = False, rows: Rows | None = None
-    ) -> Point:
-        """The rows' weights are their observed curvatures, or else Fisher's expected ones."""
-        rows = (rows or self.rows).map(partial(_evaluated, self.family, theta, alpha, fisher))
-        (totals,) = rows.total(zeros(3 + len(theta)), _add_totals, share=0)
-        loss, pearson, concave = totals[:3].tolist()
-        return Point(theta, alpha, rows, loss, pearson, concave, totals[3:])
+    @property
+    def size(self) -> int:
+        return self.setup.p + self.setup.numbering.size
 
-    def gradient(self, point: Point) -> np.ndarray:
-        (of_alpha,) = point.rows.total(zeros(self.numbering.size), _add_gradient)
-        return np.r_[point.theta_gradient, of_alpha]
+    @property
+    def traits(self) -> Traits:
+        """Under any link one `Information` gives the steps and the errors, as if canonical."""
+        family = self.family
+        return Traits(
+            linear=family.is_linear,
+            canonical=True,
+            smooth=family.link_function.unitless and not family.has_edge,
+            estimates_dispersion=family.estimates_dispersion,
+            errors_from=Detail.INFORMATION,
+            dense=self.setup.p,
+        )
 
-    def is_exact(self, point: Point) -> bool:
-        return self.family.estimates_dispersion and point.pearson <= _EXACT * self.level
+    def at(self, theta: np.ndarray) -> Point:
+        for point in self._points:
+            if np.array_equal(theta, point.theta):
+                return point
+        del self._points[:-1]
+        rows, p = self.setup.projected.rows, self.setup.p
+        self._points.append(Point.of(rows, self.family, theta, p, barrier=self.barrier))
+        return self._points[-1]
 
-    def dispersion(self, point: Point) -> float:
-        """Pearson's estimate. With no degrees of freedom it only sets the scale for stopping."""
-        return point.pearson / max(self.df_resid, 1) if self.family.estimates_dispersion else 1.0
+    def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
+        """Never with a curvature, which `information` gives."""
+        assert batch is None
+        point = self.at(theta)
+        return point.sums if detail == Detail.LOSS else point.sums._replace(gradient=point.gradient)
 
-    def rounding(self, point: Point) -> float:
-        """How much of a change in the loss could be rounding."""
-        if self.family.name == "gaussian":  # its terms are residuals, and not differences
-            return _LOSS_ROUNDING * point.loss + _TERM_ROUNDING * np.sqrt(point.loss * self.level)
-        return _LOSS_ROUNDING * abs(point.loss) + _TERM_ROUNDING * self.level
+    def information(self, theta: np.ndarray) -> Information:
+        known = self._information
+        if known is None or not (self.family.is_linear or np.array_equal(theta, known.point.theta)):
+            self._points, self.separated = [self.at(theta)], None
+            gain = known.gain if known else np.inf
+            known = self._information = Information(self.setup, self.family, self._points[0], gain)
+        return known
+
+    def after(self, step: Step) -> tuple[Sums, float]:
+        directions = self.separated.directions if self.separated else 0
+        change = drift(self.information(step.theta), step.gap, directions)
+        return self.sums(step.theta - step.move, Detail.GRADIENT), change
+
+    def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
+        """Its null vector is on the estimate's coefficients."""
+        found = self.separated = find_separated(self.information(theta), gap)
+        return Separation(-gap, found.null_vector) if found and found.directions else None
+
+    def with_barrier(self, strength: float) -> "AbsorbedGlm | None":
+        """Only a response at a finite end of its range can draw its mean to the edge."""
+        has_edge = np.isfinite([mean for mean, _ in self.family.edges]).any()
+        if not (has_edge and self.setup.response.boundary):
+            return None
+        return AbsorbedGlm(self.setup, self.family, strength)

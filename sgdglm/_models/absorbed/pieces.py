@@ -44,8 +44,7 @@ class Piece(NamedTuple):
 
     Every array has a line for each row. `batch` is the row's batch in the stochastic pass.
     `weight` is the row's part in the information, and `slope` is its loss's derivative in η.
-    `moving` marks the rows that the last step moved a long way. `totals` alone is not by row: it
-    holds the piece's share of a `Point`'s figures.
+    `totals` alone is not by row: it holds the piece's share of a `Point`'s figures.
     """
 
     codes: np.ndarray
@@ -59,16 +58,15 @@ class Piece(NamedTuple):
     weight: Any = None
     slope: Any = None
     totals: Any = None
-    moving: Any = None
 
-    def times(self, theta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-        """xθ + Dα, where D is the dummies of the absorbed levels."""
-        product = np.empty(len(self.x))
-        predictor(self.codes, self.x, theta, alpha, product)
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        """[x D]θ, where D is the dummies of the absorbed levels."""
+        product, p = np.empty(len(self.x)), self.x.shape[1]
+        predictor(self.codes, self.x, theta[:p], theta[p:], product)
         return product
 
-    def eta(self, theta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-        eta = self.times(theta, alpha)
+    def eta(self, theta: np.ndarray) -> np.ndarray:
+        eta = self.times(theta)
         return eta if self.offset is None else eta + self.offset
 
 

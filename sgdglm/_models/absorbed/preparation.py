@@ -9,6 +9,7 @@ from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._family import Family
+from sgdglm._fitting.methods.natural import check_batch_size
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.response import Response, describe_response
 from sgdglm._fitting.preparing.scaling import R_TOLERANCE, Scaling
@@ -24,13 +25,13 @@ from sgdglm._models.absorbed.effects import (
     source_with_effects,
 )
 from sgdglm._models.absorbed.numbering import Numbering
-from sgdglm._models.absorbed.objective import Point
 from sgdglm._models.absorbed.pieces import hold_rows
 from sgdglm._models.absorbed.projection import Projected, project
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
-# The first pass makes this many updates, unless batch_size= says otherwise, and at most that many.
-_BATCHES, _MOST_BATCHES = 8, 2000
+# The first pass makes this many updates, unless batch_size= says otherwise.
+_BATCHES = 8
 # A column is aliased if the factors and earlier columns leave less than this share of its spread.
 _NOTHING_LEFT = 1e-9
 # The solver holds each column's effects: a number for every column and level, a few times over.
@@ -56,6 +57,20 @@ class AbsorbedSetup:
     layout: Layout
     projected: Projected
     batches: int
+    progress: Progress
+
+    @property
+    def p(self) -> int:
+        return self.layout.size
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.p - self.effects.identified
+
+    @property
+    def widths(self) -> np.ndarray:
+        """The range of each of the estimate's columns."""
+        return np.asarray(self.scaling.width[self.layout.column_indices] / self.basis.scale)
 
     @property
     def basis(self) -> Basis:
@@ -73,15 +88,15 @@ class AbsorbedSetup:
         """The map from the solver's coefficients to the estimate's, in the formula's order."""
         return np.delete(self.projected.transform, self.projected.aliased, axis=0)
 
-    def theta(self, point: Point) -> np.ndarray:
-        """The estimate's coefficients."""
-        return (self.transform @ point.theta)[self.order]
+    def coefficients(self, theta: np.ndarray) -> np.ndarray:
+        """The estimate's, from the solver's θ."""
+        return np.asarray(self.transform @ theta[: self.p])[self.order]
 
-    def effects_at(self, point: Point) -> Effects:
+    def effects_at(self, theta: np.ndarray) -> Effects:
         """The effects that go with the user's own columns."""
-        alpha = point.alpha - self.projected.explained @ point.theta
+        alpha = theta[self.p :] - self.projected.explained @ theta[: self.p]
         centred = _centred(self.scaling, self.layout)
-        alpha[self.numbering.others :] -= centred.center / centred.scale @ self.theta(point)
+        alpha[self.numbering.others :] -= centred.center / centred.scale @ self.coefficients(theta)
         zeros = enumerate(self.effects.values)
         values = tuple(alpha[self.numbering.span(k)] + zero_or_nan for k, zero_or_nan in zeros)
         set_references(values, self.pairs)
@@ -106,14 +121,8 @@ def _aliasing(
 
 
 def _batches(options: Options, rows: int) -> int:
-    if options.batch_size is None:
-        return _BATCHES
-    if rows > _MOST_BATCHES * options.batch_size:
-        raise SgdglmError(
-            f"The first pass takes at most {_MOST_BATCHES:,} batches, so batch_size must be at "
-            f"least {-(-rows // _MOST_BATCHES):,}."
-        )
-    return -(-rows // options.batch_size)
+    check_batch_size(rows, options)
+    return -(-rows // options.batch_size) if options.batch_size else _BATCHES
 
 
 def _check_size(numbering: Numbering, p: int) -> None:
@@ -125,7 +134,9 @@ def _check_size(numbering: Numbering, p: int) -> None:
         )
 
 
-def set_up(source: Source, family: Family, options: Options, spec: Spec) -> AbsorbedSetup:
+def set_up(
+    source: Source, family: Family, options: Options, spec: Spec, progress: Progress
+) -> AbsorbedSetup:
     layout, name = source.layout, spec.formula.response.text
     numbering = Numbering.of([len(ids) for ids in spec.absorbed])
     _check_size(numbering, layout.size)
@@ -162,10 +173,10 @@ def set_up(source: Source, family: Family, options: Options, spec: Spec) -> Abso
     floor = floor[np.argsort(layout.column_indices)]
     # Any other model's errors come from a second projection, under its final weights.
     projected = project(
-        AbsorbedCurvature.of(rows, numbering, layout.size), floor, not family.is_linear
+        AbsorbedCurvature.of(rows, numbering, layout.size), floor, progress, not family.is_linear
     )
     if projected.aliased:
         effects = replace(effects, aliasing=_aliasing(projected, centred, layout, numbering))
     layout = layout.select(np.delete(np.sort(layout.column_indices), projected.aliased).tolist())
-    found = (numbering, effects, pairs, scaling, layout, projected, batches)
+    found = (numbering, effects, pairs, scaling, layout, projected, batches, progress)
     return AbsorbedSetup(kept_source, nobs, response, *found)

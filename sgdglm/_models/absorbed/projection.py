@@ -15,7 +15,10 @@ from sgdglm._algebra.null_space import mixture
 from sgdglm._kernels.levels import subtract_effects
 from sgdglm._models.absorbed.curvature import AbsorbedCurvature, add_gram
 from sgdglm._models.absorbed.pieces import Piece, Rows
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.held import Totals, zeros
+
+PROJECTING = "of conjugate gradients, to project the absorbed factors out of the columns"
 
 # A column's squared error is bounded by this share of the sum of squares that is left in it.
 _PRECISION = 1e-5
@@ -55,6 +58,12 @@ class Projected(NamedTuple):
     def null_mixture(self) -> np.ndarray:
         return mixture(len(self.transform))[self.aliased]
 
+    def rebased(self, theta: np.ndarray) -> np.ndarray:
+        """The coefficients and effects that give these columns the η that θ gave the first ones."""
+        p = len(self.transform)
+        coefficients = solve_triangular(self.transform, theta[:p], check_finite=False)
+        return np.r_[coefficients, theta[p:] + self.explained @ coefficients]
+
     def then(self, later: "Projected") -> "Projected":
         """This projection, followed by a later one of its own columns."""
         return self._replace(
@@ -76,7 +85,9 @@ def _precise(
     return error <= precision * _left(squares, gain)
 
 
-def _explain(curvature: AbsorbedCurvature, precision: float) -> tuple[np.ndarray, np.ndarray, bool]:
+def _explain(
+    curvature: AbsorbedCurvature, precision: float, progress: Progress
+) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each column's effects, the length that they leave, and whether both are precise."""
     explained, squares = curvature.cross, curvature.gram.diagonal()
     effects_only = replace(curvature, cross=explained[:, :0], gram=np.empty((0, 0)))
@@ -85,7 +96,7 @@ def _explain(curvature: AbsorbedCurvature, precision: float) -> tuple[np.ndarray
     for group in np.array_split(np.arange(len(squares)), groups):
         enough = partial(_precise, precision, squares[group])
         right = explained if groups == 1 else explained.take(group, axis=1)
-        solved, gain, error = effects_only.solve(right, enough)
+        solved, gain, error = effects_only.solve(right, enough, partial(progress.count, PROJECTING))
         if groups > 1:
             explained[:, group] = solved
         left[group], certain = _left(squares[group], gain), certain and all(enough(gain, error, 0))
@@ -143,7 +154,9 @@ def _dependent(triangle: np.ndarray, floor: np.ndarray) -> tuple[list[int], np.n
     return lost, null
 
 
-def project(curvature: AbsorbedCurvature, floor: np.ndarray, rough: bool = False) -> Projected:
+def project(
+    curvature: AbsorbedCurvature, floor: np.ndarray, progress: Progress, rough: bool = False
+) -> Projected:
     """Project the curvature's rows, and use up its `cross`.
 
     A column is aliased if the root mean square that is left of it is under its `floor`.
@@ -156,7 +169,7 @@ def project(curvature: AbsorbedCurvature, floor: np.ndarray, rough: bool = False
     rounds = 0
     null_effects: np.ndarray | float = 0.0
     while len(kept):
-        more, lengths, certain = _explain(curvature, precision)
+        more, lengths, certain = _explain(curvature, precision, progress)
         explained = more if explained is None else explained + more
         current = current.map(partial(_subtracted, more))
         triangle, well_conditioned = _triangle(current, lengths)

@@ -1,35 +1,35 @@
-"""The sums that a sandwich needs, on rows whose columns have had the factors projected out."""
+"""The scores for a sandwich, on rows whose columns have had the factors projected out.
 
+By Frisch–Waugh–Lovell, their sandwich is the coefficients' share of that of the model with dummies.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from sgdglm._algebra.covariance import Dense
+from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._fitting.variances.cluster_sums import ClusterScores
+from sgdglm._fitting.variances.scores import Scores
 from sgdglm._kernels.levels import add_columns
+from sgdglm._models.absorbed.components import identified
 from sgdglm._models.absorbed.curvature import add_gram
+from sgdglm._models.absorbed.information import Bread
 from sgdglm._models.absorbed.numbering import Numbering
 from sgdglm._models.absorbed.pieces import Piece, Rows
+from sgdglm._models.absorbed.preparation import AbsorbedSetup
 from sgdglm._sources.held import Totals, zeros
 
 # The clusters' gradients held at once have about this many values. More take more sweeps.
 _MOST_VALUES = 1 << 24
 
 
-class Meat(NamedTuple):
-    """The sum over clusters of each one's gradient times its transpose, and how many they are."""
-
-    outer: np.ndarray
-    clusters: int
-
-
 def _add_outer(piece: Piece, outer: np.ndarray) -> None:
     squares = piece.slope**2 if piece.frequency is None else piece.slope**2 / piece.frequency
     add_gram(piece._replace(weight=squares), outer)
-
-
-def row_outer(rows: Rows, p: int) -> np.ndarray:
-    """The sum of each row's gradient times its transpose."""
-    return rows.total(zeros((p, p)), _add_outer)[0]
 
 
 def _add_clusters(way: int, first: int, piece: Piece, sums: np.ndarray, seen: np.ndarray) -> None:
@@ -38,16 +38,6 @@ def _add_clusters(way: int, first: int, piece: Piece, sums: np.ndarray, seen: np
     rows = slice(None) if inside.all() else inside
     add_columns(cluster[rows].reshape(-1, 1), piece.slope[rows], piece.x[rows], sums, sums[:0])
     seen[cluster[rows]] = 1
-
-
-def cluster_meat(rows: Rows, p: int, way: int, codes: int) -> Meat:
-    """For one column of the rows' clusters, with codes below `codes`. Some may have no rows."""
-    outer, count, step = np.zeros((p, p)), 0, _MOST_VALUES // (p + 1)
-    for first in range(0, codes, step):
-        size = min(step, codes - first)
-        sums, seen = rows.total(zeros((size, p), size), partial(_add_clusters, way, first))
-        outer, count = outer + sums.T @ sums, count + int(np.count_nonzero(seen))
-    return Meat(outer, count)
 
 
 def _no_clusters(size: int) -> Totals:
@@ -64,7 +54,7 @@ def _widest(first: Totals, second: Totals) -> Totals:
     return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
 
 
-def not_nested(rows: Rows, numbering: Numbering, ways: int) -> list[int]:
+def _not_nested(rows: Rows, numbering: Numbering, ways: int) -> list[int]:
     """The factors that are nested in no cluster column: some level of theirs spans two clusters."""
     factors = list(range(len(numbering.counts)))
     for way in range(ways):
@@ -72,3 +62,40 @@ def not_nested(rows: Rows, numbering: Numbering, ways: int) -> list[int]:
         least, most = rows.total(start, partial(_note_clusters, way), _widest)
         factors = [k for k in factors if (most > least)[numbering.span(k)].any()]
     return factors
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedScores(Scores):
+    """In the coordinates of the projected columns, which `rows` have, with their slopes."""
+
+    setup: AbsorbedSetup
+    rows: Rows
+    factored: Bread
+
+    @property
+    def bread(self) -> CurvatureMatrix:
+        return CurvatureMatrix.dense(self.factored.triangle.T @ self.factored.triangle)
+
+    def outer(self, power: int = 0) -> CurvatureMatrix:
+        assert power == 0
+        p = self.setup.p
+        return CurvatureMatrix.dense(self.rows.total(zeros((p, p)), _add_outer)[0])
+
+    def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
+        p = self.setup.p
+        step = _MOST_VALUES // (p + 1)
+        for first in range(0, codes, step):
+            size, add = min(step, codes - first), partial(_add_clusters, way, first)
+            sums, seen = self.rows.total(zeros((size, p), size), add)
+            yield ClusterScores.of_dense(sums, int(np.count_nonzero(seen)))
+
+    def sandwich(self, meat: CurvatureMatrix) -> Dense:
+        half = solve_triangular(self.factored.triangle, self.factored.root.T).T
+        product = half @ meat.matrix() @ half.T
+        return Dense((product + product.T) / 2)
+
+    def clustered_rank(self, ways: int) -> int:
+        """Effects nested in a cluster cost it nothing, but one constant remains."""
+        setup = self.setup
+        factors = _not_nested(self.rows, setup.numbering, ways)
+        return setup.p + max(identified(setup.pairs, setup.effects.levels, factors), 1)

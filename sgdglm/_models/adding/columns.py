@@ -111,7 +111,7 @@ def checked_places(old: Layout, layout: Layout) -> np.ndarray:
 
 
 def _known_aliases(before: Before) -> sparse.csr_array | None:
-    """The witness mixes all the aliased columns' relations, and so gives that of a single one."""
+    """The null vector mixes all the aliased columns' relations, so it gives a single one's."""
     (layout, basis, null_vector), full = before.design, before.full
     if before.aliases is not None:
         return before.aliases
@@ -124,7 +124,7 @@ def _known_aliases(before: Before) -> sparse.csr_array | None:
 
 
 def moved_null_vector(before: Before, full: Layout) -> np.ndarray:
-    """The old witness, by the positions that the columns have now."""
+    """The old null vector, by the column indices that the columns have now."""
     null_vector, old = np.zeros(full.size), before.design.null_vector
     if old is not None:
         by_name = {column.name: old[column.column_index] for column in before.full.columns}

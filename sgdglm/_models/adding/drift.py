@@ -10,6 +10,7 @@ move makes a quadratic miss. That gives two estimates, of which the larger is re
   where the new rows are at other levels than the earlier ones.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -129,7 +130,13 @@ def _drifted(
     return drift._replace(missed=drift.missed + old @ error, bend=float(bend))
 
 
-def distance(drift: Drift, estimate: Estimate) -> float:
+def with_distance(estimate: Estimate, drift: Drift) -> Estimate:
+    """With its distance now to the MLE of all the rows."""
+    distance = estimate.run.distance + _distance(drift, estimate)
+    return replace(estimate, run=replace(estimate.run, distance=distance))
+
+
+def _distance(drift: Drift, estimate: Estimate) -> float:
     """The estimated gap that the quadratics leave, in standard errors."""
     assert estimate.information is not None
     if not np.isfinite(drift.missed).all():

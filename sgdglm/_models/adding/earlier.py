@@ -1,58 +1,26 @@
-"""A fit's rows as terms of a loss, in the coordinates that they share with the new rows."""
+"""A fit's rows as penalties on a loss, in the coordinates that they share with the new rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from sgdglm._algebra.curvature import CurvatureMatrix
-from sgdglm._family import Family, Terms
+from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.history import Drift, History, MeanRows
-from sgdglm._models.adding.separated_rows import still_perfect
+from sgdglm._models.adding.separated_rows import MeanLoss, still_perfect
 from sgdglm._models.adding.widening import as_curvature, as_sparse
-from sgdglm._objectives.objective import Detail, Step, Sums
-from sgdglm._objectives.penalties.penalty import Quadratic, Term
+from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.objective import Detail, Separation, Sums
+from sgdglm._objectives.penalties.penalty import Penalized, Penalty
+from sgdglm._objectives.penalties.quadratic import Quadratic
+from sgdglm._objectives.separation import separation
 
 # A pull of this share of the information moves θ only where the information is flat.
 _SLIGHT = 1e-8
-
-
-@dataclass(frozen=True, eq=False)
-class MeanLoss:
-    """The loss of the mean rows that stand for a separation's perfect rows."""
-
-    family: Family
-    rows: MeanRows
-
-    def terms(self, theta: np.ndarray) -> Terms:
-        rows = self.rows
-        eta = rows.design @ theta + rows.offset
-        halves = (
-            self.family.terms(eta + s * rows.spread, rows.y, rows.weights / 2) for s in (1, -1)
-        )
-        return Terms(*(np.add(*pair) for pair in zip(*halves, strict=True)))
-
-    def crossed(self, weight: np.ndarray) -> CurvatureMatrix:
-        """ZᵀWZ. A mean row may hold shares of several levels of the factor whose block is diagonal.
-
-        It then counts as that many rows, which keeps the block diagonal and the whole positive.
-        """
-        design, border = self.rows.design, self.rows.others.panel.shape[1]
-        weighted, levels = sparse.diags_array(weight) @ design, abs(design[:, border:])
-        diagonal = (weight * levels.sum(axis=1)) @ levels
-        return CurvatureMatrix((weighted.T @ design[:, :border]).toarray(), diagonal)
-
-    def sums(self, theta: np.ndarray, detail: Detail) -> Sums:
-        terms = self.terms(theta)
-        information = self.crossed(terms.weight) if detail > Detail.GRADIENT else None
-        gradient = terms.slope @ self.rows.design
-        return Sums(terms.loss.sum(), terms.pearson.sum(), 0.0, gradient, information)
-
-    def drift(self, step: Step) -> float:
-        moved = still_perfect(self.rows, step.separation and step.separation.direction)
-        return float(np.abs(self.rows.design @ step.gap)[~moved].max(initial=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +38,7 @@ class Earlier:
     @classmethod
     def of(cls, estimate: Estimate, history: History, meat: CurvatureMatrix | None) -> "Earlier":
         assert estimate.information is not None
-        theta, gap, perfect = estimate.theta, history.gap, history.perfect
+        theta, gap, perfect = estimate.theta, estimate.gap, history.perfect
         information = estimate.information if perfect is None else perfect.others
         fall = float(gap @ (information @ gap))
         deviance, pearson = estimate.deviance - fall, estimate.pearson - fall
@@ -86,8 +54,18 @@ class Earlier:
         return None if self.perfect is None else MeanLoss(self.family, self.perfect)
 
     @property
-    def terms(self) -> tuple[Term, ...]:
+    def penalties(self) -> tuple[Penalty, ...]:
         return (self.quadratic,) if self.mean_loss is None else (self.quadratic, self.mean_loss)
+
+    def separation(self, glm: Glm, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
+        """Of these rows and the new ones, `glm`, together.
+
+        Its direction must leave the quadratic flat, and must not harm the mean rows.
+        """
+        if not glm.family.needs_infinite_eta(np.array([0.0, 1.0])).any():
+            return None
+        fall = abs(Penalized(glm, self.penalties).sums(theta, Detail.GRADIENT).gradient @ gap)
+        return separation(glm.source, glm.at(theta), gap, fall, _EarlierRows(self, theta))
 
     def drawn_back(self, eta: float) -> "Earlier":
         """With θ moved back along its separation, until the mean rows are near that η.
@@ -148,3 +126,26 @@ class Earlier:
             None if self.meat is None else moved(self.meat),
             self.drift._replace(lag=self.drift.lag @ back, missed=self.drift.missed @ back),
         )
+
+
+class _EarlierRows(NamedTuple):
+    """The earlier rows at θ, as the proof of a separation asks for them."""
+
+    earlier: Earlier
+    theta: np.ndarray
+
+    def gram(self, bound: float, direction: np.ndarray | None) -> CurvatureMatrix:
+        means, information = self.earlier.mean_loss, self.earlier.quadratic.information
+        if means is None:
+            return information
+        if direction is None:
+            return information + means.crossed(1.0 * (means.terms(self.theta).loss > bound))
+        return information + means.crossed(1.0 * ~still_perfect(means.rows, direction))
+
+    def verdicts(self, direction: np.ndarray) -> np.ndarray:
+        means = self.earlier.mean_loss
+        if means is None or not direction.any():
+            return np.zeros(2, dtype=int)
+        moved = still_perfect(means.rows, direction)
+        towards = (means.rows.design @ direction > 0) == (means.rows.y > 0)
+        return np.array([(moved & towards).sum(), (moved & ~towards).sum()])

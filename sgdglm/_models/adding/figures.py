@@ -73,7 +73,7 @@ def inferred_history(fitted: Fitted) -> History:
     old, formula = fitted.estimate, fitted.spec.formula
     weighted = formula.weights is not None or (old.family.is_binomial and old.grouped)
     weight = np.nan if weighted else old.nobs
-    return History(float(weight), _inferred_null(fitted, weight), np.zeros(old.rank))
+    return History(float(weight), _inferred_null(fitted, weight))
 
 
 def _inferred_null(fitted: Fitted, weight: float) -> NullRow:

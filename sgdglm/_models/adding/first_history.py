@@ -8,14 +8,16 @@ import numpy as np
 import scipy
 
 from sgdglm._algebra.curvature import CurvatureMatrix
-from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.block import Block
 from sgdglm._design.matrix.layout import Layout
-from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.options import Options
+from sgdglm._family import Family
+from sgdglm._fitting.history import History, NullRow
+from sgdglm._fitting.preparing.response import Response
+from sgdglm._fitting.preparing.start import Null
 from sgdglm._models.adding.separated_rows import mean_rows
 from sgdglm._models.adding.widening import as_curvature, as_sparse, diagonal_size, places, widened
+from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.glm import Glm
 from sgdglm._sources.source import Source
 
@@ -23,20 +25,31 @@ from sgdglm._sources.source import Source
 _ROUNDING = 1e-13
 
 
-def with_history(estimate: Estimate, spec: Spec, source: Source, options: Options) -> Estimate:
-    """Complete the history. It takes a sweep each for aliasing, separation and robust errors."""
-    history, full = estimate.history, spec.layout
-    if history is None or estimate.information is None or options.clustered:
-        return estimate
-    layout = full if estimate.rank == full.size else full.select(estimate.column_indices)
-    glm = Glm(replace(source, layout=layout, basis=estimate.basis), estimate.family)
-    if 0 < layout.size < full.size:
+def first_history(fitted: Fitted, glm: Glm, response: Response, null: Null) -> History:
+    """It takes a sweep each for aliasing, separation and robust errors."""
+    estimate, options, full = fitted.estimate, fitted.options, fitted.spec.layout
+    history = History(float(response.weight), null_row(estimate.family, response, null))
+    if estimate.information is None or options.clustered:
+        return history
+    if 0 < estimate.rank < full.size:
         history = replace(history, aliases=_first_aliases(glm.source, full))
     if estimate.separation is not None:
         history = replace(history, perfect=mean_rows(glm, estimate.theta, estimate.separation))
     if options.cov_type in ("HC0", "HC1"):
         history = replace(history, meat=glm.gradient_outer(estimate.theta))
-    return replace(estimate, history=history)
+    return history
+
+
+def null_row(family: Family, response: Response, null: Null) -> NullRow:
+    """It is exact without an offset, and for a linear model, and for counts with an exposure."""
+    mean = float(response.total / response.weight)
+    if not response.offsets:
+        return NullRow(mean, float(response.weight))
+    if family.link_function.unitless and family.on_boundary(np.array([mean]))[0]:
+        return NullRow(mean, float(response.exposure if mean == 0 else response.weight))
+    with np.errstate(all="ignore"):
+        mu, slope, variance = family.means(np.array([null.intercept]))
+        return NullRow(float(mu[0]), float(null.at.weight * variance[0] / slope[0] ** 2))
 
 
 def block_gram(block: Block) -> CurvatureMatrix:

@@ -1,6 +1,6 @@
-"""Add rows to a fit that reached its optimum: minimize their loss plus the earlier quadratic."""
+"""Add rows to a GLM that reached its optimum: minimize their loss plus the earlier quadratic."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,67 +8,132 @@ import numpy as np
 
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.matrix.block import Block
-from sgdglm._errors import SgdglmError
-from sgdglm._family import Family
+from sgdglm._family import LARGEST_THETA, Family
 from sgdglm._fitting import intervals
-from sgdglm._fitting.estimate import Estimate, Run
-from sgdglm._fitting.finishing import separated_positions, with_reads
-from sgdglm._fitting.history import History, MeanRows
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.finishing import estimate_at
+from sgdglm._fitting.history import MeanRows
 from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import DEFAULT_METHOD, Options
+from sgdglm._fitting.preparing.response import log_likelihood
 from sgdglm._fitting.preparing.start import is_one_sided
-from sgdglm._fitting.variances.sandwich import fit_robustly
+from sgdglm._fitting.variances.scores import Scores, SourceScores
 from sgdglm._models.adding import columns, drift, figures
 from sgdglm._models.adding.earlier import Earlier
 from sgdglm._models.adding.part import Part
 from sgdglm._models.adding.separated_rows import mean_rows, still_perfect
-from sgdglm._models.adding.separation import separation
-from sgdglm._models.adding.shape import Shaped, next_shape
 from sgdglm._models.adding.widening import diagonal_size
+from sgdglm._models.fitted import Fitted
+from sgdglm._models.glm.shape import Shape
+from sgdglm._models.model import Prepared, Request, Round
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Detail
-from sgdglm._objectives.penalties.penalty import WithEarlier
-from sgdglm._solvers.problem import Problem, Solution
+from sgdglm._objectives.penalties.penalty import Penalized
+from sgdglm._solvers.problem import Solution
 
-# An estimated shape has settled when a round moves it by this share of `tol` standard errors.
-_SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
-
-
-class Merged(NamedTuple):
-    """The optimum of the new rows, which are `glm`, and the `earlier` ones."""
-
-    glm: Glm
-    earlier: Earlier
-    problem: Problem
-    solution: Solution
-    run: Run
-    shaped: Shaped | None = None
+# The log shape's slope and curvature are taken over this far on either side.
+_STEP = 0.01
 
 
-def add(part: Part) -> Estimate:
-    old, options = part.old.estimate, part.old.options
-    earlier = Earlier.of(old, part.history, _meat(part))
+def prepare(request: Request, old: Fitted) -> Prepared:
+    part, family = Part(old, request.rows, request.progress), old.estimate.family
+    earlier = Earlier.of(old.estimate, part.history, _meat(part))
     carried = columns.unchanged(part.before, part.rows.spec.layout)
     if carried is None:
         carried = columns.carried(part.before, earlier.gram(), part.rows.source, part.scaling)
         earlier = earlier.carried(carried.back, carried.forth, diagonal_size(*carried.design[:2]))
     source = part.source(*carried.design[:2])
-    glm = Glm(source, old.family, is_one_sided(source, old.family, earlier.theta))
-    if options.method != DEFAULT_METHOD:  # its passes and batches meant something else
-        options = replace(options, method=DEFAULT_METHOD, passes=None, batch_size=None)
+    glm = Glm(source, family, is_one_sided(source, family, earlier.theta))
+    return _Prepared(part, carried, glm, earlier.drawn_back(part.null.mean_eta))
 
-    earlier = earlier.drawn_back(part.null.mean_eta)
-    last: list[Merged] = []
 
-    def fit(options: Options) -> tuple[Estimate, WithEarlier, np.ndarray]:
-        last[:] = [(_solve if old.shape_se is None else _with_shape)(part, glm, earlier, options)]
-        return _estimate(part, last[0], carried), _scored(last[0]), last[0].solution.gap
+class _Solved(NamedTuple):
+    """A round's new rows and earlier ones, under the shape that it held, and where it ended."""
 
-    if options.is_robust:
-        estimate = fit_robustly(fit, options, part.rows, part.rows.spec.names)
-    else:
-        estimate = fit(options)[0]
-    return _with_history(part, last[0], carried, estimate)
+    glm: Glm
+    earlier: Earlier
+    theta: np.ndarray
+    is_exact: bool
+    next_family: Family
+
+
+@dataclass(frozen=True, eq=False)
+class _Prepared(Prepared):
+    """`glm` is the new rows' loss. It and `earlier` have the old fit's shape."""
+
+    part: Part
+    carried: columns.Carried
+    glm: Glm
+    earlier: Earlier
+    last: _Solved | None = None
+
+    def solve(self, options: Options) -> Round:
+        if options.method != DEFAULT_METHOD:  # its passes and batches meant something else
+            options = replace(options, method=DEFAULT_METHOD, passes=None, batch_size=None)
+        part, (glm, earlier) = self.part, self._after_last_round()
+        objective = Penalized(glm, earlier.penalties, partial(earlier.separation, glm))
+        plain, family = part.problem(glm, earlier.theta), glm.family
+        at = objective.added(plain.at_start, plain.start, Detail.LOSS, None)
+        problem = plain.with_objective(objective, plain.start, at)
+        solution, run = solve(problem, options)
+        if family.estimates_dispersion and not family.is_linear:
+            pearson = solution.at.pearson + _pearson_change(glm, earlier, solution)
+            solution = replace(solution, at=solution.at._replace(pearson=pearson))
+        uncertainty = intervals.at_mle(problem, solution)
+        estimate = estimate_at(problem, solution, run, uncertainty, family, (self.carried.design,))
+        change = 0.0
+        if part.old.estimate.shape_se is not None:
+            family, se, change = _next_shape(part, glm, solution.theta)
+            estimate = replace(estimate, shape_se=se)
+        last = _Solved(glm, earlier, solution.theta, problem.is_exact(solution.at), family)
+        return Round(estimate, replace(self, last=last), change)
+
+    def _after_last_round(self) -> tuple[Glm, Earlier]:
+        """The new rows and the earlier ones under its next shape, starting where it ended."""
+        glm, earlier, part = self.glm, self.earlier, self.part
+        if self.last is None:
+            return glm, earlier
+        theta, family = self.last.theta, self.last.next_family
+        if family != glm.family:
+            glm = replace(glm, family=family)
+            before, after = (each.sums(theta, Detail.GRADIENT) for each in (self.glm, glm))
+            multiple = part.old.estimate.nobs / part.scaling.observations
+            earlier = earlier.reshaped(family, before, after, multiple)
+        return glm, replace(earlier, theta=theta)
+
+    def scores(self, estimate: Estimate) -> Scores:
+        """A mean row counts as its rows, each of unit weight."""
+        assert self.last is not None
+        meat, means = self.last.earlier.meat, self.last.earlier.mean_loss
+        if meat is not None and means is not None:
+            meat = meat + means.crossed(means.terms(estimate.theta).slope ** 2 / means.rows.weights)
+        return SourceScores(estimate, self.last.glm, meat)
+
+    def report(self, fitted: Fitted) -> Fitted:
+        assert self.last is not None
+        part, (glm, earlier, _, is_exact, _) = self.part, self.last
+        old, before = part.old.estimate, figures.totals_of(part.old, part.history)
+        if old.shape_se is not None:
+            fall = _earlier_fall(old, glm.family.codes[2])
+            before = figures.reshaped(before, old, earlier.deviance_ratio, fall)
+        estimate = replace(fitted.estimate, standard=part.standard(glm.source.layout))
+        estimate = part.described(estimate, before)
+
+        newest = Penalized(glm, earlier.penalties[1:])  # mean rows keep their own loss
+        found = drift.compared(newest, earlier, estimate, part.scaling.observations)
+        scaled = glm.family.estimates_dispersion or fitted.options.is_robust
+        assert estimate.history is not None
+        history = replace(
+            estimate.history,
+            meat=None if earlier.meat is None else self.scores(estimate).outer(),
+            aliases=self.carried.aliases,
+            perfect=_perfect(glm, earlier, estimate),
+            drift=found.drift,
+            change=None if is_exact else drift.tested(found.change, found.df, estimate, scaled),
+        )
+        return part.joined(
+            fitted, estimate if is_exact else drift.with_distance(estimate, found.drift), history
+        )
 
 
 def _meat(part: Part) -> CurvatureMatrix | None:
@@ -81,18 +146,8 @@ def _meat(part: Part) -> CurvatureMatrix | None:
         return old.information.times(0)
     meat = old.information @ (old.information @ old.uncertainty.covariance.matrix()).T
     meat *= old.df_resid / old.nobs if options.cov_type == "HC1" else 1
-    border = old.rank - diagonal_size(part.old.layout, old.basis)
+    border = old.rank - diagonal_size(*old.designs[0][:2])
     return CurvatureMatrix(meat[:, :border].copy(), meat.diagonal()[border:])
-
-
-def _solve(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Merged:
-    objective = WithEarlier(glm, earlier.terms, earlier.meat, partial(separation, glm, earlier))
-    problem = Problem(**part.settings(objective, earlier.theta))
-    solution, run = solve(problem, options)
-    if glm.family.estimates_dispersion and not glm.family.is_linear:
-        pearson = solution.at.pearson + _pearson_change(glm, earlier, solution)
-        solution = replace(solution, at=solution.at._replace(pearson=pearson))
-    return Merged(glm, earlier, problem, solution, run)
 
 
 def _block_variance_change(
@@ -111,100 +166,33 @@ def _pearson_change(glm: Glm, earlier: Earlier, solution: Solution) -> float:
     return float(earlier.quadratic.pearson * np.expm1(np.clip(total / glm.source.count, -1, 1)))
 
 
-def _with_shape(part: Part, glm: Glm, earlier: Earlier, options: Options) -> Merged:
-    """Alternate between the coefficients and the shape, which are orthogonal."""
-    solved = _solve(part, glm, earlier, options)
-    for _ in range(_MOST_ROUNDS):
-        theta, shape = solved.solution.theta, solved.glm.family.shape
-        shaped = next_shape(part, solved.glm, theta)
-        assert shape is not None
-        if abs(shaped.shape - shape) <= _SETTLED_SHAPE * options.tol * min(shaped.se, shape):
-            return solved._replace(shaped=shaped)
-        moved = replace(glm, family=replace(glm.family, shape=shaped.shape))
-        before, after = (each.sums(theta, Detail.GRADIENT) for each in (glm, moved))
-        multiple = part.old.estimate.nobs / part.scaling.observations
-        reshaped = earlier.reshaped(moved.family, before, after, multiple)
-        solved = _solve(part, moved, replace(reshaped, theta=theta), options)
-    raise SgdglmError("theta did not settle. Give it, as in families.negative_binomial(1.5).")
+def _earlier_fall(old: Estimate, shape: float) -> float:
+    """What another shape costs the earlier rows' log-likelihood, by their quadratic in its log."""
+    assert old.family.shape and old.shape_se
+    return float((old.family.shape / old.shape_se * np.log(shape / old.family.shape)) ** 2 / 2)
 
 
-def _scored(solved: Merged) -> WithEarlier:
-    """The objective for a sandwich. A mean row counts as its rows, each of unit weight."""
-    meat, means = solved.earlier.meat, solved.earlier.mean_loss
-    if meat is not None and means is not None:
-        slope = means.terms(solved.solution.theta).slope
-        meat = meat + means.crossed(slope**2 / means.rows.weights)
-    return WithEarlier(solved.glm, solved.earlier.terms, meat)
+def _next_shape(part: Part, glm: Glm, theta: np.ndarray) -> Shape:
+    """One Newton step on the log of a negative binomial's shape, at those coefficients."""
+
+    def likelihood(shape: float) -> float:
+        family = replace(glm.family, shape=shape)
+        deviance = 2 * replace(glm, family=family).sums(theta, Detail.LOSS).loss
+        own = log_likelihood(glm.source, family, part.response, deviance)
+        return own - _earlier_fall(part.old.estimate, shape)
+
+    here = glm.family.codes[2]
+    below, at, above = (likelihood(float(here * np.exp(k * _STEP))) for k in (-1, 0, 1))
+    slope, curvature = (above - below) / (2 * _STEP), (2 * at - above - below) / _STEP**2
+    step = np.clip(slope / curvature, -2, 2) if curvature > 0 else 2 * np.sign(slope)
+    shape = min(float(here * np.exp(step)), LARGEST_THETA)
+    se = shape / np.sqrt(curvature) if curvature > 0 else np.inf
+    return Shape.moved(glm.family, shape, float(se))
 
 
-def _estimate(part: Part, solved: Merged, carried: columns.Carried) -> Estimate:
-    glm, earlier, problem, solution, run, shaped = solved
-    layout, basis, null_vector = carried.design
-    family, at, exact = glm.family, solution.at, problem.is_exact(solution.at)
-    deviance = 0.0 if exact else max(2 * float(at.loss), 0.0)
-    before = figures.totals_of(part.old, part.history)
-    if shaped is not None:
-        before = figures.reshaped(before, part.old.estimate, earlier.deviance_ratio, shaped.fall)
-    totals = figures.joined(before, part.totals(family), family, layout.intercept)
-    separation = None if solution.separation is None else solution.separation.null_vector
-    undefined = family.estimates_dispersion and problem.nobs <= problem.p
-    return Estimate(
-        family=family,
-        column_indices=layout.column_indices,
-        basis=basis,
-        standard=part.standard(layout),
-        theta=solution.theta,
-        uncertainty=intervals.at_mle(problem, solution),
-        separated=separated_positions(problem, basis, layout.column_indices, separation),
-        null_vector=null_vector,
-        grouped=part.old.estimate.grouped or part.response.boundary < problem.n,
-        nobs=problem.nobs,
-        deviance=deviance,
-        null_deviance=totals.null_deviance,
-        pearson=float(at.pearson),
-        dispersion=np.nan if undefined else 0.0 if exact else float(problem.dispersion(at)),
-        llf=totals.llf(family, deviance),
-        run=run,
-        warnings=[],
-        information=solution.information,
-        separation=separation,
-        on_edge=solution.on_edge,
-        shape_se=shaped and shaped.se,
-        history=History(totals.weight, totals.null, solution.gap),
-    )
-
-
-def _with_history(
-    part: Part, solved: Merged, carried: columns.Carried, estimate: Estimate
-) -> Estimate:
-    """The estimate with what the next part will need, and its distance to a fit of all the rows."""
-    glm, earlier, problem, solution = solved[:4]
-    assert estimate.history is not None and estimate.information is not None
-    newest = WithEarlier(glm, earlier.terms[1:])
-    found = drift.compared(newest, earlier, estimate, part.scaling.observations)
-    scaled = glm.family.estimates_dispersion or part.old.options.is_robust
-    exact = problem.is_exact(solution.at)
-    history = replace(
-        estimate.history,
-        parts=part.history.parts + 1,
-        newest=part.scaling.observations,
-        meat=None if earlier.meat is None else _scored(solved).gradient_outer(estimate.theta),
-        aliases=carried.aliases,
-        perfect=_perfect(solved, estimate),
-        drift=found.drift,
-        change=None if exact else drift.tested(found.change, found.df, estimate, scaled),
-    )
-    missed = 0.0 if exact else drift.distance(found.drift, estimate)
-    run = replace(with_reads(estimate.run, glm.source), distance=estimate.run.distance + missed)
-    return replace(estimate, history=history, run=run)
-
-
-def _perfect(solved: Merged, estimate: Estimate) -> MeanRows | None:
-    earlier, theta, separation = solved.earlier, estimate.theta, estimate.separation
-    if (
-        separation is None
-        or (found := mean_rows(solved.glm, theta, separation, earlier.perfect)) is None
-    ):
+def _perfect(glm: Glm, earlier: Earlier, estimate: Estimate) -> MeanRows | None:
+    theta, separation = estimate.theta, estimate.separation
+    if separation is None or (found := mean_rows(glm, theta, separation, earlier.perfect)) is None:
         return None
     others = found.others + earlier.quadratic.information
     if (means := earlier.mean_loss) is not None:  # those that have come right join the quadratic

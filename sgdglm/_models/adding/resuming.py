@@ -10,7 +10,7 @@ from sgdglm._algebra.covariance import Covariance, Dense, Factored, Unknown
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.block import Block
 from sgdglm._design.matrix.layout import Layout
-from sgdglm._models.adding.part import Part, rows_left_out
+from sgdglm._models.adding.part import Part
 from sgdglm._models.adding.widening import places, widened
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.row_loss import RowLoss
@@ -39,22 +39,23 @@ class State(NamedTuple):
 
 def stopped(part: Part) -> State:
     old, options, history = part.old.estimate, part.old.options, part.history
-    rows, rate, none = part.old.total - rows_left_out(part.old), old.run.rate, np.zeros(old.rank)
+    rows, rate, none = part.earlier_rows, old.run.rate, np.zeros(old.rank)
     steps = history.steps or old.run.passes * -(-rows // min(options.batch_size or 1, rows))
     counts = rows, steps, none if history.squares is None else history.squares, none
-    theta, gap, covariance = old.theta, history.gap, old.uncertainty.covariance
+    theta, gap, covariance = old.theta, old.gap, old.uncertainty.covariance
+    basis, standard = old.designs[0].basis, part.old_standard
     if not isinstance(rate, float):
-        return State(old.basis, theta, gap, 1.0, rate.matrix(), covariance, *counts)
-    if (factors := old.standard.factors) is not None:
+        return State(basis, theta, gap, 1.0, rate.matrix(), covariance, *counts)
+    if (factors := standard.factors) is not None:
         theta, gap = factors.from_user(theta), factors.from_user(gap)
     if covariance.known:  # it is a number, on the standardized columns
-        variance = covariance.diagonal()[-1] * (old.standard.scale / old.basis.scale)[-1] ** 2
+        variance = covariance.diagonal()[-1] * (standard.scale / basis.scale)[-1] ** 2
         covariance = Factored.number(variance, old.rank)
-    return State(old.standard, theta, gap, rate, None, covariance, *counts)
+    return State(standard, theta, gap, rate, None, covariance, *counts)
 
 
 def _block_squares(loss: RowLoss, block: Block) -> np.ndarray:
-    """Each factor column's information. A slot has at most one non-zero a row."""
+    """Each factor column's information. A one-hot block has at most one non-zero a row."""
     terms = loss.term("weight", block) * block.values**2
     return np.bincount(block.columns.ravel() + 1, terms.ravel(), block.size + 1)[1:]
 

@@ -5,17 +5,22 @@ Rows that the separation moves by the same amount, such as those of one level, m
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
 from sgdglm._design.matrix.block import Block
+from sgdglm._family import Family, Terms
 from sgdglm._fitting.history import MeanRows
 from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.objective import Detail, Step, Sums
+from sgdglm._objectives.penalties.penalty import share_of
 from sgdglm._objectives.row_loss import RowLoss
+from sgdglm._sources.source import Batch
 
 # Moves are compared to this many decimals, as shares of the separation's largest coordinate.
 _DECIMALS = 7
@@ -134,3 +139,40 @@ def mean_rows(
         excess = tail / weights / _tail(design @ theta + offset, y)
         spread = np.arccosh(np.where(np.isfinite(excess), np.maximum(excess, 1), 1))
     return MeanRows(design, y, weights, offset, spread, others)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanLoss:
+    """A penalty: the loss of the mean rows that stand for a separation's perfect rows."""
+
+    family: Family
+    rows: MeanRows
+
+    def terms(self, theta: np.ndarray) -> Terms:
+        rows = self.rows
+        eta = rows.design @ theta + rows.offset
+        halves = (
+            self.family.terms(eta + s * rows.spread, rows.y, rows.weights / 2) for s in (1, -1)
+        )
+        return Terms(*(np.add(*pair) for pair in zip(*halves, strict=True)))
+
+    def crossed(self, weight: np.ndarray) -> CurvatureMatrix:
+        """ZᵀWZ. A mean row may hold shares of several levels of the factor whose block is diagonal.
+
+        It then counts as that many rows, which keeps the block diagonal and the whole positive.
+        """
+        design, border = self.rows.design, self.rows.others.panel.shape[1]
+        weighted, levels = scipy.sparse.diags_array(weight) @ design, abs(design[:, border:])
+        diagonal = (weight * levels.sum(axis=1)) @ levels
+        return CurvatureMatrix((weighted.T @ design[:, :border]).toarray(), diagonal)
+
+    def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
+        terms = self.terms(theta)
+        information = self.crossed(terms.weight) if detail > Detail.GRADIENT else NOT_FORMED
+        gradient = terms.slope @ self.rows.design
+        whole = Sums(terms.loss.sum(), terms.pearson.sum(), 0.0, gradient, information)
+        return share_of(whole, batch)
+
+    def drift(self, step: Step) -> float:
+        moved = still_perfect(self.rows, step.separation and step.separation.direction)
+        return float(np.abs(self.rows.design @ step.gap)[~moved].max(initial=0))

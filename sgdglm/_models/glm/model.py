@@ -1,6 +1,6 @@
-"""One fit, start to finish."""
+"""The generalized linear model, fitted by any of the methods."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,68 +12,177 @@ from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
 from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.finishing import with_reads
 from sgdglm._fitting.methods import METHODS, forms_matrix
 from sgdglm._fitting.methods.task import Singular, Task
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing import aliasing
-from sgdglm._fitting.preparing.prepared import Prepared
-from sgdglm._fitting.preparing.response import describe_response, log_likelihood
+from sgdglm._fitting.preparing.glm_rows import GlmRows
+from sgdglm._fitting.preparing.response import describe_response
 from sgdglm._fitting.preparing.scaling import Scaling
-from sgdglm._fitting.preparing.start import starting_at, user_start
-from sgdglm._models.glm.shape import Shape, first_shape, next_shape
+from sgdglm._fitting.preparing.start import Null, starting_at, user_start
+from sgdglm._fitting.variances.scores import Scores, SourceScores
+from sgdglm._models.adding.first_history import first_history
+from sgdglm._models.fitted import Fitted
+from sgdglm._models.glm.figures import separation, with_figures
+from sgdglm._models.glm.shape import first_shape, next_shape
+from sgdglm._models.model import Model, Prepared, Request, Restriction, Round
 from sgdglm._objectives.glm import Glm
 from sgdglm._rates.information import NARROW
-from sgdglm._solvers.problem import Progress
+from sgdglm._solvers.problem import GlmProblem
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
-# An estimated shape has settled when a round moves it by this share of `tol` standard errors.
-_SETTLED_SHAPE, _MOST_ROUNDS = 0.1, 50
+
+class GlmModel(Model):
+    def names(self, family: Family) -> tuple[str, ...]:
+        return ()
+
+    def prepare(self, request: Request) -> Prepared:
+        rows, family, options, progress, _ = request
+        name = rows.spec.formula.response.text
+        return PreparedGlm.of(rows.source, family, options, progress, request.warm, name)
+
+    def extend(self, request: Request, earlier: Fitted) -> Prepared:
+        from sgdglm._models.adding import descent, quadratic
+
+        way = quadratic if earlier.estimate.run.certifies else descent
+        return way.prepare(request, earlier)
+
+    def restrict(self, restriction: Restriction, source: Source) -> Prepared:
+        """An estimated shape is held, as in R."""
+        (layout, warm), family = restriction.columns(), restriction.fitted.estimate.family
+        return PreparedGlm.of(source.laid_out(layout), family, Options(), Progress(), warm)
+
+    def objective(self, fitted: Fitted, source: Source) -> Glm:
+        return Glm(fitted.working(source), fitted.estimate.family)
 
 
-def fit(
-    source: Source,
-    family: Family,
-    options: Options,
-    *,
-    response_name: str = "y",
-    warm: np.ndarray | None = None,
-    progress: Progress | None = None,
-) -> Estimate:
-    """Fit the columns of `source.layout`.
+@dataclass(frozen=True, eq=False)
+class PreparedGlm(Prepared):
+    """`source` has all the columns, and `rows` those that aren't aliased.
 
-    `warm` is a guess at the user's coefficients, by position in the formula. It is used only if it
-    is better than the default start.
+    `warm` is a guess at the user's coefficients, by column index. It is used only if it is better
+    than the default start.
     """
-    layout = source.layout
-    _check_size(layout, options)
-    source = source.laid_out(layout)
-    response = describe_response(source, family, response_name)
-    scaling = Scaling.of(source)
-    # A design too wide for a p×p matrix is searched for aliased columns only if F is singular.
-    if forms_matrix(options) or layout.size <= NARROW or source.count <= layout.size:
-        screened = aliasing.screen(source, scaling)
-    else:
-        screened = aliasing.without_constants(source, scaling)
-    prepared = Prepared(screened, scaling, response, progress or Progress())
-    try:
-        return _estimate(prepared, layout, family, options, warm)
-    except Singular:
-        if NARROW < layout.size <= limits.MATRIX_COEFFICIENTS:
-            rescreened = aliasing.screen(source, scaling)
-            if rescreened.source.layout.size < screened.source.layout.size:
-                try:
-                    return _estimate(
-                        replace(prepared, screened=rescreened), layout, family, options, warm
-                    )
-                except Singular:
-                    pass
+
+    source: Source
+    rows: GlmRows
+    family: Family  # with its shape so far
+    estimates_shape: bool
+    warm: np.ndarray | None
+    is_resumed: bool = False  # whether `warm` is the last round's end, and so replaces start=
+    null: Null | None = None  # the last round's
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        family: Family,
+        options: Options,
+        progress: Progress,
+        warm: np.ndarray | None = None,
+        response_name: str = "y",
+    ) -> "PreparedGlm":
+        layout = source.layout
+        _check_size(layout, options)
+        source = source.laid_out(layout)
+        response, scaling = describe_response(source, family, response_name), Scaling.of(source)
+        # A design too wide for a p×p matrix is searched for aliased columns only if F is singular.
+        if forms_matrix(options) or layout.size <= NARROW or source.count <= layout.size:
+            screened = aliasing.screen(source, scaling)
+        else:
+            screened = aliasing.without_constants(source, scaling)
+        rows, first = GlmRows(screened, scaling, response, progress), first_shape(family)
+        return cls(source, rows, first or family, first is not None, warm)
+
+    def solve(self, options: Options) -> Round:
+        try:
+            estimate, null = self._by_method(options)
+        except Singular:
+            return self._screened_again(options).solve(options)
+        going_on, change = replace(self, null=null), 0.0
+        if METHODS[options.method].certifies and options.passes is None:
+            beta = estimate.basis.to_user(estimate.theta)
+            warm = estimate.spread(beta, len(self.rows.scaling.mean), 0.0)
+            going_on = replace(going_on, warm=warm, is_resumed=True)
+        if self.estimates_shape:
+            shape = next_shape(self.objective(estimate), estimate.theta, self.rows.progress)
+            estimate, change = replace(estimate, shape_se=shape.se), shape.change
+            going_on = replace(going_on, family=shape.family)
+        return Round(estimate, going_on, change)
+
+    def problem(self, options: Options) -> tuple[GlmProblem, Null]:
+        """From the start that the options or the warm guess give."""
+        rows, family = self.rows, self.family
+        by_row = METHODS[options.method].by_row
+        problem, null = rows.problem(family, rows.standard(options.standardize) if by_row else None)
+        if options.start is not None and not self.is_resumed:
+            problem = starting_at(problem, user_start(options.start, self._names))
+        elif self.warm is not None:
+            warmed = replace(starting_at(problem, self.warm), warm=True)
+            problem = warmed if warmed.at_start.loss < problem.at_start.loss else problem
+        if not problem.at_start.is_finite():
+            raise SgdglmError(
+                f"The start gives some rows a mean that the {family.name} family can't have under "
+                f"the {family.link} link. Give another start=, or check the offset."
+            )
+        return problem, null
+
+    @property
+    def _names(self) -> list[str]:
+        return [column.name for column in sorted(self.source.layout.columns)]
+
+    def _by_method(self, options: Options) -> tuple[Estimate, Null]:
+        layout = self.rows.screened.source.layout
+        if layout.size == 0:  # nothing to step along, as in y ~ 0 + offset(x)
+            options = Options(seed=options.seed)
+        problem, null = self.problem(options)
+        if np.ndim(options.learning_rate) == 2:
+            rate = _rate_matrix(options.learning_rate, self._names, layout)
+            options = replace(options, learning_rate=rate)
+        return METHODS[options.method].fit(Task(self.rows, problem, options)), null
+
+    def _screened_again(self, options: Options) -> "PreparedGlm":
+        """Without the aliased columns that made a wide design's information singular."""
+        if NARROW < self.source.layout.size <= limits.MATRIX_COEFFICIENTS:
+            screened = aliasing.screen(self.source, self.rows.scaling)
+            if screened.source.layout.size < self.rows.screened.source.layout.size:
+                return replace(self, rows=replace(self.rows, screened=screened))
         hint = "" if options.standardize else "standardize=True or "
         raise SgdglmError(
             f'The information is singular, or nearly so, and method="{options.method}" can\'t step '
             "along its flattest direction. Columns may be collinear or separated. Use "
             f'{hint}method="natural".'
         ) from None
+
+    def objective(self, estimate: Estimate) -> Glm:
+        layout, basis, _ = estimate.designs[0]
+        return Glm(replace(self.source, layout=layout, basis=basis), estimate.family)
+
+    def scores(self, estimate: Estimate) -> Scores:
+        return SourceScores(estimate, self.objective(estimate))
+
+    def described(self, fitted: Fitted) -> Fitted:
+        """The report, but for the history."""
+        assert self.null is not None
+        screened, (design,) = self.rows.screened, fitted.estimate.designs
+        null_vector = screened.null_vector if screened.null_vector.any() else None
+        estimate = replace(
+            fitted.estimate,
+            designs=(design._replace(null_vector=null_vector),),
+            standard=self.rows.standard(fitted.options.standardize),
+        )
+        estimate = estimate.having(findings.aliasing(screened.depends, fitted.names))
+        fitted = replace(fitted, estimate=estimate.having(separation(estimate, fitted.names)))
+        return with_figures(fitted, self.objective(estimate), self.rows.response, self.null)
+
+    def report(self, fitted: Fitted) -> Fitted:
+        assert self.null is not None
+        fitted = self.described(fitted)
+        history = first_history(
+            fitted, self.objective(fitted.estimate), self.rows.response, self.null
+        )
+        return replace(fitted, estimate=replace(fitted.estimate, history=history))
 
 
 def _check_size(layout: Layout, options: Options) -> None:
@@ -89,85 +198,6 @@ def _check_size(layout: Layout, options: Options) -> None:
             f'Use method="implicit", whose rate is a number{absorb}.'
         )
     findings.warn_if_slow(layout)
-
-
-def _estimate(
-    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
-) -> Estimate:
-    if (shape := first_shape(family)) is not None:
-        estimate = _solve_with_shape(prepared, full, family, shape, options, warm)
-    else:
-        estimate = _solve(prepared, full, family, options, warm)
-    return completed(estimate, prepared, full, options)
-
-
-def completed(estimate: Estimate, prepared: Prepared, full: Layout, options: Options) -> Estimate:
-    """With what no solver knows: the aliased columns, the log-likelihood and the warnings."""
-    screened, response = prepared.screened, prepared.response
-    llf = log_likelihood(screened.source, estimate.family, response, estimate.deviance)
-    estimate = replace(
-        estimate,
-        standard=prepared.standard(options.standardize),
-        null_vector=screened.null_vector if screened.null_vector.any() else None,
-        llf=float(llf),
-        run=with_reads(estimate.run, screened.source),
-    )
-    names = {column.column_index: column.name for column in full.columns}
-    warnings = findings.aliasing_warning(screened.depends, names)
-    warnings += findings.warnings(estimate, full, response, options)
-    return replace(estimate, warnings=warnings + estimate.warnings)
-
-
-def _solve(
-    prepared: Prepared, full: Layout, family: Family, options: Options, warm: np.ndarray | None
-) -> Estimate:
-    """Run the method that the options name, under a family whose shape is known."""
-    layout = prepared.screened.source.layout
-    names = [column.name for column in sorted(full.columns)]
-    if layout.size == 0:  # nothing to step along, as in y ~ 0 + offset(x)
-        options = Options(seed=options.seed)
-    problem, null = prepared.problem(
-        family, prepared.standard(options.standardize) if METHODS[options.method].by_row else None
-    )
-    if options.start is not None:
-        problem = starting_at(problem, user_start(options.start, names))
-    elif warm is not None:
-        warmed = replace(starting_at(problem, warm), warm=True)
-        problem = warmed if warmed.at_start.loss < problem.at_start.loss else problem
-    if not np.isfinite(problem.at_start.loss + problem.at_start.weight):
-        raise SgdglmError(
-            f"The start gives some rows a mean that the {family.name} family can't have under the "
-            f"{family.link} link. Give another start=, or check the offset."
-        )
-    if np.ndim(options.learning_rate) == 2:
-        options = replace(options, learning_rate=_rate_matrix(options.learning_rate, names, layout))
-    return METHODS[options.method].fit(Task(prepared, problem, null, options))
-
-
-def _solve_with_shape(
-    prepared: Prepared,
-    full: Layout,
-    family: Family,
-    shape: Shape,
-    options: Options,
-    warm: np.ndarray | None,
-) -> Estimate:
-    """Alternate between the coefficients and the shape, as MASS::glm.nb does."""
-    for _ in range(_MOST_ROUNDS):
-        estimate = _solve(prepared, full, replace(family, shape=shape.value), options, warm)
-        objective = Glm(replace(prepared.screened.source, basis=estimate.basis), estimate.family)
-        before, shape = shape.value, next_shape(objective, estimate.theta, prepared.progress)
-        if abs(shape.value - before) <= _SETTLED_SHAPE * options.tol * min(shape.se, shape.value):
-            return replace(estimate, shape_se=shape.se)
-        if METHODS[options.method].certifies and options.passes is None:
-            warm = estimate.spread(
-                estimate.basis.to_user(estimate.theta), len(prepared.scaling.mean), 0.0
-            )
-            options = replace(options, start=None)
-    raise SgdglmError(
-        "The family's theta or power did not settle. Give it, as in "
-        "families.negative_binomial(1.5) or families.tweedie(1.5)."
-    )
 
 
 def _rate_matrix(rate: Any, names: list[str], layout: Layout) -> np.ndarray:

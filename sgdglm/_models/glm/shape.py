@@ -2,6 +2,8 @@
 MASS::theta.ml, or a Tweedie's power. Either is orthogonal to the coefficients, so a fit alternates.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,9 +12,10 @@ from scipy.special import digamma, polygamma
 
 from sgdglm._design.matrix.block import Block
 from sgdglm._family import LARGEST_THETA, Family
+from sgdglm._fitting.estimate import Estimate, Finding
 from sgdglm._fitting.tweedie_power import POWERS, estimate_power
 from sgdglm._objectives.glm import Glm
-from sgdglm._solvers.problem import Progress
+from sgdglm._solvers.progress import Progress
 
 _SMALLEST_THETA = 1e-8
 _PRECISION = 1e-7  # relative
@@ -20,33 +23,38 @@ _MOST_STEPS = 100
 
 
 class Shape(NamedTuple):
-    """An estimated shape."""
+    """A family with its shape estimated, which moved it by `change` standard errors."""
 
-    value: float
+    family: Family
     se: float
+    change: float
+
+    @classmethod
+    def moved(cls, family: Family, value: float, se: float) -> "Shape":
+        return cls(replace(family, shape=value), se, abs(value - family.codes[2]) / min(se, value))
 
 
-def first_shape(family: Family) -> Shape | None:
-    """Where the search for the family's shape starts; None if there is none to estimate."""
+def first_shape(family: Family) -> Family | None:
+    """The family that the search for a shape starts from; None if there is none to estimate."""
     start = {"negative_binomial": 1.0, "tweedie": 1.5}.get(family.name)
-    return None if start is None or family.shape is not None else Shape(start, np.inf)
+    return None if start is None or family.shape is not None else replace(family, shape=start)
 
 
 def next_shape(objective: Glm, theta: np.ndarray, progress: Progress) -> Shape:
     """The best shape for the means that θ gives."""
     estimate = estimate_power if objective.family.name == "tweedie" else _estimate_theta
-    return Shape(*estimate(objective, theta, progress))
+    return Shape.moved(objective.family, *estimate(objective, theta, progress))
 
 
-def power_warnings(family: Family) -> list[str]:
-    """The warning, if an estimated power has reached an end of its range."""
-    if family.name != "tweedie" or not np.isclose(family.codes[2], POWERS).any():
-        return []
-    other = "quasipoisson" if family.codes[2] < np.mean(POWERS) else "gamma"
-    return [
-        f"The Tweedie power ended at {family.shape:g}, the edge of the range that is searched, so "
-        f'its standard error means little. Use family="{other}", or give the power.'
-    ]
+def power_at_edge(estimate: Estimate) -> Iterator[Finding]:
+    family = estimate.family
+    is_estimated = family.name == "tweedie" and estimate.shape_se is not None
+    if is_estimated and np.isclose(family.codes[2], POWERS).any():
+        other = "quasipoisson" if family.codes[2] < np.mean(POWERS) else "gamma"
+        yield Finding(
+            f"The Tweedie power ended at {family.shape:g}, the edge of the range that is searched, "
+            f'so its standard error means little. Use family="{other}", or give the power.'
+        )
 
 
 def _block_score(

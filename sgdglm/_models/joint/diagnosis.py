@@ -1,20 +1,19 @@
 """What a user must be told about a fit with several linear predictors."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from sgdglm._design.matrix.block import Block
-from sgdglm._errors import counted, listed
+from sgdglm._errors import counted
 from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting import findings
-from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.options import Options
+from sgdglm._fitting.estimate import Estimate, Finding
 from sgdglm._models.joint.setup import JointSetup
 from sgdglm._objectives.joint import Joint, JointLoss, logistic
-from sgdglm._objectives.likelihoods.two_part import Hurdle, ZeroInflated
+from sgdglm._objectives.likelihoods.two_part import Hurdle, TwoPart, ZeroInflated
 
-_MOST_NAMES = 200
 # The zero part has vanished from a row whose chance of an extra zero is below the first of these,
 # and from the model if the second share of the rows are such.
 _VANISHED, _NEARLY_ALL = 1e-4, 0.9
@@ -22,38 +21,21 @@ _VANISHED, _NEARLY_ALL = 1e-4, 0.9
 _WELL_KNOWN = 0.25
 
 
-def warnings(
-    setup: JointSetup, objective: Joint, estimate: Estimate, options: Options
-) -> list[str]:
-    likelihood, family, run = objective.likelihood, estimate.family, estimate.run
-    names = [coefficient.name for coefficient in likelihood.coefficients(setup.spec)]
-    found, parts = [], zip(likelihood.specs(setup.spec), setup.columns, ("", "zero_"), strict=False)
+def of_parts(setup: JointSetup, objective: Joint, estimate: Estimate) -> Iterator[Finding]:
+    likelihood = objective.likelihood
+    parts = zip(likelihood.specs(setup.spec), setup.columns, ("", "zero_"), strict=False)
     for spec, columns, prefix in parts:
-        own = {k: prefix + name for k, name in enumerate(spec.names)}
-        for message in findings.aliasing_warning(columns.depends, own):
-            on_positive_rows = isinstance(likelihood, Hurdle) and not prefix
-            found.append(message + " Only counts above zero bear on those." * on_positive_rows)
+        is_truncated = isinstance(likelihood, Hurdle) and not prefix
+        why = (
+            "constant, or a combination of earlier columns"
+            + " in the counts above zero" * is_truncated
+        )
+        yield from findings.aliasing(columns.depends, [prefix + name for name in spec.names], why)
     if estimate.separation is not None:
-        found.append(_unbounded(objective, estimate, [names[k] for k in estimate.separated]))
-    elif isinstance(likelihood, ZeroInflated) and run.converged:
-        found += _all_but_vanished(objective, estimate)
-    if family.shape == LARGEST_THETA:
-        found.append(
-            "The counts are not overdispersed, so theta has no finite estimate and the fit is the "
-            f'Poisson one. Use family="{family.name.replace("negative_binomial", "poisson")}".'
-        )
-    if not run.converged:
-        remedy = "Allow more passes." if options.passes else "Try fewer terms, or start=."
-        state = f"it is {run.distance:.3g} standard errors from the MLE"
-        if run.distance < options.tol:
-            state = "the likelihood is still too flat for its standard errors to settle"
-        found.append(
-            f"The fit did not converge: after {counted(run.passes, 'pass')} {state}, so don't rely "
-            f"on it. {remedy}"
-        )
-    if not estimate.uncertainty.has_intervals:
-        found.append(f"No intervals. {estimate.uncertainty.reason}")
-    return found
+        names = [coefficient.name for coefficient in likelihood.coefficients(setup.spec)]
+        yield from _unbounded(objective, estimate, names)
+    elif isinstance(likelihood, ZeroInflated) and estimate.run.converged:
+        yield from map(Finding, _all_but_vanished(objective, estimate))
 
 
 def _plain(estimate: Estimate) -> str | None:
@@ -87,33 +69,27 @@ def _block_vanished(loss: JointLoss, block: Block) -> int:
     return int(np.count_nonzero(logistic(loss.rows(block)[1][-1])[0] < _VANISHED))
 
 
-def _unbounded(objective: Joint, estimate: Estimate, separated: list[str]) -> str:
+def _unbounded(objective: Joint, estimate: Estimate, names: list[str]) -> Iterable[Finding]:
     """Why the likelihood has no maximum."""
     likelihood, source = objective.likelihood, objective.source
     assert estimate.separation is not None
-    which = f"no finite estimate exists for {listed(separated, _MOST_NAMES)}"
-    if getattr(likelihood, "has_shape", False) and objective.involved(estimate.separation)[0]:
-        return (
-            "theta tends to zero, where the counts above zero follow a logarithmic series, so "
-            f"{which}, nor for theta. Other estimates are not affected."
-        )
+    separated = [names[k] for k in estimate.separated]
+    has_shape = isinstance(likelihood, TwoPart) and likelihood.has_shape
+    if has_shape and objective.involved(estimate.separation)[0]:
+        cause = "theta tends to zero, where the counts above zero follow a logarithmic series"
+        remedy = "Other estimates are not affected."
+        return [findings.no_finite_estimate(cause, [*separated, "theta"], remedy)]
+    cause = "some outcome is impossible, or certain, in some rows"
+    remedy = "Merge or drop those columns, levels or outcomes"
     if isinstance(likelihood, ZeroInflated):
         rows = source.reduce(partial(_block_vanished, objective.at(estimate.theta)))
+        alone = "the count part alone accounts for the zeros"
         if rows >= _NEARLY_ALL * source.count:
-            where = (
-                "" if rows == source.count else f" in all but {counted(source.count - rows, 'row')}"
-            )
-            return (
-                f"The zero part vanishes{where}: the count part alone accounts for the zeros, so "
-                f'{which}. Use family="{_plain(estimate)}", or a hurdle model.'
-            )
+            where = f" in all but {counted(source.count - rows, 'row')}" * (rows < source.count)
+            remedy = f'Use family="{_plain(estimate)}", or a hurdle model.'
+            cause = f"The zero part vanishes{where}: {alone}"
+            return [findings.no_finite_estimate(cause, separated, remedy)]
         if rows and any(name.startswith("zero_") for name in separated):
-            return (
-                f"Separation: the zero part vanishes in {counted(rows, 'row')}, where the count "
-                f"part alone accounts for the zeros, so {which}. Merge those levels, or give zero= "
-                "fewer terms; other estimates are not affected."
-            )
-    return (
-        f"Separation: some outcome is impossible, or certain, in some rows, so {which}. Merge or "
-        "drop those columns, levels or outcomes; other estimates are not affected."
-    )
+            cause = f"the zero part vanishes in {counted(rows, 'row')}, where {alone}"
+            remedy = "Merge those levels, or give zero= fewer terms"
+    return findings.separation(estimate, names, cause, remedy)

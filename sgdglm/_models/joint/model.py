@@ -1,207 +1,180 @@
-"""One fit of a model with several linear predictors, start to finish."""
+"""Models with several linear predictors, which the natural method fits all at once."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Unknown
-from sgdglm._algebra.curvature import Inverse
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.block import Block
-from sgdglm._errors import SgdglmError
+from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import LARGEST_THETA, Family
-from sgdglm._fitting.estimate import Estimate, Uncertainty
-from sgdglm._fitting.finishing import with_reads
+from sgdglm._fitting import intervals
+from sgdglm._fitting.estimate import Estimate, Finding, Uncertainty
+from sgdglm._fitting.finishing import estimate_at, with_separation
 from sgdglm._fitting.history import History, NullRow
+from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import Options
-from sgdglm._fitting.preparing.start import user_start
+from sgdglm._fitting.variances.scores import Scores, SourceScores
+from sgdglm._models import limits
+from sgdglm._models.fitted import Fitted
 from sgdglm._models.joint import diagnosis
+from sgdglm._models.joint.optimum import null_deviance, optimum
 from sgdglm._models.joint.setup import JointOptimum, JointSetup
-from sgdglm._models.joint.tally import Tally, check_counts, check_range
+from sgdglm._models.joint.tally import Tally, check_counts, check_outcomes
+from sgdglm._models.model import Model, Prepared, Request, Restriction, Round
 from sgdglm._objectives.joint import Joint, JointLoss
-from sgdglm._objectives.likelihoods.kinds import likelihood_of
-from sgdglm._objectives.likelihoods.two_part import Hurdle, TwoPart, ZeroInflated
+from sgdglm._objectives.likelihoods.kinds import joint_likelihood
+from sgdglm._objectives.likelihoods.two_part import TwoPart
 from sgdglm._objectives.objective import Detail
-from sgdglm._solvers.problem import Progress
+from sgdglm._objectives.penalties.penalty import Penalized
+from sgdglm._solvers.problem import Problem
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
-# A fit that only finds a start for another stops after these passes, or this near to its optimum.
-_START_PASSES, _START_TOL = 3, 3.0
-_START_ROWS = 150  # for each coefficient
-# The negative binomial starts from the first of these thetas that the next doesn't improve on.
-_THETAS = 4.0 ** np.arange(-1, 8)
-_NULL_TOL = 1e-3  # which leaves the null deviance right to 1e-6
-_REASON = (
-    "Plus or minus the learning rate, here the inverse of the observed information, so they are "
-    "the MLE's Wald intervals."
-)
+_NAMES = {"multinomial": limits.MULTINOMIAL, "ordinal": limits.ORDINAL}
 
 
-def fit_joint(
-    source: Source,
-    spec: Spec,
-    family: Family,
-    options: Options,
-    progress: Progress,
-) -> Estimate:
-    likelihood, tally = likelihood_of(family, spec), Tally.of(source)
-    if family.has_zero_part:
-        check_counts(tally, spec.formula.response.text, family)
-    layouts = [part.layout for part in likelihood.specs(spec)]
-    setup = JointSetup.of(source, spec, likelihood, layouts, tally, progress)
-    solved, null = optimum(setup, likelihood, options), null_deviance(source, spec, family, tally)
-    objective: Any = solved.problem.objective
-    estimate = estimate_of(setup, objective, solved, family, options, null)
-    history = history_of(tally, solved.solution.gap)
-    if options.is_robust and not options.clustered:
-        history = replace(history, meat=objective.gradient_outer(estimate.theta))
-    return replace(estimate, history=history)
+class JointModel(Model):
+    def names(self, family: Family) -> tuple[str, ...]:
+        return (limits.JOINT, *([_NAMES[family.name]] if family.name in _NAMES else []))
+
+    def prepare(self, request: Request) -> Prepared:
+        rows, family, spec = request.rows, request.family, request.rows.spec
+        absent = check_outcomes(spec, rows.scan, family) if family.has_labels else []
+        likelihood, tally = joint_likelihood(family, spec), Tally.of(rows.source)
+        if family.has_zero_part:
+            check_counts(tally, spec.formula.response.text, family)
+        check_names(family, spec)
+        layouts = [part.layout for part in likelihood.specs(spec)]
+        setup = JointSetup.of(rows.source, spec, likelihood, layouts, tally, request.progress)
+        return PreparedJoint(setup, family, findings=tuple(map(Finding, absent)))
+
+    def extend(self, request: Request, earlier: Fitted) -> Prepared:
+        from sgdglm._models.adding import joint
+
+        return joint.prepare(request, earlier)
+
+    def restrict(self, restriction: Restriction, source: Source) -> Prepared:
+        """A negative binomial's theta is estimated anew."""
+        fitted, spec, tally = restriction.fitted, restriction.fitted.spec, Tally.of(source)
+        if restriction.value is None:
+            dropped = [fitted.coefficients[k] for k in restriction.column_indices]
+            gone = {(coefficient.design, coefficient.column) for coefficient in dropped}
+            layouts = [
+                part.layout.select(c.column_index for c in part.columns if (design, c) not in gone)
+                for design, part in enumerate(fitted.specs)
+            ]
+            likelihood = joint_likelihood(fitted.family, spec)
+            setup = JointSetup.of(source, spec, likelihood, layouts, tally, Progress())
+            return PreparedJoint(setup, fitted.family)
+        setup = JointSetup.of_fit(source, spec, fitted.designs, tally)
+        likelihood = joint_likelihood(fitted.estimate.family, spec)
+        problem, joint = setup.problem(likelihood, restriction.start()), setup.objective(likelihood)
+        held = Penalized(joint, (restriction.constraint(),), joint.separation, gives_errors=False)
+        # The quadratic's least may have put thresholds out of order.
+        start = problem.start if problem.at_start.is_finite() else fitted.estimate.theta
+        problem = problem.with_objective(held, start, held.sums(start, Detail.LOSS))
+        return PreparedJoint(setup, fitted.family, (joint, problem), constraints=1)
+
+    def objective(self, fitted: Fitted, source: Source) -> Joint:
+        likelihood = joint_likelihood(fitted.estimate.family, fitted.spec)
+        return Joint(fitted.working(source), likelihood, fitted.arrangement)
 
 
-def history_of(tally: Tally, gap: np.ndarray) -> History:
-    """The null model needs the whole table of the response, so one row can't stand for it."""
-    weight = float(tally.totals.sum())
-    return History(weight, NullRow(0.0, 0.0), gap, counts=(tally.values, tally.totals))
+def check_names(family: Family, spec: Spec) -> None:
+    """A part's prefix, or an outcome's, can give a coefficient another one's name."""
+    names = Counter(c.name for c in joint_likelihood(family, spec).coefficients(spec))
+    if shared := [name for name, count in names.items() if count > 1]:
+        raise SgdglmError(
+            f"Two coefficients of the {family.name} model would be named {listed(shared)}. "
+            "Rename that column."
+        )
 
 
-def estimate_of(
-    setup: JointSetup,
-    objective: Joint,
-    solved: JointOptimum,
-    family: Family,
-    options: Options,
-    null: float,
-) -> Estimate:
-    """`family` is as it was asked for, and `null` is the null deviance."""
-    (problem, solution, run), spec = solved, setup.spec
-    likelihood = likelihood_of(family, spec)
-    (positions, basis, *_), information = objective.arrangement, solution.information
-    assert information is not None
+@dataclass(frozen=True, eq=False)
+class PreparedJoint(Prepared):
+    """`family` is as it was asked for.
 
-    uncertainty = Uncertainty(Inverse(information), _REASON)
-    if not solution.converged and not information.factor():
-        uncertainty = Uncertainty(Unknown(problem.p), "It stopped where there is no maximum.")
-    separation = None if solution.separation is None else solution.separation.null_vector
-    lost = positions[:0] if separation is None else positions[objective.involved(separation)]
-    names = [coefficient.name for coefficient in likelihood.coefficients(spec)]
-    shape, shape_se, pearson = None, None, np.nan
-    if isinstance(likelihood, TwoPart):
-        pearson = objective.source.reduce(partial(_block_pearson, objective.at(solution.theta)))
-        if objective.likelihood.has_shape:
+    `posed` is the rows' loss, and a problem made of it with its start and any penalty. Without it,
+    the fit finds a start through simpler models.
+    """
+
+    setup: JointSetup
+    family: Family
+    posed: tuple[Joint, Problem] | None = None
+    constraints: int = 0
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def joint(self) -> Joint:
+        assert self.posed is not None
+        return self.posed[0]
+
+    def solve(self, options: Options) -> Round:
+        if self.posed is None:
+            found = optimum(self.setup, joint_likelihood(self.family, self.setup.spec), options)
+        else:
+            found = JointOptimum(*self.posed, *solve(self.posed[1], options))
+        joint, problem, solution, _ = found
+        warm = replace(problem, start=solution.theta, at_start=solution.at, warm=True)
+        going_on = replace(self, posed=(joint, warm))
+        return Round(self._estimate(found), going_on, constraints=self.constraints)
+
+    def _estimate(self, found: JointOptimum) -> Estimate:
+        (joint, problem, solution, run), family, spec = found, self.family, self.setup.spec
+        assert solution.information is not None
+        uncertainty = intervals.at_mle(problem, solution, "the inverse of the observed information")
+        if not solution.converged and not solution.information.is_positive:
+            uncertainty = Uncertainty(Unknown(problem.p), "It stopped where there is no maximum.")
+        columns = self.setup.designs, joint.arrangement
+        estimate = estimate_at(problem, solution, run, uncertainty, family, *columns)
+        if estimate.separation is not None:
+            named = len(joint.likelihood.coefficients(spec))
+            estimate = with_separation(estimate, estimate.separation, joint.sizes)
+            estimate = replace(estimate, separated=[k for k in estimate.separated if k < named])
+        if family.count != "negative_binomial":
+            return estimate
+        shape, se = LARGEST_THETA, np.inf
+        if isinstance(joint.likelihood, TwoPart) and joint.likelihood.has_shape:
             shape = float(np.exp(solution.theta[0]))
-            shape_se = shape * float(np.sqrt(uncertainty.covariance.diagonal()[0]))
-        elif likelihood.has_shape:
-            shape, shape_se = LARGEST_THETA, np.inf
-    estimate = Estimate(
-        family=replace(family, shape=shape),
-        column_indices=positions,
-        basis=basis,
-        standard=basis,
-        theta=solution.theta,
-        uncertainty=uncertainty,
-        separated=sorted(lost[lost < len(names)].tolist()),
-        null_vector=None,
-        grouped=False,
-        nobs=problem.nobs,
-        deviance=float(2 * solution.at.loss),
-        null_deviance=null,
-        pearson=float(pearson),
-        dispersion=1.0,
-        llf=-float(solution.at.loss),
-        run=with_reads(run, setup.source),
-        warnings=[],
-        information=information,
-        separation=separation,
-        shape_se=shape_se,
-        designs=setup.designs,
-    )
-    warnings = diagnosis.warnings(setup, objective, estimate, options)
-    return replace(estimate, warnings=warnings)
+            se = shape * float(np.sqrt(uncertainty.covariance.diagonal()[0]))
+        return replace(estimate, family=replace(family, shape=shape), shape_se=se)
+
+    def scores(self, estimate: Estimate) -> Scores:
+        return SourceScores(estimate, self.joint)
+
+    def described(self, estimate: Estimate, tally: Tally, null: float) -> Estimate:
+        """The report, but for a sandwich's meat. `null` is the null deviance of the `tally`."""
+        pearson, joint = np.nan, self.joint
+        if isinstance(joint.likelihood, TwoPart):
+            pearson = joint.source.reduce(partial(_block_pearson, joint.at(estimate.theta)))
+        # The null model needs the whole table of the response, so one row can't stand for it.
+        counts = tally.values, tally.totals
+        history = History(float(tally.totals.sum()), NullRow(0.0, 0.0), counts=counts)
+        estimate = replace(
+            estimate,
+            pearson=float(pearson),
+            null_deviance=null,
+            llf=-estimate.deviance / 2,
+            history=history,
+        )
+        return estimate.having([*self.findings, *diagnosis.of_parts(self.setup, joint, estimate)])
+
+    def report(self, fitted: Fitted) -> Fitted:
+        setup, options = self.setup, fitted.options
+        null = null_deviance(setup.source, setup.spec, self.family, setup.tally)
+        estimate = self.described(fitted.estimate, setup.tally, null)
+        if options.is_robust and not options.clustered:
+            assert estimate.history is not None
+            history = replace(estimate.history, meat=self.scores(estimate).outer())
+            estimate = replace(estimate, history=history)
+        return replace(fitted, estimate=estimate)
 
 
 def _block_pearson(loss: JointLoss, block: Block) -> float:
     eta = loss.rows(block)[1]
     squares = (block.y - loss.likelihood.means(eta).value[0]) ** 2
     return float(block.weights @ np.where(squares > 0, squares / loss.likelihood.variance(eta), 0))
-
-
-def optimum(setup: JointSetup, likelihood: Any, options: Options) -> JointOptimum:
-    """Only a convex loss can start from constants. The others start from a simpler model's fit."""
-    if isinstance(likelihood, TwoPart) and likelihood.has_shape:
-        return _with_shape(setup, likelihood, options)
-    if options.start is not None:
-        return setup.solve(likelihood, options, _given(setup, likelihood, options))
-    if not isinstance(likelihood, ZeroInflated):
-        return setup.solve(likelihood, options)
-    # A hurdle's count is the same, and its zero part takes every zero for an extra one. As in
-    # pscl, that starts well clear of the flat region where the zero part has vanished.
-    hurdle = _rough_hurdle(setup, options.seed)
-    start = hurdle.solution.theta.copy()
-    start[setup.designs[0].layout.size :] *= -1
-    return setup.solve(likelihood, options, start).after(hurdle)
-
-
-def _rough_hurdle(setup: JointSetup, seed: int) -> JointOptimum:
-    """On a sample, if that determines every coefficient, and otherwise on all the rows."""
-    options = Options(passes=_START_PASSES, tol=_START_TOL, seed=seed)
-    rows = _START_ROWS * sum(design.layout.size for design in setup.designs)
-    if 0 < 4 * rows < setup.source.count:
-        sample = setup.sampled(max(rows, setup.source.count // 20))
-        found, source = sample.solve(Hurdle(False), options), setup.source
-        source.reads.total += sample.source.reads.total * sample.source.count / source.count
-        if found.solution.converged and found.solution.separation is None:
-            return found._replace(run=replace(found.run, passes=0))  # none was over all the rows
-    return setup.solve(Hurdle(False), options)
-
-
-def _with_shape(setup: JointSetup, likelihood: TwoPart, options: Options) -> JointOptimum:
-    """The negative binomial's optimum, or the Poisson's if no finite theta improves on it."""
-    poisson = optimum(setup, replace(likelihood, has_shape=False), options)
-    objective, theta = setup.objective(likelihood), poisson.solution.theta
-    best, least = None, poisson.solution.at.loss
-    for log_shape in np.log(_THETAS):
-        loss = objective.sums(np.append(log_shape, theta), Detail.LOSS).loss
-        if loss < least:
-            best, least = log_shape, loss
-        elif best is not None:
-            break
-    if best is None:
-        return poisson
-    return setup.solve(likelihood, options, np.append(best, theta)).after(poisson)
-
-
-def _given(setup: JointSetup, likelihood: Any, options: Options) -> np.ndarray:
-    names = [coefficient.name for coefficient in likelihood.coefficients(setup.spec)]
-    objective = setup.objective(likelihood)
-    positions, basis, *_ = objective.arrangement
-    theta = basis.from_user(user_start(options.start, names)[positions])
-    if not objective.sums(theta, Detail.LOSS).is_finite():
-        raise SgdglmError(
-            "The start gives some rows no probability, as thresholds out of order do. Give "
-            "another start=."
-        )
-    return theta
-
-
-def null_deviance(source: Source, spec: Spec, family: Family, tally: Tally | None = None) -> float:
-    """Of the model with only its intercepts, or thresholds, and its offsets, on any rows.
-
-    It is NaN for rows that such a model can't be fitted to, as when an outcome is absent.
-    """
-    tally, likelihood = tally or Tally.of(source), likelihood_of(family, spec)
-    values, totals = tally.values, tally.totals
-    if family.has_zero_part:
-        check_range(tally, spec.formula.response.text, family)
-        if values[0] > 0 or values[-1] <= 1:
-            return np.nan
-    elif not spec.formula.intercept:
-        return float(2 * totals.sum() * np.log(len(spec.outcomes or ())))
-    elif not tally.has_offsets:
-        return float(-2 * totals @ np.log(totals / totals.sum()))
-    elif len(values) < len(spec.outcomes or ()):
-        return np.nan
-    null = JointSetup.of_constants(source, spec, likelihood, tally)
-    options = Options(tol=_NULL_TOL, batch_size=None if tally.has_offsets else len(values))
-    return float(2 * optimum(null, likelihood, options).solution.at.loss)

@@ -19,25 +19,22 @@ from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing import aliasing
 from sgdglm._fitting.preparing.scaling import Scaling
 from sgdglm._models.joint.tally import Tally
-from sgdglm._objectives.joint import Joint
+from sgdglm._objectives.joint import Joint, JointLikelihood
 from sgdglm._objectives.likelihoods.two_part import Hurdle
 from sgdglm._objectives.objective import Detail
 from sgdglm._objectives.predictors import Design, Predictor
-from sgdglm._solvers.problem import Problem, Progress, Solution
+from sgdglm._solvers.problem import Problem, Solution
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 
 
 class JointOptimum(NamedTuple):
-    """A problem of several linear predictors, its solution, and how that was reached."""
+    """A problem with several linear predictors, its solution, and how that was reached."""
 
+    objective: Joint  # without any penalty
     problem: Problem
     solution: Solution
     run: Run
-
-    def after(self, earlier: "JointOptimum") -> "JointOptimum":
-        """With the passes of the fit that gave this one its start counted as warm-ups."""
-        warm_ups = self.run.warm_ups + earlier.run.warm_ups + earlier.run.passes
-        return self._replace(run=replace(self.run, warm_ups=warm_ups))
 
 
 class ScreenedTerms(NamedTuple):
@@ -92,7 +89,7 @@ class _Positive(NamedTuple):
         return self.store.fold(partial(_on_positive_rows, task), combine, batch)
 
 
-def count_rows(source: Source, likelihood: Any, tally: Tally) -> Source:
+def count_rows(source: Source, likelihood: JointLikelihood, tally: Tally) -> Source:
     """The rows that bear on the formula's terms. Behind a hurdle, the zeros don't."""
     if not isinstance(likelihood, Hurdle):
         return source
@@ -126,7 +123,7 @@ class JointSetup:
         cls,
         source: Source,
         spec: Spec,
-        likelihood: Any,
+        likelihood: JointLikelihood,
         layouts: Sequence[Layout],
         tally: Tally,
         progress: Progress,
@@ -152,7 +149,7 @@ class JointSetup:
 
     @classmethod
     def of_constants(
-        cls, source: Source, spec: Spec, likelihood: Any, tally: Tally
+        cls, source: Source, spec: Spec, likelihood: JointLikelihood, tally: Tally
     ) -> "JointSetup":
         """For the null model."""
         parts = likelihood.specs(spec)
@@ -169,9 +166,11 @@ class JointSetup:
         store: Any = _Sample(self.source.store, rows / self.source.count)
         columns = tuple(c._replace(observations=rows) for c in self.columns)
         source = Source(store, rows, self.source.layout, self.source.basis)
-        return replace(self, source=source, columns=columns)
+        return replace(
+            self, source=source, columns=columns, progress=Progress(self.progress.report)
+        )
 
-    def objective(self, likelihood: Any) -> Joint:
+    def objective(self, likelihood: JointLikelihood) -> Joint:
         arrangement = likelihood.arranged(self.spec, self.designs)
         _, layout, basis, _, _ = arrangement.predictors[-1]
         return Joint(replace(self.source, layout=layout, basis=basis), likelihood, arrangement)
@@ -191,7 +190,7 @@ class JointSetup:
             beta[predictor.places][: predictor.layout.intercept] = constant
         return basis.from_user(beta)
 
-    def problem(self, likelihood: Any, start: np.ndarray | None = None) -> Problem:
+    def problem(self, likelihood: JointLikelihood, start: np.ndarray | None = None) -> Problem:
         """From the given θ, or from predictors that are constant."""
         objective = self.objective(likelihood)
         theta = self._constant_start(objective) if start is None else start
@@ -213,9 +212,9 @@ class JointSetup:
         )
 
     def solve(
-        self, likelihood: Any, options: Options, start: np.ndarray | None = None
+        self, likelihood: JointLikelihood, options: Options, start: np.ndarray | None = None
     ) -> JointOptimum:
         problem = self.problem(likelihood, start)
         if not problem.at_start.is_finite():
             raise SgdglmError("No start gives every row a probability. Check the offset.")
-        return JointOptimum(problem, *solve(problem, options))
+        return JointOptimum(self.objective(likelihood), problem, *solve(problem, options))

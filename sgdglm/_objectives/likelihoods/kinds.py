@@ -5,6 +5,7 @@ from typing import Any
 
 from sgdglm._design.coding.spec import Spec
 from sgdglm._family import LARGEST_THETA, Family
+from sgdglm._objectives.joint import JointLikelihood
 from sgdglm._objectives.likelihoods.glm import GlmLikelihood
 from sgdglm._objectives.likelihoods.likelihood import Likelihood
 from sgdglm._objectives.likelihoods.multinomial import Multinomial
@@ -17,7 +18,7 @@ def _has_shape(family: Family) -> bool:
     return family.shape != LARGEST_THETA
 
 
-_LIKELIHOODS: dict[str, Callable[[Family, Any], Likelihood]] = {
+_LIKELIHOODS: dict[str, Callable[[Family, Any], JointLikelihood]] = {
     "multinomial": lambda _, outcomes: Multinomial(outcomes),
     "ordinal": lambda family, outcomes: Ordinal(outcomes, family.link),
     "zero_inflated_poisson": lambda *_: ZeroInflated(False),
@@ -30,4 +31,8 @@ _LIKELIHOODS: dict[str, Callable[[Family, Any], Likelihood]] = {
 def likelihood_of(family: Family, spec: Spec, dispersion: float = 1.0) -> Likelihood:
     if family.is_glm:
         return GlmLikelihood(family, dispersion)
+    return joint_likelihood(family, spec)
+
+
+def joint_likelihood(family: Family, spec: Spec) -> JointLikelihood:
     return _LIKELIHOODS[family.name](family, spec.outcomes)

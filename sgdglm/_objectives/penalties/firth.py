@@ -1,24 +1,22 @@
-"""Firth's (1993) penalized loss: half the deviance, less half the log determinant of XᵀWX.
+"""Firth's (1993) penalty: minus half the log determinant of XᵀWX.
 
-The penalty is no sum over rows. But it lies below −½·Σ hᵢ·log wᵢ(θ) plus a constant, and touches it
-at the θ where the leverages h were taken. That bound is the loss of the same family on adjusted
-rows, each with hᵢ/2 more events and, for the binomial, hᵢ/2 more non-events.
+It is no sum over rows, so batches can't step on it. But it lies below −½·Σ hᵢ·log wᵢ(θ) plus a
+constant, and touches that bound at the θ where the leverages h were taken. The bound is a sum over
+rows: each gains hᵢ/2 events and, for the binomial, hᵢ/2 non-events.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
-from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._algebra.curvature import NOT_FORMED
 from sgdglm._design.matrix.block import Block
 from sgdglm._family import Family
 from sgdglm._objectives.glm import Glm
-from sgdglm._objectives.objective import Detail, Scores, Step, Sums, Traits
-from sgdglm._sources.source import Batch, Source, add_fields
+from sgdglm._objectives.objective import NO_GRADIENT, Detail, Step, Sums
+from sgdglm._sources.source import Batch, add_fields
 
 
 def _block_sums(
@@ -29,65 +27,39 @@ def _block_sums(
     detail: Detail,
     block: Block,
 ) -> Sums:
-    y, weights = block.y, block.weights
-    leverage = family.terms(block.eta(anchor), y, weights).weight * block.variances(inverse)
-    adjusted = weights + leverage * family.is_binomial
-    terms = family.terms(block.eta(theta), (weights * y + leverage / 2) / adjusted, adjusted)
-    gradient = block.transposed(terms.slope) if detail >= Detail.GRADIENT else None
-    information = block.information(terms.weight) if detail > Detail.GRADIENT else None
-    return Sums(terms.loss.sum(), 0.0, terms.weight.sum(), gradient, information)
+    anchored, eta = block.eta(anchor), block.eta(theta)
+    leverage = family.terms(anchored, block.y, block.weights).weight * block.variances(inverse)
+    if family.is_binomial:
+        loss, slope, weight = family.terms(eta, np.full(len(eta), 0.5), leverage)[:3]
+    else:  # the Poisson's log weight is η itself
+        loss, slope, weight = leverage * (anchored - eta) / 2, -leverage / 2, 0 * leverage
+    gradient = block.transposed(slope) if detail >= Detail.GRADIENT else NO_GRADIENT
+    information = block.information(weight) if detail > Detail.GRADIENT else NOT_FORMED
+    return Sums(loss.sum(), 0.0, 0.0, gradient, information)
 
 
 @dataclass(frozen=True, eq=False)
 class Firth:
-    """The bound that touches at `anchor`, and so has the penalized loss's own gradient there."""
+    """The bound on the penalty that touches it at `anchor`, and so has its gradient there."""
 
     glm: Glm
     anchor: np.ndarray
 
-    @property
-    def source(self) -> Source:
-        return self.glm.source
-
-    @property
-    def size(self) -> int:
-        return self.glm.size
-
-    @property
-    def traits(self) -> Traits:
-        return self.glm.traits
-
     @cached_property
     def plain(self) -> Sums:
-        """The sums at the anchor without the penalty."""
+        """The rows' own sums at the anchor."""
         return self.glm.sums(self.anchor, Detail.INFORMATION)
 
     @property
-    def penalized_loss(self) -> float:
-        """At the anchor."""
-        factor = self.plain.information.cholesky
-        pivots = factor.upper.diagonal()
-        log_determinant = 2 * np.log(pivots).sum() + np.log(factor.diagonal[len(pivots) :]).sum()
-        return float(self.plain.loss - log_determinant / 2)
+    def value(self) -> float:
+        """The penalty itself, at the anchor."""
+        return -self.plain.information.cholesky.log_determinant() / 2
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
         leverages = self.glm.family, self.anchor, self.plain.information.inverse
         function = partial(_block_sums, *leverages, theta, detail)
-        total: Any = self.source.reduce(function, batch, combine=add_fields)
-        return self.glm.sums(theta, detail, batch) if total is None else total
+        total: Sums | None = self.glm.source.reduce(function, batch, combine=add_fields)
+        return self.glm.sums(theta, detail, batch) if total is None else total  # an empty batch
 
-    def after(self, step: Step) -> tuple[Sums, float]:
-        """No standard error comes from the bound's curvature, so it has no drift."""
-        return self.sums(step.theta - step.move, Detail.GRADIENT), 0.0
-
-    def separation(self, theta: np.ndarray, gap: np.ndarray) -> None:
-        """The adjusted rows are never fitted perfectly."""
-
-    def with_barrier(self, strength: float) -> None:
-        """The canonical links have no edge."""
-
-    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
-        return self.glm.gradient_outer(theta)
-
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
-        return self.glm.scores(theta)
+    def drift(self, step: Step) -> float:
+        return 0.0

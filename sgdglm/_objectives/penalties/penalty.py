@@ -1,4 +1,4 @@
-"""Rows that are no longer at hand, as one more term in the loss of any objective."""
+"""A penalty is a term that is added to the rows' loss. Solvers see the sum as one objective."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,61 +6,42 @@ from typing import Protocol
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix
-from sgdglm._design.matrix.block import Block
-from sgdglm._objectives.objective import Detail, Objective, Scores, Separation, Step, Sums, Traits
+from sgdglm._objectives.objective import Detail, Objective, Separation, Step, Sums, Traits
 from sgdglm._sources.source import Batch, Source
 
 
-class Term(Protocol):
-    """A part of a loss that needs no rows. Its `weight` is zero."""
-
-    def sums(self, theta: np.ndarray, detail: Detail) -> Sums: ...
+class Penalty(Protocol):
+    def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
+        """As `Objective.sums`: the batches' shares add up to the whole. Its `weight` is zero."""
 
     def drift(self, step: Step) -> float:
-        """Its share of the drift in `Objective.after`."""
+        """Its part of the drift in `Objective.after`."""
+
+
+def share_of(whole: Sums, batch: Batch | None) -> Sums:
+    """A batch's part of a penalty that needs no rows."""
+    if batch is None:
+        return whole
+    share, (loss, pearson, _, gradient, information) = batch.stop - batch.start, whole
+    return Sums(share * loss, share * pearson, 0.0, share * gradient, information.times(share))
+
+
+def no_separation(theta: np.ndarray, gap: np.ndarray) -> None:
+    """For a penalty that keeps every estimate finite."""
 
 
 @dataclass(frozen=True, eq=False)
-class Quadratic:
-    """loss + ½(θ − centre)ᵀH(θ − centre). Pearson's statistic rises as the deviance does."""
+class Penalized:
+    """The loss of `rows` plus some penalties.
 
-    centre: np.ndarray
-    information: CurvatureMatrix
-    loss: float = 0.0
-    pearson: float = 0.0
-
-    def sums(self, theta: np.ndarray, detail: Detail) -> Sums:
-        gradient = self.information @ (theta - self.centre)
-        rise = max(float(gradient @ (theta - self.centre)), 0.0)
-        return Sums(self.loss + rise / 2, self.pearson + rise, 0.0, gradient, self.information)
-
-    def drift(self, step: Step) -> float:
-        return 0.0
-
-
-def _plus(rows: Sums, term: Sums, share: float = 1.0) -> Sums:
-    """The rows' sums, and a share of the term's as far as the rows' go."""
-    gradient, information = rows.gradient, rows.information
-    return rows._replace(
-        loss=rows.loss + share * term.loss,
-        pearson=rows.pearson + share * term.pearson,
-        gradient=None if gradient is None else gradient + share * term.gradient,
-        information=None if information is None else information + term.information.times(share),
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class WithEarlier:
-    """The loss of `rows` plus some terms. A batch takes its share of each term.
-
-    `meat` is the earlier rows' part of a sandwich. `separating` finds a separation of the whole.
+    `separating` stands for the rows' own `separation`, since a penalty can end a separation.
+    If not `gives_errors`, no standard error comes from this curvature, so it needn't have settled.
     """
 
     rows: Objective
-    terms: tuple[Term, ...]
-    meat: CurvatureMatrix | None = None
-    separating: Callable[[np.ndarray, np.ndarray], Separation | None] | None = None
+    penalties: tuple[Penalty, ...]
+    separating: Callable[[np.ndarray, np.ndarray], Separation | None] = no_separation
+    gives_errors: bool = True
 
     @property
     def source(self) -> Source:
@@ -74,30 +55,29 @@ class WithEarlier:
     def traits(self) -> Traits:
         return self.rows.traits
 
-    def _with_terms(self, at: Sums, theta: np.ndarray, detail: Detail, share: float = 1) -> Sums:
-        for term in self.terms:
-            at = _plus(at, term.sums(theta, detail), share)
+    def added(self, at: Sums, theta: np.ndarray, detail: Detail, batch: Batch | None) -> Sums:
+        """The rows' sums `at` θ, with the penalties added."""
+        for penalty in self.penalties:
+            more = penalty.sums(theta, detail, batch)
+            gradient = at.gradient + more.gradient if detail >= Detail.GRADIENT else at.gradient
+            loss, pearson = at.loss + more.loss, at.pearson + more.pearson
+            information = at.information + more.information if more.information else at.information
+            at = Sums(loss, pearson, at.weight, gradient, information)
         return at
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
-        share = 1.0 if batch is None else batch.stop - batch.start
-        return self._with_terms(self.rows.sums(theta, detail, batch), theta, detail, share)
+        return self.added(self.rows.sums(theta, detail, batch), theta, detail, batch)
 
     def after(self, step: Step) -> tuple[Sums, float]:
+        if not self.gives_errors:
+            return self.sums(step.theta - step.move, Detail.GRADIENT), 0.0
         at, drift = self.rows.after(step)
-        drift += sum(term.drift(step) for term in self.terms)
-        return self._with_terms(at, step.theta - step.move, Detail.GRADIENT), drift
+        drift += sum(penalty.drift(step) for penalty in self.penalties)
+        return self.added(at, step.theta - step.move, Detail.GRADIENT, None), drift
 
     def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
-        return None if self.separating is None else self.separating(theta, gap)
+        return self.separating(theta, gap)
 
-    def with_barrier(self, strength: float) -> "WithEarlier | None":
+    def with_barrier(self, strength: float) -> "Penalized | None":
         rows = self.rows.with_barrier(strength)
         return None if rows is None else replace(self, rows=rows)
-
-    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
-        outer = self.rows.gradient_outer(theta)
-        return outer if self.meat is None else outer + self.meat
-
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
-        return self.rows.scores(theta)

@@ -1,73 +1,57 @@
-"""An objective with some of its coefficients held at given values, for profiles and tests."""
+"""Quadratic penalties: for rows that are no longer at hand, and to hold coefficients at a value."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix
-from sgdglm._design.matrix.block import Block
-from sgdglm._objectives.objective import Detail, Objective, Scores, Separation, Step, Sums, Traits
-from sgdglm._sources.source import Batch, Source
-
-
-class Springs(NamedTuple):
-    """The loss ½·Σ stiffness·(contrast·θ − value)², over the columns of `contrasts`."""
-
-    contrasts: np.ndarray
-    values: np.ndarray
-    stiffness: np.ndarray
-
-    def added(self, at: Sums, theta: np.ndarray, share: float = 1.0) -> Sums:
-        stretch = theta @ self.contrasts - self.values
-        force = share * self.stiffness * stretch
-        gradient = None if at.gradient is None else at.gradient + self.contrasts @ force
-        if (information := at.information) is not None:
-            q, weighted = information.panel.shape[1], share * self.stiffness * self.contrasts
-            diagonal = (weighted * self.contrasts)[q:].sum(axis=1)
-            information += CurvatureMatrix(weighted @ self.contrasts[:q].T, diagonal)
-        loss = at.loss + force @ stretch / 2
-        return at._replace(loss=loss, gradient=gradient, information=information)
+from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
+from sgdglm._objectives.objective import Detail, Step, Sums
+from sgdglm._objectives.penalties.penalty import share_of
+from sgdglm._sources.source import Batch
 
 
 @dataclass(frozen=True, eq=False)
-class Constrained:
-    """Stiff springs hold them, so θ keeps its coordinates. Each batch has a share of them."""
+class Quadratic:
+    """loss + ½(θ − centre)ᵀH(θ − centre). Pearson's statistic rises as the deviance does."""
 
-    inner: Objective
-    springs: Springs
-
-    @property
-    def source(self) -> Source:
-        return self.inner.source
-
-    @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @cached_property
-    def traits(self) -> Traits:
-        return self.inner.traits
+    centre: np.ndarray
+    information: CurvatureMatrix
+    loss: float = 0.0
+    pearson: float = 0.0
 
     def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
-        share = 1.0 if batch is None else batch.stop - batch.start
-        return self.springs.added(self.inner.sums(theta, detail, batch), theta, share)
+        gradient = self.information @ (theta - self.centre)
+        rise = max(float(gradient @ (theta - self.centre)), 0.0)
+        information = self.information if detail > Detail.GRADIENT else NOT_FORMED
+        whole = Sums(self.loss + rise / 2, self.pearson + rise, 0.0, gradient, information)
+        return share_of(whole, batch)
 
-    def after(self, step: Step) -> tuple[Sums, float]:
-        """Only the loss of such a fit is used, so its standard errors needn't have settled."""
-        return self.sums(step.theta - step.move, Detail.GRADIENT), 0.0
+    def drift(self, step: Step) -> float:
+        return 0.0
 
-    def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
-        return self.inner.separation(theta, gap)
 
-    def with_barrier(self, strength: float) -> "Constrained | None":
-        barred = self.inner.with_barrier(strength)
-        return None if barred is None else replace(self, inner=barred)
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """½·Σ strength·(contrast·θ − value)², over the columns of `contrasts`.
 
-    def gradient_outer(self, theta: np.ndarray) -> CurvatureMatrix:
-        return self.inner.gradient_outer(theta)
+    With a great strength it holds those contrasts at the value, and θ keeps its coordinates.
+    `border` is how many columns of the curvature come before its diagonal block.
+    """
 
-    def scores(self, theta: np.ndarray) -> Callable[[Block], Scores]:
-        return self.inner.scores(theta)
+    contrasts: np.ndarray
+    value: float
+    strengths: np.ndarray
+    border: int
+
+    def sums(self, theta: np.ndarray, detail: Detail, batch: Batch | None = None) -> Sums:
+        excess, information = theta @ self.contrasts - self.value, NOT_FORMED
+        if detail > Detail.GRADIENT:
+            q, weighted = self.border, self.strengths * self.contrasts
+            diagonal = (weighted * self.contrasts)[q:].sum(axis=1)
+            information = CurvatureMatrix(weighted @ self.contrasts[:q].T, diagonal)
+        slopes = self.strengths * excess
+        whole = Sums(slopes @ excess / 2, 0.0, 0.0, self.contrasts @ slopes, information)
+        return share_of(whole, batch)
+
+    def drift(self, step: Step) -> float:
+        return 0.0

@@ -7,20 +7,33 @@ import numpy as np
 
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.coding.spec import Spec
+from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.layout import Layout
-from sgdglm._fitting.estimate import NORMAL, RANDOM_SCALING, STUDENT, Estimate, Run, Uncertainty
+from sgdglm._fitting.estimate import (
+    CAVEAT,
+    NORMAL,
+    NOTE,
+    RANDOM_SCALING,
+    STUDENT,
+    WARNING,
+    Estimate,
+    Finding,
+    Run,
+    Uncertainty,
+)
 from sgdglm._fitting.methods import METHODS
 from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._objectives.predictors import Design
-from sgdglm._results.saved import matrices
-from sgdglm._results.saved.fields import Field
+from sgdglm._records import matrices
+from sgdglm._records.fields import Field
+from sgdglm._records.tagged import listed_array
 from sgdglm._results.saved.model import read_family, write_family
-from sgdglm._results.saved.tagged import listed_array
 
 
 def write_estimate(fitted: Fitted) -> dict[str, Any]:
     estimate, information = fitted.estimate, fitted.estimate.information
+    standard = None if estimate.standard is estimate.basis else estimate.standard
     return {
         "figures": {
             "family": write_family(estimate.family),
@@ -36,8 +49,9 @@ def write_estimate(fitted: Fitted) -> dict[str, Any]:
         },
         "coordinates": {
             "values": listed_array(estimate.theta),
+            "gap": listed_array(estimate.gap),
             "designs": [_write_design(design) for design in fitted.designs],
-            "standard": None if estimate.designs else matrices.write_basis(estimate.standard),
+            "standard": matrices.write_basis(standard) if isinstance(standard, Basis) else None,
         },
         "information": matrices.write_curvature(information),
         "uncertainty": _write_uncertainty(estimate.uncertainty, information),
@@ -45,23 +59,27 @@ def write_estimate(fitted: Fitted) -> dict[str, Any]:
             "separated": list(estimate.separated),
             "separation": listed_array(estimate.separation),
             "on_edge": bool(estimate.on_edge),
-            "warnings": list(estimate.warnings),
+            "findings": [{"text": text, "level": level} for text, level in estimate.findings],
         },
         "run": _write_run(estimate.run, information),
     }
 
 
-def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
+def read_estimate(record: Field, spec: Spec) -> Estimate:
     figures, coordinates, diagnosis = record["figures"], record["coordinates"], record["diagnosis"]
     family = read_family(figures["family"])
     shape_se = figures["shape_se"].optional(Field.number)
     figures["shape_se"].require(family.shape or shape_se is None, "null where there is no shape")
     likelihood = likelihood_of(family, spec)
-    specs, is_glm = likelihood.specs(spec), family.is_glm
+    specs = likelihood.specs(spec)
     designs = tuple(map(_read_design, coordinates["designs"].each(len(specs)), specs))
     arrangement = likelihood.arranged(spec, designs)
-    rank, standard = len(arrangement.column_indices), coordinates["standard"]
-    standard.require(is_glm or standard.value is None, "null for this family")
+    rank = len(arrangement.column_indices)
+    standard = coordinates["standard"].optional(matrices.read_basis, designs[0].layout)
+    coordinates["standard"].require(
+        standard is None or len(standard.scale) == rank, "null for this family"
+    )
+    gap = coordinates["gap"].optional(Field.vector, rank, False)
     information = record["information"].optional(matrices.read_information, rank)
     return Estimate(
         family=family,
@@ -73,21 +91,24 @@ def read_estimate(record: Field, spec: Spec, absorbed: int) -> Estimate:
         dispersion=figures["dispersion"].number(),
         llf=figures["llf"].number(),
         grouped=figures["grouped"].flag(),
-        absorbed=absorbed,
         theta=coordinates["values"].vector(rank),
         column_indices=arrangement.column_indices,
         basis=arrangement.basis,
-        standard=matrices.read_basis(standard, designs[0].layout) if is_glm else arrangement.basis,
-        designs=() if is_glm else designs,
-        null_vector=designs[0].null_vector if is_glm else None,
+        gap=np.zeros(rank) if gap is None else gap,
+        standard=standard or arrangement.basis,
+        designs=designs,
         information=information,
         uncertainty=_read_uncertainty(record["uncertainty"], rank, information),
         separated=diagnosis["separated"].places(len(likelihood.coefficients(spec))),
         separation=diagnosis["separation"].optional(Field.vector, rank),
         on_edge=diagnosis["on_edge"].flag(),
-        warnings=diagnosis["warnings"].texts(),
+        findings=tuple(map(_read_finding, diagnosis["findings"].each())),
         run=_read_run(record["run"], rank, information),
     )
+
+
+def _read_finding(field: Field) -> Finding:
+    return Finding(field["text"].text(), field["level"].one_of([WARNING, CAVEAT, NOTE]))
 
 
 def _write_design(design: Design) -> dict[str, Any]:
@@ -169,6 +190,7 @@ def _write_run(run: Run, information: CurvatureMatrix | None) -> dict[str, Any]:
         "sweeps": run.sweeps,
         "warm_ups": run.warm_ups,
         "delay": run.delay,
+        "last_step": bool(run.last_step),
         "full_steps": run.full_steps,
         "widening": run.widening and list(run.widening),
     }
@@ -191,6 +213,7 @@ def _read_run(field: Field, rank: int, information: CurvatureMatrix | None) -> R
         sweeps=field["sweeps"].count(),
         warm_ups=field["warm_ups"].count(),
         delay=field["delay"].number(),
-        full_steps=field["full_steps"].count(),
+        last_step=field["last_step"].flag(),
+        full_steps={why: steps.count(1) for why, steps in field["full_steps"].entries().items()},
         widening=None if widening is None else (float(widening[0]), float(widening[1])),
     )

@@ -5,18 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sgdglm._design.coding.spec import Spec
-from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._inference.comparison.mle import Mle
-from sgdglm._models.absorbed import saved as saved_effects
-from sgdglm._models.absorbed.effects import Effects
 from sgdglm._models.fitted import Fitted
+from sgdglm._models.kinds import model_of
 from sgdglm._objectives.likelihoods.kinds import likelihood_of
+from sgdglm._records.fields import Field
+from sgdglm._records.tagged import listed_array
 from sgdglm._results.saved import estimate, learnt, model, options
-from sgdglm._results.saved.fields import Damaged, Field
 from sgdglm._results.saved.history import read_history, write_history
-from sgdglm._results.saved.tagged import listed_array
+from sgdglm._sources.table import Dropped
 
 
 def write_fit(fitted: Fitted, compared: Mle | None) -> dict[str, Any]:
@@ -27,7 +25,7 @@ def write_fit(fitted: Fitted, compared: Mle | None) -> dict[str, Any]:
         "options": options.write_options(fitted.options, fitted.names),
         "rows": {
             "total": fitted.total,
-            "dropped": list(fitted.dropped),
+            "dropped": [{"rows": count, "cause": cause} for count, cause in fitted.dropped],
             "incomplete": list(fitted.incomplete),
             "sampled": list(fitted.sampled),
             "checksum": fitted.checksum,
@@ -35,7 +33,7 @@ def write_fit(fitted: Fitted, compared: Mle | None) -> dict[str, Any]:
             "read_options": _write_read_options(fitted.read_options),
         },
         **estimate.write_estimate(fitted),
-        "effects": fitted.effects and saved_effects.to_saved(fitted.effects),
+        "own": fitted.model.saved(fitted),
         "history": write_history(fitted.estimate.history),
         "mle": compared and _write_mle(compared),
     }
@@ -46,26 +44,29 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
     _check_fitted_family(record["figures"]["family"], family)
     spec = learnt.read_learnt(record["learnt"], model.read_model(record["model"], namespace))
     rows = record["rows"]
-    effects = _read_effects(record["effects"], spec)
     zeros = record["figures"]["zeros"].optional(Field.vector, 2)
-    found = estimate.read_estimate(record, spec, effects.identified if effects else 0)
+    found = estimate.read_estimate(record, spec)
     size = len(likelihood_of(found.family, spec).coefficients(spec))
     found = replace(found, history=record["history"].optional(read_history, found, size))
+    asked = options.read_options(record["options"], size, bool(spec.formula.clusters))
     fitted = Fitted(
+        model=model_of(spec.formula, family, asked),
         spec=spec,
         family=family,
-        options=options.read_options(record["options"], size, bool(spec.formula.clusters)),
+        options=asked,
         estimate=found,
         total=rows["total"].count(1),
-        dropped=rows["dropped"].texts(),
+        dropped=[
+            Dropped(each["rows"].count(1), each["cause"].text()) for each in rows["dropped"].each()
+        ],
         incomplete=tuple(rows["incomplete"].texts()),
         sampled=tuple(rows["sampled"].texts()),
         checksum=rows["checksum"].count(0, math.inf),
         rows_checksum=rows["response_checksum"].count(0, math.inf),
         read_options=rows["read_options"].optional(_read_read_options),
-        effects=effects,
         zeros=None if zeros is None else (float(zeros[0]), float(zeros[1])),
     )
+    fitted = fitted.model.restored(record["own"], fitted)
     estimate.check_coefficients(record["coefficients"], estimate.by_name(fitted))
     return fitted, record["mle"].optional(_read_mle, size)
 
@@ -76,27 +77,6 @@ def _check_fitted_family(field: Field, asked: Family) -> None:
     agrees = found == replace(asked, shape=asked.shape or found.shape)
     agrees &= has_shape == (found.shape is not None)
     field.require(agrees, "the model's, with any shape that it estimated")
-
-
-def _read_effects(field: Field, spec: Spec) -> Effects | None:
-    field.require((field.value is None) == (not spec.absorbed), "given for absorbed factors alone")
-    if field.value is None:
-        return None
-    for part in (*field["factors"].each(), *field["islands"].each()):
-        part.entries()
-    try:
-        counts = [len(ids) for ids in spec.absorbed]
-        effects = saved_effects.from_saved(field.value, counts, spec.layout.size)
-    except SgdglmError as error:
-        raise Damaged(str(error.__cause__ or error)) from error
-    names = tuple(factor.name for factor in spec.formula.absorbed)
-    field.require(effects.names == names, "those of the formula's factors")
-    pairs = {components.factors: components.number for components in effects.components}
-    field["islands"].require(len(pairs) == len(effects.components), "without repeats")
-    if len(names) == 2:  # each island then leaves one effect unidentified
-        wanted = sum(effects.levels) - pairs.get((0, 1), 1)
-        field["identified"].require(effects.identified == wanted, "the levels less the islands")
-    return effects
 
 
 def _write_read_options(given: Mapping[str, Any] | None) -> dict[str, Any] | None:

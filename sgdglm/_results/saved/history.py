@@ -8,9 +8,9 @@ from scipy.sparse import coo_array, csr_array
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.history import Change, Drift, History, MeanRows, NullRow
-from sgdglm._results.saved import matrices
-from sgdglm._results.saved.fields import Field
-from sgdglm._results.saved.tagged import listed_array
+from sgdglm._records import matrices
+from sgdglm._records.fields import Field
+from sgdglm._records.tagged import listed_array
 
 
 def write_history(history: History | None) -> dict[str, Any] | None:
@@ -23,7 +23,6 @@ def write_history(history: History | None) -> dict[str, Any] | None:
         "steps": history.steps,
         "weight": history.weight,
         "null": {"y": history.null.y, "weight": history.null.weight},
-        "gap": listed_array(history.gap),
         "meat": matrices.write_curvature(history.meat),
         "aliases": None if history.aliases is None else _write_sparse(history.aliases),
         "perfect": history.perfect and _write_perfect(history.perfect),
@@ -44,7 +43,6 @@ def read_history(field: Field, estimate: Estimate, coefficients: int) -> History
         steps=field["steps"].count(),
         weight=field["weight"].number(),
         null=NullRow(field["null"]["y"].number(), field["null"]["weight"].number()),
-        gap=field["gap"].vector(rank, finite=False),
         meat=field["meat"].optional(_read_curvature, estimate),
         aliases=field["aliases"].optional(_read_sparse, rank, coefficients - rank),
         perfect=field["perfect"].optional(_read_perfect, estimate),

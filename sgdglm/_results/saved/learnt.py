@@ -13,8 +13,8 @@ from sgdglm._design.formula.binding import Formula
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.reading.ids import Ids, encode_ids
 from sgdglm._errors import SgdglmError
-from sgdglm._results.saved.fields import Damaged, Field
-from sgdglm._results.saved.tagged import Plain, listed_array
+from sgdglm._records.fields import Damaged, Field
+from sgdglm._records.tagged import Plain, listed_array
 
 _TEXT_COLUMNS = "(text columns)"  # their key in `Model.learnt`
 

@@ -16,9 +16,9 @@ from sgdglm._design.formula.terms import Term
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family, make_family
 from sgdglm._models.fitted import Fitted
+from sgdglm._records.fields import Damaged, Field
 from sgdglm._results import context
 from sgdglm._results.call import columns_by_role
-from sgdglm._results.saved.fields import Damaged, Field
 
 
 def write_family(family: Family) -> dict[str, Any]:

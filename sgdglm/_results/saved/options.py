@@ -9,8 +9,8 @@ import pandas as pd
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import COV_TYPES, Options
 from sgdglm._rates.selectors import SELECTORS
-from sgdglm._results.saved.fields import Field
-from sgdglm._results.saved.tagged import listed_array
+from sgdglm._records.fields import Field
+from sgdglm._records.tagged import listed_array
 
 
 def write_options(options: Options, names: list[str]) -> dict[str, Any]:

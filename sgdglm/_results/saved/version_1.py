@@ -15,9 +15,9 @@ from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.layout import Layout
-from sgdglm._results.saved import matrices
+from sgdglm._records import matrices
+from sgdglm._records.fields import Field
 from sgdglm._results.saved.estimate import read_layout
-from sgdglm._results.saved.fields import Field
 from sgdglm._results.saved.learnt import read_learnt
 from sgdglm._results.saved.model import read_model
 

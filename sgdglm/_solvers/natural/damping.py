@@ -1,4 +1,4 @@
-"""How boldly the natural method makes its next pass, judged by how the last ones went."""
+"""A safeguard: the ridge and the curvature for the next pass, chosen by how the last ones went."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from sgdglm._solvers.problem import Problem
 
 # Half a pseudo-row a column keeps the first steps finite where a batch is separated by chance.
 # It is centred on the start of each pass, so it never moves the optimum, and it fades.
-_PRIOR_ROWS, _PRIOR_FADE = 0.5, 100
+_RIDGE_ROWS, _RIDGE_FADE = 0.5, 100
 # A good pass cuts the distance tenfold or more. One that cuts it by less than this is slow.
 _GOOD_CUT = 4
 # A pass that starts this many standard errors from the optimum usually ends near enough.
@@ -17,12 +17,12 @@ _MOST_SETBACKS, _MOST_PASSES = 4, 25
 
 
 class Damping:
-    """`prior` is a ridge towards the pass's start. `detail` is the curvature that batches form."""
+    """`ridge` pulls θ towards the pass's start. `detail` is the curvature that batches form."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._setbacks, self._passes = problem, 0, 0
         self._curvature = Detail.INFORMATION
-        self.prior = _PRIOR_ROWS * self._pseudo_row(problem.reach)
+        self.ridge = _RIDGE_ROWS * self._pseudo_row(problem.reach)
         self.detail = Detail.ROUGH_INFORMATION if problem.is_rough else Detail.INFORMATION
         self.distance = np.inf
 
@@ -48,7 +48,7 @@ class Damping:
         # Separation is slow by nature, until it is within `tol` and can be proved.
         self._setbacks += slow and (self.distance < tol or not traits.smooth)
         self._passes, self.distance = self._passes + 1, distance
-        self.prior = self.prior / _PRIOR_FADE
+        self.ridge = self.ridge / _RIDGE_FADE
         if (
             slow and not traits.canonical
         ):  # the model is far from true, so the two curvatures differ
@@ -61,5 +61,5 @@ class Damping:
         self._passes += 1
         if self.detail != Detail.GRADIENT:  # or else the old curvatures are to blame
             self._setbacks += 1
-            self.prior = np.maximum(4 * self.prior, self._pseudo_row(self._problem.extent))
+            self.ridge = np.maximum(4 * self.ridge, self._pseudo_row(self._problem.extent))
         self.detail = self._curvature

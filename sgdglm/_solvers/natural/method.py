@@ -9,8 +9,13 @@ In the first pass the sums run over the batches seen so far, so this is θ ← �
 Γ = F⁻¹. See sections 3.2 and 4.1 to 4.3 of Bonakdarpour and Toulis, "Statistical Perspectives of
 Stochastic Optimization".
 
-`surrogate.py` is that update, and `certificate.py` says when to stop. The rest is either an economy
-(`shared_rate.py`) or a safeguard (`caution.py`, `line_search.py` and `newton.py`).
+It is an incremental Newton method. Its relatives also keep a quadratic for each part of a finite
+sum: Rodomanov and Kropotov's (2016) Newton-type incremental method, the sum-of-functions optimizer
+of Sohl-Dickstein, Poole and Ganguli (2014), and the incremental quasi-Newton method of Mokhtari,
+Eisen and Ribeiro (2018). Its first pass is Bertsekas's (1996) extended Kalman filter.
+
+`update.py` is the update, and `../certificate.py` says when to stop. `shared_rate.py` is an
+economy. `damping.py`, `step_check.py` and `../newton.py` are safeguards.
 """
 
 from itertools import pairwise
@@ -19,11 +24,12 @@ import numpy as np
 
 from sgdglm._objectives.objective import Detail
 from sgdglm._solvers import newton
-from sgdglm._solvers.certificate import formed, is_near
+from sgdglm._solvers.certificate import formed
 from sgdglm._solvers.natural import shared_rate
 from sgdglm._solvers.natural.damping import Damping
 from sgdglm._solvers.natural.update import Surrogate
 from sgdglm._solvers.problem import Problem, Solution
+from sgdglm._solvers.progress import FEW_DECIDE, RESTART, WARM_START
 from sgdglm._solvers.search import Search
 from sgdglm._sources.source import Batch
 
@@ -64,29 +70,30 @@ def natural(
         if len(batches) > 1 and not search.is_over:
             _run(search, batches)
         if not search.is_over:
-            newton.run(search)
+            newton.run(search, FEW_DECIDE)
         return search.solution()
 
 
 def _run(search: Search, batches: list[Batch]) -> None:
     """Make passes until θ is certified, or until they are judged not to be working."""
     problem, damping, surrogate = search.problem, Damping(search.problem), None
-    warm = problem.warm or search.theta is not problem.start
+    anchoring = WARM_START if problem.warm else None if search.theta is problem.start else RESTART
     while not (search.is_over or damping.has_given_up):
         if surrogate is None:
             surrogate = Surrogate(problem, batches)
-            if warm:  # small first batches would throw a good start away
+            if anchoring:  # small first batches would throw a good start away
+                problem.progress.count(anchoring)
                 surrogate.anchor(search.theta, max(damping.detail, Detail.ROUGH_INFORMATION))
-        theta, rate = surrogate.one_pass(search.theta, damping.prior, damping.detail)
+        theta, rate = surrogate.one_pass(search.theta, damping.ridge, damping.detail)
         at = formed(problem, theta) if damping.may_be_last else problem.sums(theta, Detail.GRADIENT)
         if not search.improves(at):
             search.record(damping.distance)
             damping.after_failure()
-            surrogate, warm = None, True
+            surrogate, anchoring = None, RESTART
             continue
         gap = rate.solve(at.gradient)
         search.move(theta, at.loss)
         search.record(problem.distance(at, gap))
         damping.after_pass(search.distances[-1], search.tol, surrogate.keeps)
-        if is_near(problem, at, gap, abs(at.gradient @ gap), search.tol):
+        if problem.is_near(at, gap, abs(at.gradient @ gap), search.tol):
             search.certify(at if at.information else formed(problem, theta, problem.is_rough))

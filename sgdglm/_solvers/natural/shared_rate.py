@@ -9,12 +9,11 @@ Where rare values or heavy tails make that untrue, the passes stop gaining, and 
 takes over.
 """
 
-from typing import Any
-
 import numpy as np
 
+from sgdglm._algebra.curvature import NOT_FORMED
 from sgdglm._objectives.objective import Detail, Sums
-from sgdglm._solvers.certificate import formed, is_near
+from sgdglm._solvers.certificate import formed
 from sgdglm._solvers.problem import Problem
 from sgdglm._solvers.search import Search
 from sgdglm._sources.source import Batch, add_fields
@@ -44,7 +43,7 @@ class Passes:
         self.points, self.gradients = np.zeros((2, len(batches), problem.p))
         self.losses, self.pearsons, self.weights = np.zeros((3, len(batches)))
         self.share = max(_ROWS_A_COLUMN * problem.p / problem.n, _SPARE_ROWS / problem.p)  # sampled
-        self.sample: Any = None  # the sums that H comes from
+        self.sample = Sums(0.0, 0.0, 0.0)  # the sums that H comes from
 
     def _learn(self, batch: Batch, part: float) -> Sums:
         """The batch's sums, with the information of its first rows added to the sample."""
@@ -54,8 +53,8 @@ class Passes:
         at = problem.sums(self.theta, detail, batch._replace(stop=cut))
         if not at.is_finite():
             return at
-        self.sample = at if self.sample is None else add_fields(self.sample, at)
-        at = at._replace(information=None)
+        self.sample = add_fields(self.sample, at) if self.sample.information else at
+        at = at._replace(information=NOT_FORMED)
         if cut == batch.stop:
             return at
         return add_fields(at, problem.sums(self.theta, Detail.GRADIENT, batch._replace(start=cut)))
@@ -80,7 +79,7 @@ class Passes:
 
     def sums(self) -> Sums:
         """Of the last pass, each batch where it was seen."""
-        return Sums(self.losses.sum(), self.pearsons.sum(), self.weights.sum(), None, None)
+        return Sums(self.losses.sum(), self.pearsons.sum(), self.weights.sum())
 
     def gap(self) -> tuple[np.ndarray, float]:
         """The likely size of θ minus the optimum, and of its square in the information's metric."""
@@ -99,7 +98,7 @@ def run(search: Search, batches: list[Batch]) -> None:
         if not squared * _LEAST_CUT**2 < before:
             break
         before = squared
-        if is_near(problem, at, gap, squared, search.tol):
+        if problem.is_near(at, gap, squared, search.tol):
             at = formed(problem, passes.theta, problem.is_rough)
             if not search.improves(at):
                 return

@@ -1,13 +1,12 @@
-"""The natural method's model of the loss, a quadratic for each batch, and a pass over it."""
+"""The natural method's update: a quadratic for each batch, and a step to the least of their sum."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from sgdglm._algebra.curvature import CurvatureMatrix, Solver
+from sgdglm._algebra.curvature import NOT_FORMED, Cholesky, CurvatureMatrix
 from sgdglm._objectives.objective import Detail, Sums
-from sgdglm._solvers.line_search import Visit
+from sgdglm._solvers.natural.step_check import Visit
 from sgdglm._solvers.problem import Problem
 from sgdglm._sources.source import Batch
 
@@ -21,7 +20,7 @@ class _Quadratic:
 
     batch: Batch
     shift: np.ndarray
-    curvature: CurvatureMatrix | None = None
+    curvature: CurvatureMatrix = NOT_FORMED
     formed: tuple[np.ndarray, Detail] | None = None  # where and how, to form it again
 
 
@@ -31,64 +30,81 @@ class Surrogate:
     def __init__(self, problem: Problem, batches: list[Batch]) -> None:
         self.problem = problem
         self.parts = [_Quadratic(batch, np.zeros(problem.p)) for batch in batches]
-        self.curvature: Any = None
-        self.shift, self.keeps = np.zeros(problem.p), True
+        self.curvature, self.shift, self.keeps = NOT_FORMED, np.zeros(problem.p), True
+        self._fresh = NOT_FORMED  # the sum of the curvatures that this pass has formed
 
     def anchor(self, theta: np.ndarray, detail: Detail) -> None:
-        """See every batch at θ, without stepping."""
+        """See every batch at θ, without stepping. The next step then uses all the rows."""
         for part in self.parts:
             self._replace(part, theta, self.problem.sums(theta, detail, part.batch), detail)
 
     def one_pass(
-        self, start: np.ndarray, prior: np.ndarray, detail: Detail
-    ) -> tuple[np.ndarray, Solver]:
-        """Visit each batch, and give the last θ and rate.
+        self, start: np.ndarray, ridge: np.ndarray, detail: Detail
+    ) -> tuple[np.ndarray, Cholesky]:
+        """Visit each batch, and give the last θ and rate. `ridge` pulls towards the start.
 
         With Detail.GRADIENT, the batches keep their curvatures from the last pass.
         """
-        problem, theta, revisiting = self.problem, start, self.curvature is not None
-        fresh = rate = None
+        theta, rate, revisiting = start, None, bool(self.curvature)
         for part in self.parts:
-            problem.progress.report("fitting")
-            at = problem.sums(theta, detail, part.batch)
-            if not at.is_finite():  # the other batches have led outside these rows' domain
-                theta, at = start, problem.sums(start, detail, part.batch)
-            curvature = self._replace(part, theta, at, detail)
-            if detail > Detail.GRADIENT or rate is None:
-                rate = self.curvature.stable_factor(prior)
-            gradient = self.curvature @ theta + self.shift + prior * (theta - start)
+            theta, at = self._see(part, theta, start, detail)
+            own = self._replace(part, theta, at, detail)
+            if at.information or rate is None:
+                rate = self.curvature.stable_factor(ridge)
+            gradient = self.curvature @ theta + self.shift + ridge * (theta - start)
             step = -rate.solve(gradient)
-
-            seen = 1.0 if revisiting else part.batch.stop
-            visit = Visit(problem, part.batch, theta, at, gradient, self.curvature, prior, seen)
-            if detail > Detail.GRADIENT and not visit.is_tame(step):
-                step, change = visit.shortened(step)
-                if revisiting and (further := visit.stretched(step, change)) is not None:
-                    # The batch's quadratic would pull θ back, so it is formed again out there.
-                    step, there = further, problem.sums(theta + further, detail, part.batch)
-                    curvature = self._replace(part, theta + step, there, detail)
+            if at.information:  # the rest is the safeguard
+                seen = 1.0 if revisiting else part.batch.stop
+                whole = gradient, self.curvature, ridge, seen
+                visit = Visit(self.problem, part.batch, theta, at, *whole)
+                step = self._checked(part, own, visit, step, detail, revisiting)
             theta = theta + step
-            if revisiting and detail > Detail.GRADIENT:
-                fresh = curvature if fresh is None else fresh + curvature
         # Sums that have had terms taken out carry the rounding of those terms.
-        self.curvature = fresh or self.curvature
+        self.curvature, self._fresh = self._fresh or self.curvature, NOT_FORMED
         self.shift = np.sum([part.shift for part in self.parts], axis=0)
         assert rate is not None
         return theta, rate
+
+    def _see(
+        self, part: _Quadratic, theta: np.ndarray, start: np.ndarray, detail: Detail
+    ) -> tuple[np.ndarray, Sums]:
+        """The batch's sums at θ or, if the other batches have led outside its domain, the start."""
+        self.problem.progress.report("fitting")
+        at = self.problem.sums(theta, detail, part.batch)
+        if at.is_finite():
+            return theta, at
+        return start, self.problem.sums(start, detail, part.batch)
+
+    def _checked(
+        self,
+        part: _Quadratic,
+        own: CurvatureMatrix,
+        visit: Visit,
+        step: np.ndarray,
+        detail: Detail,
+        revisiting: bool,
+    ) -> np.ndarray:
+        step, is_longer = visit.checked(step, may_stretch=revisiting)
+        if is_longer:  # the batch's quadratic would pull θ back, so it is formed again out there
+            end = visit.theta + step
+            own = self._replace(part, end, self.problem.sums(end, detail, part.batch), detail)
+        if revisiting:
+            self._fresh = self._fresh + own if self._fresh else own
+        return step
 
     def _replace(
         self, part: _Quadratic, theta: np.ndarray, at: Sums, detail: Detail
     ) -> CurvatureMatrix:
         """Put the batch's quadratic at θ in place of its old one, whose curvature may stay."""
-        curvature: Any = at.information or part.curvature
-        if at.information is not None:
-            self.curvature = curvature if self.curvature is None else self.curvature + curvature
+        own = at.information or part.curvature
+        if at.information:
+            self.curvature = self.curvature + own if self.curvature else own
             if part.formed is not None:
                 old = part.curvature or self.problem.sums(*part.formed, part.batch).information
                 self.curvature -= old
-            self.keeps = len(self.parts) * curvature.panel.size <= _KEPT_VALUES
-            part.formed, part.curvature = (theta, detail), curvature if self.keeps else None
-        shift = at.gradient - curvature @ theta
+            self.keeps = len(self.parts) * own.panel.size <= _KEPT_VALUES
+            part.formed, part.curvature = (theta, detail), own if self.keeps else NOT_FORMED
+        shift = at.gradient - own @ theta
         self.shift += shift - part.shift
         part.shift = shift
-        return curvature
+        return own

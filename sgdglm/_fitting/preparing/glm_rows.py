@@ -1,4 +1,4 @@
-"""A GLM's rows once they have been looked over."""
+"""A GLM's rows, with the response checked and the columns scaled and of full rank."""
 
 from dataclasses import dataclass, replace
 
@@ -15,12 +15,13 @@ from sgdglm._fitting.preparing.start import (
     unit_of,
 )
 from sgdglm._objectives.glm import Glm
-from sgdglm._solvers.problem import GlmProblem, Progress
+from sgdglm._solvers.problem import GlmProblem
+from sgdglm._solvers.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
-    """What doesn't change with the family's shape or the start."""
+class GlmRows:
+    """What is known of the rows whatever the family's shape and the start."""
 
     screened: aliasing.Screened
     scaling: Scaling

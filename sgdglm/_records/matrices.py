@@ -8,8 +8,8 @@ from sgdglm._algebra.covariance import Covariance, Dense, Factored, Unknown
 from sgdglm._algebra.curvature import CurvatureMatrix, Inverse
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.layout import Layout
-from sgdglm._results.saved.fields import Field
-from sgdglm._results.saved.tagged import listed_array
+from sgdglm._records.fields import Field
+from sgdglm._records.tagged import listed_array
 
 
 def write_basis(basis: Basis) -> dict[str, Any]:

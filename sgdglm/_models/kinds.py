@@ -1,0 +1,25 @@
+"""Which model a call means. Each is imported on first use, so that a process starts sooner."""
+
+from sgdglm._design.formula.binding import Formula
+from sgdglm._family import Family
+from sgdglm._fitting.options import Options
+from sgdglm._models.model import Model
+
+
+def model_of(formula: Formula, family: Family, options: Options) -> Model:
+    """The first that the call asks for. Its limits refuse whatever else it can't have."""
+    if options.firth:
+        from sgdglm._models.glm.firth import FirthModel
+
+        return FirthModel()
+    if not family.is_glm:
+        from sgdglm._models.joint.model import JointModel
+
+        return JointModel()
+    if formula.absorbed:
+        from sgdglm._models.absorbed.model import AbsorbedModel
+
+        return AbsorbedModel()
+    from sgdglm._models.glm.model import GlmModel
+
+    return GlmModel()
