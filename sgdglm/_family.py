@@ -91,9 +91,19 @@ class Family:
     shape: float | None = None
 
     def __str__(self) -> str:
-        label = "power" if self.name == "tweedie" else "theta"
-        shape = "" if self.shape is None else f" ({label} = {self.shape:.5g})"
+        shape = "" if self.shape is None else f" ({self.shape_name} = {self.shape:.5g})"
         return f"{self.name}{shape}, {self.link} link"
+
+    @property
+    def shape_name(self) -> str | None:
+        """What `shape` is called, if the family has one."""
+        if self.name == "tweedie":
+            return "power"
+        return "theta" if self.name.endswith("negative_binomial") else None
+
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        return -np.inf if self.name == "gaussian" else 0.0, 1.0 if self.is_binomial else np.inf
 
     @property
     def is_glm(self) -> bool:

@@ -86,7 +86,7 @@ class Estimate:
     gap: np.ndarray  # θ minus the optimum of the loss that was minimized, to first order
     uncertainty: Uncertainty
     separated: list[int]  # column indices
-    grouped: bool  # whether a binomial response has proportions, and so can be overdispersed
+    grouped: bool  # whether a GLM's response has values other than 0 and 1, such as proportions
     nobs: int
     deviance: float
     null_deviance: float

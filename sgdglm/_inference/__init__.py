@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING
 
 _FOLDERS = {
     "averaging": ["marginal_effects", "margins"],
-    "comparison": ["mle"],
     "predicting": ["model_matrix", "new_rows", "prediction", "residuals", "scoring"],
     "testing": ["deviance", "profile", "wald"],
 }
 
 if TYPE_CHECKING:
+    from sgdglm._inference import comparison
     from sgdglm._inference.averaging import marginal_effects, margins
-    from sgdglm._inference.comparison import mle
     from sgdglm._inference.predicting import model_matrix, new_rows, prediction, residuals, scoring
     from sgdglm._inference.testing import deviance, profile, wald
 else:
 
     def __getattr__(name: str) -> ModuleType:
+        if name == "comparison":
+            return import_module(f"{__name__}.{name}")
         for folder, modules in _FOLDERS.items():
             if name in modules:
                 return import_module(f"{__name__}.{folder}.{name}")

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._design.matrix.basis import user_variances
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate, Uncertainty
-from sgdglm._inference.distributions import critical_value, p_value
+from sgdglm._inference.distributions import check_alpha, critical_value, p_value
 from sgdglm._models.fitted import Fitted
 
 
@@ -44,19 +45,29 @@ def table(fitted: Fitted, alpha: float = 0.05) -> pd.DataFrame:
     beta, se = estimates(fitted)
     usable = se.copy()
     usable[fitted.estimate.separated] = np.nan
-    return tested(fitted.estimate.uncertainty, beta, usable, alpha, fitted.names).assign(se=se)
+    df = fitted.model.df(fitted, None)
+    return tested(fitted.estimate.uncertainty, beta, usable, alpha, fitted.names, df).assign(se=se)
 
 
 def tested(
-    uncertainty: Uncertainty, beta: np.ndarray, se: np.ndarray, alpha: float, names: Any
+    uncertainty: Uncertainty,
+    beta: np.ndarray,
+    se: np.ndarray,
+    alpha: float,
+    names: Any,
+    df: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Estimates and their errors, with the tests and intervals that follow."""
+    """Estimates and their errors, with the tests and intervals that follow. `df` is `Model.df`."""
     with np.errstate(all="ignore"):
         statistic = beta / se
-    half = critical_value(uncertainty, alpha) * se
+    if df is None:
+        q, pvalue = np.array(critical_value(uncertainty, alpha)), p_value(uncertainty, statistic)
+    else:
+        q, pvalue = -stdtrit(df, check_alpha(alpha) / 2), 2 * stdtr(df, -np.abs(statistic))
+    half = q * se
     columns = {"estimate": beta, "se": se, "statistic": statistic}
     columns |= {
-        "pvalue": p_value(uncertainty, statistic),
+        "pvalue": pvalue,
         "lower": beta - half,
         "upper": beta + half,
     }

@@ -17,7 +17,6 @@ from sgdglm._algebra.null_space import mixture
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.block import Block
 from sgdglm._design.matrix.coded import CodedRows
-from sgdglm._inference.jacobian import sloped_means
 from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihoods.likelihood import Likelihood
 from sgdglm._objectives.predictors import Linear, Predictor, linear_blocks
@@ -71,7 +70,7 @@ class Direction:
         rounding = np.array([self.rounding(block, self.vector[p.places]) for block, p in pairs])
         if self.cancelling is not None:
             likelihood, theta = self.cancelling
-            slopes = sloped_means(likelihood, linear.eta(theta))[1]
+            slopes = likelihood.jacobian(linear.eta(theta))[1]
             net, size = np.abs(slopes.times(by)), slopes.sizes().times(np.abs(by))
             by = by * ~(net < CANCELLED * size).all(axis=0)
         return Moves(by, rounding)
@@ -122,9 +121,8 @@ def _null_vectors(fitted: Fitted) -> list[np.ndarray]:
     """One for each of the fit's designs, by column index. It is zero if none is aliased."""
     found = []
     for spec, design in zip(fitted.specs, fitted.designs, strict=True):
-        vector = design.null_vector
-        if fitted.effects is not None and fitted.effects.aliasing is not None:
-            vector = fitted.effects.aliasing.columns
+        vector = fitted.extras.null_vector
+        vector = design.null_vector if vector is None else vector
         if vector is None:  # a saved fit may lack it, so assume that each aliased column was zero
             vector = mixture(spec.layout.size)
             vector[design.layout.column_indices] = 0
@@ -145,7 +143,7 @@ def _without_rounding(fitted: Fitted, null_vectors: list[np.ndarray]) -> list[np
 
 def _aliasing(fitted: Fitted) -> Direction | None:
     """The direction over all of the formula's columns, estimated or not."""
-    if fitted.parameter_indices.min(initial=0) >= 0:
+    if fitted.parameter_indices.min(initial=0) >= 0 and fitted.extras.null_vector is None:
         return None
     null_vectors = _null_vectors(fitted)
     cleaned, own = _without_rounding(fitted, null_vectors), fitted.arrangement.predictors
@@ -187,12 +185,5 @@ def _by_coefficient(fitted: Fitted, null_vectors: list[np.ndarray]) -> np.ndarra
 
 
 def outside_span(fitted: Fitted, aliasing: Direction, coded: CodedRows) -> np.ndarray:
-    """Which of the rows used have a prediction that aliasing leaves undetermined.
-
-    Beside absorbed factors, a null vector of the columns moves each fitted row by a sum of effects.
-    """
-    if fitted.effects is None or fitted.effects.aliasing is None:
-        return aliasing.moves(coded).beyond()
-    assert coded.absorbed is not None
-    pairs = zip(fitted.effects.aliasing.effects, coded.absorbed[:, coded.used()], strict=True)
-    return aliasing.moves(coded).beyond(sum(effects[codes] for effects, codes in pairs))
+    """Which of the rows used have a prediction that aliasing leaves undetermined."""
+    return aliasing.moves(coded).beyond(fitted.extras.null_moves(coded))

@@ -76,7 +76,7 @@ class Handle:
         """The fitted rows as a source, while the block lasts."""
         spec, seed = fitted.spec, fitted.options.seed
         with opened(
-            self.table(fitted), spec.formula, seed, spec if _in_parts(fitted) else None
+            self.table(fitted), spec.formula, seed, None if fitted.has_checksum else spec
         ) as rows:
             self._check_unchanged(fitted, rows.scan)
             yield rows
@@ -127,7 +127,7 @@ class Handle:
             yield ChunkSweeper(table, formula, reading.columns(), check)
 
     def _check_unchanged(self, fitted: Fitted, scan: Scan) -> None:
-        if _in_parts(fitted):  # a checksum depends on where the rows were cut, so none is known
+        if not fitted.has_checksum:
             if scan.observations != fitted.estimate.nobs:
                 raise SgdglmError(
                     f"data= has {scan.observations:,} usable rows, but the fit's parts have "
@@ -185,9 +185,3 @@ def _sweep_chunk(
         older_checksum=scan.older_checksum,
     )
     return _Swept(function(scope, chunk) if chunk.count else None, [counts])
-
-
-def _in_parts(fitted: Fitted) -> bool:
-    """Whether rows were added to the fit after it was first made."""
-    history = fitted.estimate.history
-    return history is not None and history.parts > 1

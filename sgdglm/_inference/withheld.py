@@ -5,10 +5,6 @@ import numpy as np
 from sgdglm._errors import warn
 from sgdglm._models.fitted import Fitted
 
-ABSORBED = (
-    "the absorbed effects, whose own errors the fit does not estimate. To have them, move the "
-    "factor before the bar."
-)
 _ALIASED = "depends on an aliased coefficient, which the data could not estimate."
 
 

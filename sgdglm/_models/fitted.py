@@ -1,7 +1,7 @@
 """A finished fit as plain values."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,14 @@ from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.matrix.layout import Layout
+from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
-from sgdglm._models.absorbed.effects import Effects, source_with_effects
+from sgdglm._models import limits
+from sgdglm._models.description import Description
+from sgdglm._models.extras import Extras
 from sgdglm._models.model import Model, Request
-from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._objectives.likelihoods.likelihood import Arrangement, Coefficient, Likelihood
 from sgdglm._objectives.objective import Scored
 from sgdglm._objectives.predictors import Design, Linear, linear_blocks
@@ -44,7 +46,7 @@ class Fitted:
     total: int  # rows read, used or not
     incomplete: tuple[str, ...]  # columns whose missing values cost rows
     read_options: Mapping[str, Any] | None = None
-    effects: Effects | None = None  # of the absorbed factors
+    extras: Extras = field(default_factory=Extras)
     zeros: tuple[float, float] | None = None  # observed and expected, where there are far too many
 
     @classmethod
@@ -66,7 +68,26 @@ class Fitted:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return likelihood_of(self.estimate.family, self.spec, self.estimate.dispersion)
+        family, dispersion = self.estimate.family, self.estimate.dispersion
+        return self.model.likelihood(family, self.spec, dispersion, self.extras)
+
+    @property
+    def description(self) -> Description:
+        return self.model.describe(self)
+
+    def refusal(self, what: str) -> str | None:
+        """Why this fit can't do that, if `limits.py` says that it can't."""
+        names = [*self.model.names(self.family), *limits.names_of_estimate(self.estimate)]
+        return limits.refusal(names, [what])
+
+    def require(self, what: str) -> None:
+        if message := self.refusal(what):
+            raise SgdglmError(message)
+
+    @property
+    def has_checksum(self) -> bool:
+        """Whether `checksum` covers all its rows. Those of separate parts can't be combined."""
+        return not self.estimate.in_parts
 
     @cached_property
     def coefficients(self) -> list[Coefficient]:
@@ -75,9 +96,7 @@ class Fitted:
 
     @cached_property
     def names(self) -> list[str]:
-        if self.family.is_glm:  # which may have very many, and has them ready
-            return self.spec.names
-        return [coefficient.name for coefficient in self.coefficients]
+        return self.likelihood.names(self.spec)
 
     @cached_property
     def terms(self) -> dict[str, list[int]]:
@@ -131,10 +150,10 @@ class Fitted:
         return pd.DataFrame(full, self.names, self.names, copy=False)
 
     def working(self, source: Source) -> Source:
-        """The rows that were fitted, as the last predictor's columns, with any absorbed effects."""
+        """The rows that were fitted, as the last predictor's columns, with any extras in η."""
         _, layout, basis, _, _ = self.arrangement.predictors[-1]
         source = replace(source, layout=layout, basis=basis)
-        return source if self.effects is None else source_with_effects(source, self.effects)
+        return self.extras.added_to_all(source)
 
     def objective(self, source: Source) -> Scored:
         """The loss that was minimized, on those rows, but for any penalty."""

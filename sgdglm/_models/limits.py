@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from sgdglm._design.formula.binding import Formula
 from sgdglm._errors import SgdglmError
+from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.findings import REFIT
 from sgdglm._fitting.options import DEFAULT_METHOD, Options
 
@@ -15,6 +16,15 @@ UNSTANDARDIZED = "standardize=False"
 OFFSET = "an offset"
 NO_INTERCEPT = "a formula without an intercept"
 ADD_ROWS = "add_rows()"
+LIKELIHOOD_RATIO = "drop1(), anova() or profile intervals"
+NESTED = "anova() of several fits"
+INTERVAL = "interval= in predict()"
+PREDICTION_INTERVAL = 'interval="prediction"'
+PREDICTION_WEIGHTS = "weights= in predict()"
+AVERAGE_ERRORS = "the standard errors of most margins and effects"
+HAT = "leverage(), cooks_distance() or standardized residuals"
+RESIDUALS = {kind: f"{kind} residuals" for kind in ("deviance", "pearson", "working", "quantile")}
+RESIDUAL_PLOT = 'plot("residuals")'
 
 # The names that models go by.
 ABSORBING = "a model with absorbed factors"
@@ -22,34 +32,73 @@ FIRTH = "firth=True"
 JOINT = "a multinomial, ordinal or two-part model"
 MULTINOMIAL = "a multinomial model"
 ORDINAL = "an ordinal model"
+CATEGORICAL = "a multinomial or ordinal model"
+QUASI = "a quasi family"
+ADDED_TO = "a fit that rows were added to, unless it is linear"
 
 _USE_DEFAULT = f'It needs method="{DEFAULT_METHOD}", so leave out method= and learning_rate=.'
 _ROW_BY_ROW = f"the other methods step on a plain GLM's rows. {_USE_DEFAULT}"
 _AS_TERMS = "they need a plain GLM's loss. Write them as terms before the |."
+_BEFORE_THE_BAR = "To have them, move the factor before the bar."
+_EFFECTS_ERRORS = (
+    f"they depend on the absorbed effects, whose own errors are not estimated. {_BEFORE_THE_BAR}"
+)
+_OTHER_RESIDUALS = 'Use "deviance" or "response".'
+_NO_DISTRIBUTION = "it gives a mean and a variance but no distribution."
 
 LIMITS: dict[str, dict[str, str]] = {
     ABSORBING: {
         OTHER_METHOD: f"a level has too few rows for it to settle its effect. {_USE_DEFAULT}",
         LEVERAGED: 'each row\'s leverage is unknown. Use cov_type="HC1" or cluster=.',
         ADD_ROWS: f"absorbed factors need all the rows. {REFIT} Or write them before the |.",
+        INTERVAL: _EFFECTS_ERRORS,
+        AVERAGE_ERRORS: _EFFECTS_ERRORS,
+        HAT: f"they need the absorbed effects' share of the hat matrix. {_BEFORE_THE_BAR}",
     },
     FIRTH: {
         ABSORBED: _AS_TERMS,
         OTHER_METHOD: _ROW_BY_ROW,
         ADD_ROWS: f"Firth's penalty is not a sum over rows. {REFIT}",
+        NESTED: (
+            "each fit has its own penalty. Use drop1() or anova() on the larger fit alone, which "
+            "keep its penalty throughout."
+        ),
     },
     JOINT: {
         ABSORBED: f"{_AS_TERMS} For a zero part, use zero=.",
         OTHER_METHOD: _ROW_BY_ROW,
         LEVERAGED: 'they need leverages, which only a GLM has. Use cov_type="HC1".',
         UNSTANDARDIZED: "it works on standardized columns.",
+        HAT: (
+            "they need the hat matrix of a GLM, but it has more than one linear predictor. Use "
+            'residuals("deviance").'
+        ),
+        RESIDUALS["working"]: f"it has more than one linear predictor. {_OTHER_RESIDUALS}",
+        PREDICTION_WEIGHTS: "a weight does not change a row's distribution.",
+    },
+    CATEGORICAL: {
+        RESIDUALS["pearson"]: f"categories have no mean or variance. {_OTHER_RESIDUALS}",
+        PREDICTION_INTERVAL: (
+            "a new response is one of the outcomes, with the predicted probabilities. Use "
+            'interval="confidence".'
+        ),
     },
     MULTINOMIAL: {
-        OFFSET: "each outcome has a linear predictor, and one offset for all of them would cancel."
+        RESIDUALS["quantile"]: f"its categories are in no order. {_OTHER_RESIDUALS}",
+        RESIDUAL_PLOT: 'unordered outcomes have no residual to plot. Use plot("calibration").',
+        OFFSET: "each outcome has a linear predictor, and one offset for all of them would cancel.",
     },
     ORDINAL: {
         NO_INTERCEPT: "its thresholds take the intercept's place. Leave out the 0 or the -1."
     },
+    QUASI: {
+        RESIDUALS["quantile"]: f"{_NO_DISTRIBUTION} {_OTHER_RESIDUALS}",
+        PREDICTION_INTERVAL: (
+            f'{_NO_DISTRIBUTION} Use interval="confidence", or family="negative_binomial" or '
+            '"binomial".'
+        ),
+    },
+    ADDED_TO: {LIKELIHOOD_RATIO: f"they need the exact deviance, and it is approximate. {REFIT}"},
 }
 
 
@@ -66,9 +115,20 @@ def asked_for(formula: Formula, options: Options) -> list[str]:
     return [what for what, is_asked in asks.items() if is_asked]
 
 
-def refuse(names: Iterable[str], asked: Collection[str]) -> None:
-    """Raise if the model of those names can't do one of the things asked."""
+def names_of_estimate(estimate: Estimate) -> list[str]:
+    """The names that a finished fit goes by, whatever its model."""
+    return [ADDED_TO] * (estimate.in_parts and not estimate.family.is_linear)
+
+
+def refusal(names: Iterable[str], asked: Collection[str]) -> str | None:
+    """Why the model of those names can't do one of the things asked, if it can't."""
     for name in names:
         for what in asked:
             if reason := LIMITS.get(name, {}).get(what):
-                raise SgdglmError(f"With {name}, you can't use {what}: {reason}")
+                return f"With {name}, you can't use {what}: {reason}"
+    return None
+
+
+def refuse(names: Iterable[str], asked: Collection[str]) -> None:
+    if message := refusal(names, asked):
+        raise SgdglmError(message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -12,21 +13,29 @@ import pandas as pd
 
 from sgdglm._algebra.covariance import variances
 from sgdglm._algebra.curvature import CurvatureMatrix
+from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import picking
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.variances.scores import Scores
+from sgdglm._models.extras import Extras
+from sgdglm._objectives.likelihoods.kinds import likelihood_of
+from sgdglm._objectives.likelihoods.likelihood import Likelihood
 from sgdglm._objectives.objective import Scored
 from sgdglm._objectives.penalties.quadratic import Constraint
+from sgdglm._objectives.predictors import Linear
 from sgdglm._records.fields import Field
 from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 from sgdglm._sources.table import Opened
 
 if TYPE_CHECKING:
+    from sgdglm._models.description import Description
     from sgdglm._models.fitted import Fitted
+    from sgdglm._models.peer import Peer
+    from sgdglm._models.residuals import OpenRows, Residuals
 
 # A warm start costs the cube of the number of coefficients held. Past this many it saves nothing.
 _MOST_HELD = 64
@@ -169,3 +178,46 @@ class Model(ABC):
     @abstractmethod
     def objective(self, fitted: Fitted, source: Source) -> Scored:
         """The loss that was minimized, on those rows, but for any penalty."""
+
+    # The rest is what a model offers to inference, reports and storage.
+
+    @abstractmethod
+    def describe(self, fitted: Fitted) -> Description:
+        """Its own words and lines, for summaries, tables and plots."""
+
+    def likelihood(
+        self, family: Family, spec: Spec, dispersion: float, extras: Extras
+    ) -> Likelihood:
+        """Which coefficients are in `params`, and a row's means and distribution given η.
+
+        A saved fit's coefficients are laid out before its extras are read, so with empty ones.
+        """
+        return likelihood_of(family, spec, dispersion)
+
+    def df(self, fitted: Fitted, contrasts: np.ndarray | None) -> np.ndarray | None:
+        """The df of t for each column of contrasts on θ, or without them for each of `params`.
+
+        None means that all have the distribution in `Uncertainty`.
+        """
+        return None
+
+    def peer(self, fitted: Fitted) -> Peer | str:
+        """statsmodels' fit of the same model, or a sentence on why there is none."""
+        return "statsmodels has no such model."
+
+    def residuals(self, fitted: Fitted, kind: str, rows: OpenRows) -> Residuals:
+        """Of a kind in `limits.RESIDUALS`."""
+        raise NotImplementedError
+
+    def prediction_limits(
+        self, fitted: Fitted, linear: Linear, eta: np.ndarray, se: np.ndarray, z: float
+    ) -> np.ndarray:
+        """A new response's quantiles at Φ(−z) and Φ(z), as (2, row). `se` is its mean's error."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def scorer(self, fitted: Fitted, source: Source) -> Callable[[float], dict[str, float]]:
+        """Check the response of rows to be scored, such as those held out.
+
+        The result takes their deviance, and gives `null_deviance`, `llf` and any other figures.
+        """

@@ -18,6 +18,7 @@ from sgdglm._design.matrix.basis import picking
 from sgdglm._design.matrix.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._objectives import assembly
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.likelihoods.likelihood import Arrangement, Coefficient, Sloped
 from sgdglm._objectives.objective import (
     SMALL_DRIFT,
@@ -101,6 +102,13 @@ class JointLikelihood(ABC):
 
     def specs(self, spec: Spec) -> tuple[Spec, ...]:
         return (spec,)
+
+    def names(self, spec: Spec) -> list[str]:
+        return [coefficient.name for coefficient in self.coefficients(spec)]
+
+    def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        value, slopes = self.means(eta)
+        return value, Jacobian.full(slopes)
 
     def zero(self, eta: np.ndarray) -> Sloped:
         raise SgdglmError("Only a model of counts has a probability of zero.")

@@ -7,11 +7,10 @@ import pandas as pd
 
 from sgdglm._errors import counted
 from sgdglm._family import LARGEST_THETA
-from sgdglm._fitting.estimate import STUDENT, Estimate
+from sgdglm._fitting.estimate import STUDENT
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts
-from sgdglm._reports.ratios import ratio_note
 
 
 def intervals(fitted: Fitted, alpha: float, exponentiate: bool) -> str:
@@ -19,25 +18,27 @@ def intervals(fitted: Fitted, alpha: float, exponentiate: bool) -> str:
     if not uncertainty.has_intervals:
         return f"None. {uncertainty.reason}"
     df = f", t on {uncertainty.df:,} df" if uncertainty.distribution == STUDENT else ""
-    scale = f" Exponentiated, with delta-method errors. {ratio_note(fitted)}" * exponentiate
+    scale = (
+        f" Exponentiated, with delta-method errors. {fitted.description.ratio_note}" * exponentiate
+    )
     return f"{100 * (1 - alpha):g}%{df}. {uncertainty.reason}{scale}".rstrip()
 
 
 def fit_facts(fitted: Fitted) -> Facts:
     estimate, family = fitted.estimate, fitted.estimate.family
-    facts = [("Deviance", _deviances(fitted)), ("Fit", "; ".join(_measures(estimate)))]
+    facts = [("Deviance", _deviances(fitted)), ("Fit", "; ".join(_measures(fitted)))]
     if estimate.shape_se is not None:
-        label = "Power" if family.name == "tweedie" else "Theta"
+        label = str(family.shape_name).capitalize()
         has_error = np.isfinite(estimate.shape_se) and family.shape != LARGEST_THETA
         error = f" with SE {estimate.shape_se:.3g}" * bool(has_error)
         facts.append((label, f"{family.shape:.4g}, estimated{error}"))
-    return facts
+    return [*facts, *fitted.description.on_fit]
 
 
 def _deviances(fitted: Fitted) -> str:
     estimate = fitted.estimate
     own, null = numbers.figure(estimate.deviance), numbers.figure(estimate.null_deviance)
-    if not estimate.family.is_glm:
+    if not fitted.description.from_saturated:
         return f"{own}, which is -2 times the log-likelihood; null deviance {null}"
     null_df = estimate.nobs - fitted.spec.formula.spans_constant
     known = not np.isnan(estimate.null_deviance)
@@ -46,7 +47,8 @@ def _deviances(fitted: Fitted) -> str:
     )
 
 
-def _measures(estimate: Estimate) -> Iterator[str]:
+def _measures(fitted: Fitted) -> Iterator[str]:
+    estimate = fitted.estimate
     aic = 2 * (estimate.parameters - estimate.llf)
     yield "no AIC" if np.isnan(aic) else f"AIC {numbers.figure(aic)}"
     if not estimate.df_resid:
@@ -55,7 +57,7 @@ def _measures(estimate: Estimate) -> Iterator[str]:
         yield f"Pearson chi2/df {estimate.pearson / estimate.df_resid:.4g}"
     if estimate.family.estimates_dispersion:
         yield f"dispersion {numbers.figure(estimate.dispersion)}"
-    elif estimate.family.is_glm:
+    elif fitted.description.from_saturated:
         yield "dispersion fixed at 1"
 
 
@@ -82,7 +84,8 @@ def _method(fitted: Fitted) -> str:
     if apart:
         reads = counted(run.passes + run.warm_ups + run.sweeps, "read")
         how += f" (plus {' and '.join(apart)} for set-up and checks: {reads} in all)"
-    how += ", of the newest rows" * fitted.estimate.in_parts
+    if rows := fitted.description.rows_passed:
+        how += f", of {rows}"
     return f"{how}, seed {options.seed}"
 
 
@@ -91,10 +94,7 @@ def _convergence(fitted: Fitted) -> str:
     state = "converged" if run.converged else "did not converge"
     state += " as far as its theory allows" * (run.converged and not run.certifies)
     distance = f"{numbers.distance(run.distance)} standard errors"
-    if fitted.estimate.in_parts:
-        return f"{state}; by estimate, {distance} from a fit of all the rows"
-    goal = "the penalized maximum" if fitted.options.firth else "the MLE"
-    return f"{state}, {distance} from {goal}"
+    return f"{state}, {distance} from {fitted.description.optimum}"
 
 
 def agreement(compared: pd.DataFrame) -> str:

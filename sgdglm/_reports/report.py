@@ -9,15 +9,15 @@ import pandas as pd
 
 from sgdglm._fitting.estimate import NORMAL
 from sgdglm._inference import coefficients
-from sgdglm._inference.comparison.mle import Mle, comparison
+from sgdglm._inference.comparison import Mle, comparison
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Facts, Report, Row, printable
 from sgdglm._reports.entries import chosen, entries_of
 from sgdglm._reports.fit_facts import agreement, fit_facts, intervals, run_facts
-from sgdglm._reports.model_facts import model_facts, section_title, title
+from sgdglm._reports.model_facts import model_facts
 from sgdglm._reports.notes import notes
-from sgdglm._reports.ratios import as_ratios, ratio_name
+from sgdglm._reports.ratios import as_ratios
 
 
 def report(
@@ -30,12 +30,12 @@ def report(
     drop: Any = None,
 ) -> Report:
     """`mle` is the comparison, or a sentence on why there is none."""
-    estimate, entries = fitted.estimate, entries_of(fitted)
+    estimate, entries, own = fitted.estimate, entries_of(fitted), fitted.description
     shown = chosen(entries, keep, drop)
     table = coefficients.table(fitted, alpha)
     compared = comparison(fitted, mle, alpha) if isinstance(mle, Mle) and not mle.failure else None
     letter = "z" if estimate.uncertainty.distribution == NORMAL else "t"
-    name = ratio_name(fitted) if exponentiate else "Estimate"
+    name = own.ratio if exponentiate else "Estimate"
     headings = [name, "SE", letter, "p", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
     groups = [(f"SGD ({estimate.run.method})", len(headings))]
     if compared is not None:
@@ -45,7 +45,7 @@ def report(
     if exponentiate:
         table = as_ratios(table, entries)
     rows = [
-        row._replace(section=printable(section_title(fitted, entry.group)))
+        row._replace(section=printable(own.heading(entry.group, str)))
         for row, entry in zip(
             _rows(table.loc[shown], list(compress(marks, shown))),
             compress(entries, shown),
@@ -67,7 +67,7 @@ def report(
     below += [("Note", note) for note in notes(fitted, compared)]
     below += [("Warning", warning) for warning in estimate.warnings]
     above = model_facts(fitted)
-    return Report(title(fitted), _printable(above), groups, headings, rows, _printable(below))
+    return Report(own.title, _printable(above), groups, headings, rows, _printable(below))
 
 
 def marks_of(fitted: Fitted, table: pd.DataFrame) -> list[str]:

@@ -12,8 +12,7 @@ from sgdglm._reports import numbers
 from sgdglm._reports.documents import Line, SideBySide, printable
 from sgdglm._reports.entries import Entry, chosen, entries_of, in_one_order, reference_levels
 from sgdglm._reports.labels import Labels
-from sgdglm._reports.model_facts import section_title
-from sgdglm._reports.ratios import as_ratios, ratio_name
+from sgdglm._reports.ratios import as_ratios
 from sgdglm._reports.report import marks_of
 from sgdglm._reports.summary import Summary
 from sgdglm._reports.table_foot import foot, footnotes
@@ -68,7 +67,10 @@ def table(
     header = [
         [printable(str(title)) for title in titles],
         [names.expression(response.text, response) for response in responses],
-        [ratio_name(f) if ratio else "Estimate" for f, ratio in zip(fitteds, ratios, strict=True)],
+        [
+            f.description.ratio if ratio else "Estimate"
+            for f, ratio in zip(fitteds, ratios, strict=True)
+        ],
     ]
     marks = {cell.mark for column in columns for cell in column.values()}
     sections = [*_sections(columns), ("", foot(fitteds, hidden, names))]
@@ -99,11 +101,12 @@ def _column(
     fitted: Fitted, cells: list[tuple[Entry, _Cell]], main: str, names: Labels
 ) -> dict[_Key, _Cell]:
     """One model's cells, by their row. A factor's first row is its reference level."""
-    variables = names.variables(fitted.spec.formula)
+    variables, own = names.variables(fitted.spec.formula), fitted.description
     references = [reference_levels(spec) for spec in fitted.specs]
     column: dict[_Key, _Cell] = {}
     for entry, cell in cells:
-        key = _Key(_section(fitted, entry, main, names), *_labels(entry, variables, names))
+        section = main if entry.group == own.main_group else own.heading(entry.group, names.level)
+        key = _Key(section, *_labels(entry, variables, names))
         if (
             len(entry.pieces) == 1
             and (level := references[entry.design].get(entry.term)) is not None
@@ -118,18 +121,11 @@ def _column(
 def _main_sections(fitteds: Sequence[Fitted]) -> list[str]:
     """The title over each model's main coefficients, which is empty unless some model has parts.
 
-    Models share the rows of a count part only if they too have counts under the log link.
+    Other models share the rows of such a part only if their ratios are of the same kind.
     """
-    if not any(fitted.family.has_zero_part for fitted in fitteds):
-        return [""] * len(fitteds)
-    of_counts = [f.family.has_zero_part or ratio_name(f) == "Rate ratio" for f in fitteds]
-    return ["Count part" * each for each in of_counts]
-
-
-def _section(fitted: Fitted, entry: Entry, main: str, names: Labels) -> str:
-    if fitted.family.name != "multinomial" and entry.group in ("", "count", "coefficients"):
-        return main
-    return section_title(fitted, entry.group, names.level)
+    own = [fitted.description for fitted in fitteds]
+    titles = {d.main_ratio: d.heading(d.main_group or "", str) for d in own if d.main_ratio}
+    return [titles.get(d.main_ratio or d.ratio, "") for d in own]
 
 
 def _labels(

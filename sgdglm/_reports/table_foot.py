@@ -4,22 +4,14 @@ import math
 from collections.abc import Sequence
 from itertools import compress
 
-from sgdglm._fitting.estimate import RANDOM_SCALING
+from sgdglm._fitting.estimate import CAVEAT, RANDOM_SCALING
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
 from sgdglm._reports.documents import Line
 from sgdglm._reports.labels import Labels
 from sgdglm._reports.model_facts import given
-from sgdglm._reports.ratios import ratio_note
+from sgdglm._reports.notes import findings_at
 
-_FAMILY_NAMES = {
-    "gaussian": "Gaussian",
-    "inverse_gaussian": "inverse Gaussian",
-    "poisson": "Poisson",
-    "quasibinomial": "quasi-binomial",
-    "quasipoisson": "quasi-Poisson",
-    "tweedie": "Tweedie",
-}
 _MARKS = {
     "(aliased)": "Aliased: the model's other terms determine this one.",
     "(separated)": "Separated: the data give this coefficient no finite estimate.",
@@ -34,8 +26,21 @@ def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Li
     ]
     rows.append(("Other coefficients", [f"{count:,}" if count else "" for count in hidden]))
     facts = [_facts(fitted, names) for fitted in fitteds]
-    rows += [(label, [own[label] for own in facts]) for label in facts[0]]
+    rows += [(label, [own.get(label, "") for own in facts]) for label in _merged(facts)]
     return [Line((label,), cells) for label, cells in rows if any(cells)]
+
+
+def _merged(facts: list[dict[str, str]]) -> list[str]:
+    """All the models' labels. One that is new goes before the next that its model shares."""
+    labels: list[str] = []
+    for own in facts:
+        at = len(labels)
+        for label in reversed(own):
+            if label in labels:
+                at = labels.index(label)
+            else:
+                labels.insert(at, label)
+    return labels
 
 
 def _absorbs(fitted: Fitted, name: str) -> str:
@@ -43,29 +48,18 @@ def _absorbs(fitted: Fitted, name: str) -> str:
 
 
 def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
-    estimate, family, formula = fitted.estimate, fitted.estimate.family, fitted.spec.formula
+    estimate, own, formula = fitted.estimate, fitted.description, fitted.spec.formula
     explained = (
         1 - estimate.deviance / estimate.null_deviance if estimate.null_deviance else math.nan
     )
-    share = numbers.fixed(explained, 3)
-    # A two-part model's name takes two rows, since in one it would make a very wide column.
-    count = family.name.removeprefix("hurdle_").removeprefix("zero_inflated_")
-    zeros = family.name.removesuffix(count).strip("_").replace("_", "-")
     return {
         "N": f"{estimate.nobs:,}",
-        "Family": _FAMILY_NAMES.get(count, count.replace("_", " ")),
-        "Zeros": zeros,
-        "Link": family.link.replace("_", " "),
-        "Tweedie power": f"{family.shape:.3g}" if family.name == "tweedie" else "",
-        "Theta": f"{family.shape:.3g}" if count == "negative_binomial" else "",
-        "Penalty": "Firth" * fitted.options.firth,
+        **own.foot,
         "Weights": names.of(given(formula.weights)),
         "Standard errors": _errors(fitted),
         "Clustered by": ", ".join(names.of(given(node)) for node in formula.clusters),
-        "R-squared": share if family.is_linear else "",
-        "Deviance explained": share if family.is_glm and not family.is_linear else "",
-        "McFadden's R-squared": "" if family.is_glm else share,
-        "Deviance": numbers.total(estimate.deviance) if family.is_glm else "",
+        own.explained: numbers.fixed(explained, 3),
+        "Deviance": numbers.total(estimate.deviance) if own.from_saturated else "",
         "Log-likelihood": numbers.total(estimate.llf),
         "AIC": numbers.total(2 * (estimate.parameters - estimate.llf)),
     }
@@ -88,7 +82,7 @@ def footnotes(
 ) -> list[str]:
     intervals = any(fitted.estimate.uncertainty.has_intervals for fitted in fitteds)
     notes = [f"{100 * (1 - alpha):g}% confidence intervals are in brackets."] * intervals
-    notes += filter(None, dict.fromkeys(map(ratio_note, compress(fitteds, ratios))))
+    notes += filter(None, {f.description.ratio_note: None for f in compress(fitteds, ratios)})
     notes += [note for mark, note in _MARKS.items() if mark in marks]
     for fitted, title in zip(fitteds, titles, strict=True):
         if not fitted.estimate.run.converged:
@@ -98,4 +92,8 @@ def footnotes(
                 f"{title}: the maximum is on the edge of the link's range, where Wald "
                 "intervals don't hold."
             )
-    return notes
+    caveats: dict[str, list[str]] = {}
+    for fitted, title in zip(fitteds, titles, strict=True):
+        for caveat in findings_at(fitted, CAVEAT):
+            caveats.setdefault(caveat, []).append(title)
+    return notes + [f"{', '.join(titles)}: {caveat}" for caveat, titles in caveats.items()]

@@ -19,7 +19,7 @@ from sgdglm._fitting.checks import flag
 from sgdglm._inference import coefficients
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle, LazyRowsChanged
-from sgdglm._models.absorbed.effects import fixed_effects
+from sgdglm._models.absorbed.effects import effects_of, fixed_effects
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.summary import Summary
 from sgdglm._results import context
@@ -43,7 +43,10 @@ class Fit:
     """A fitted model, as `sgdglm()` and `load()` return it."""
 
     def __init__(
-        self, fitted: Fitted, handle: Handle | None, compared: _inference.mle.Mle | None = None
+        self,
+        fitted: Fitted,
+        handle: Handle | None,
+        compared: _inference.comparison.Mle | None = None,
     ) -> None:
         self._fitted, self._handle, self._compared = fitted, handle, compared
 
@@ -63,17 +66,10 @@ class Fit:
             return handle_on(self._fitted, data, self._handle.arrays if self._handle else {})
         if self._handle is None:
             raise SgdglmError(
-                f"This needs the fitted rows, which {self._without_rows} does not keep. Pass them "
-                "all as data=."
+                "This needs the fitted rows, which a saved fit does not keep, nor a fit that rows "
+                "were added to. Pass them all as data=."
             )
         return self._handle
-
-    @property
-    def _without_rows(self) -> str:
-        """What a fit with no handle on its rows is, for messages."""
-        history = self._fitted.estimate.history
-        in_parts = history is not None and history.parts > 1
-        return "a fit that rows were added to" if in_parts else "a saved fit"
 
     @cached_property
     def _estimates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -150,13 +146,13 @@ class Fit:
     def theta(self) -> float | None:
         """The negative binomial's shape, given or estimated; None for other families."""
         family = self._fitted.estimate.family
-        return family.shape if family.name.endswith("negative_binomial") else None
+        return family.shape if family.shape_name == "theta" else None
 
     @property
     def power(self) -> float | None:
         """The Tweedie's variance power, given or estimated; None for other families."""
         family = self._fitted.estimate.family
-        return family.shape if family.name == "tweedie" else None
+        return family.shape if family.shape_name == "power" else None
 
     @property
     def method(self) -> str:
@@ -391,19 +387,14 @@ class Fit:
 
     def fixed_effects(self) -> dict[str, pd.Series]:
         """For each factor after the formula's `|`, its effects by level."""
-        if self._fitted.effects is None:
-            raise SgdglmError(
-                "The fit has no absorbed factors. They follow a |, as in 'y ~ x | g'."
-            )
-        return fixed_effects(self._fitted.effects, self._fitted.spec.absorbed)
+        return fixed_effects(effects_of(self._fitted.extras), self._fitted.spec.absorbed)
 
-    def _mle_if_quick(self, data: Any) -> _inference.mle.Mle | str:
+    def _mle_if_quick(self, data: Any) -> _inference.comparison.Mle | str:
         """The comparison, or why it was not run."""
-        if self._compared is None and not _inference.mle.is_quick(self._fitted):
-            large = "not run on a design this large; summary(compare=True) runs it"
-            return _inference.mle.unavailable(self._fitted) or large
+        if self._compared is None and (why := _inference.comparison.why_not_unasked(self._fitted)):
+            return why
         if self._compared is None and self._handle is None and data is None:
-            return f"not run, since {self._without_rows} has no rows; summary(data=...) runs it"
+            return "not run, since this fit has no rows; summary(data=...) runs it"
         try:
             return self._mle(data)
         except LazyRowsChanged:
@@ -411,9 +402,9 @@ class Fit:
                 "not run, since the lazy frame gave other rows, or another order, when read again"
             )
 
-    def _mle(self, data: Any) -> _inference.mle.Mle:
+    def _mle(self, data: Any) -> _inference.comparison.Mle:
         if self._compared is None:
-            self._compared = _inference.mle.fit_mle(self._fitted, self._rows(data))
+            self._compared = _inference.comparison.fit_mle(self._fitted, self._rows(data))
         return self._compared
 
     def compare_mle(self, *, data: Any = None) -> pd.DataFrame:
@@ -421,7 +412,7 @@ class Fit:
         found = self._mle(data)
         if found.failure:
             warn(found.failure)
-        return _inference.mle.comparison(self._fitted, found)
+        return _inference.comparison.comparison(self._fitted, found)
 
     def summary(
         self,
@@ -446,7 +437,7 @@ class Fit:
         from sgdglm._reports.report import report
 
         check_alpha(alpha)
-        beside: _inference.mle.Mle | str | None = None
+        beside: _inference.comparison.Mle | str | None = None
         if isinstance(compare, str):
             choose("compare", compare, ["auto"])
             beside = self._mle_if_quick(data)

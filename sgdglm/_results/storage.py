@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._errors import SgdglmError
-from sgdglm._inference.comparison.mle import Mle
+from sgdglm._inference.comparison import Mle
 from sgdglm._models.fitted import Fitted
 from sgdglm._records.fields import Damaged, Field
 from sgdglm._records.tagged import tagged, untagged

@@ -81,7 +81,7 @@ def test_classes_and_probabilities(counts):
         {"type": "class", "interval": "confidence"},
         {"interval": "prediction"},
     ):
-        with pytest.raises(SgdglmError, match=r"zero-inflated|no (prediction )?interval"):
+        with pytest.raises(SgdglmError, match=r"zero-inflated|no interval|one of the outcomes"):
             fit.predict(new, **options)
 
 

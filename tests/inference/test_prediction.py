@@ -6,7 +6,7 @@ from scipy import stats
 
 from sgdglm import SgdglmError, families, sgdglm
 from sgdglm._family import make_family
-from sgdglm._inference.predicting.quantiles import quantile
+from sgdglm._models.glm.quantiles import quantile
 
 
 def tweedie(rng, mu, w):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from statsmodels.iolib.summary2 import summary_col
 
 from sgdglm import SgdglmError, SgdglmWarning, sgdglm
-from sgdglm._inference.comparison import mle
+from sgdglm._inference import comparison
 
 HOSTILE = ["<script>alert(1)</script>", r"\input{x} 50% & $a_b$ #^~", "a|b *c* [d](e)", "one\ntwo"]
 
@@ -104,10 +104,10 @@ def test_every_method_prints_in_ascii(method):
 def test_when_the_comparison_runs(data, monkeypatch):
     fit = sgdglm("y ~ x", data)
     assert "statsmodels" not in flat(fit.summary(False))
-    monkeypatch.setattr(mle, "_AUTO_WORK", 100)
+    monkeypatch.setattr(comparison, "_AUTO_WORK", 100)
     assert "summary(compare=True)" in flat(fit.summary())
     assert "MLE (statsmodels)" in flat(fit.summary(True))
-    monkeypatch.delattr(mle, "fit_mle")  # it is fitted once
+    monkeypatch.delattr(comparison, "fit_mle")  # it is fitted once
     assert "MLE (statsmodels)" in flat(fit.summary())
     assert fit.compare_mle()["difference_in_se"].abs().max() < 0.01
     with pytest.raises(SgdglmError, match="compare"):

@@ -226,3 +226,26 @@ def test_only_models_of_counts_stand_under_the_count_part(data):
         rows = rows_of(table([first, hurdle], keep="x"))
         assert [list(map(bool, row[1:])) for row in rows if row[0] == "x"] == filled
         assert bool(rows[rows.index(["Count part"]) + 1][1]) == (first is poisson)
+
+
+def test_a_caveat_stands_under_the_table_once_with_its_models(data):
+    data = data.assign(pair=np.arange(len(data)) // 4, hit=data.k > 1)
+    fits = [sgdglm(f"hit ~ x {bar}", data, "binomial") for bar in ("| pair", "", "| pair")]
+    assert "biased" in " ".join(fits[0].summary(compare=False).as_text().split())
+    text = " ".join(table(fits).as_text().split())
+    assert text.count("biased") == 1 and "(1), (3): A level of 'pair' has only" in text
+    assert "biased" not in table(fits[1]).as_text()
+
+
+@pytest.mark.parametrize(
+    ("formula", "name"),
+    [
+        ("hit ~ x", "Risk"),
+        ("hit ~ x | firm", "Risk"),
+        ("hit ~ offset(x)", "Rate"),
+        ("k ~ x", "Rate"),
+    ],
+)
+def test_a_poisson_model_of_events_gives_risk_ratios(data, formula, name):
+    fit = sgdglm(formula, data.assign(hit=1 * (data.k > 1)), "poisson", cov_type="HC0")
+    assert f"{name} ratio" in table(fit, exponentiate=True).as_text()

@@ -30,6 +30,7 @@ class Response(NamedTuple):
     fractional: int
     boundary: int
     observations: int = 0  # the rows, each as often as it is repeated
+    not_binary: int = 0  # the rows whose response is neither 0 nor 1
 
 
 def _block_response(family: Family, block: Block) -> Response:
@@ -47,6 +48,7 @@ def _block_response(family: Family, block: Block) -> Response:
         fractional=int(np.count_nonzero(family.fractional(y, block.trials))),
         boundary=int(np.count_nonzero(family.on_boundary(y))),
         observations=int(block.frequencies.sum()),
+        not_binary=int(np.count_nonzero((y != 0) & (y != 1))),
     )
 
 

@@ -21,6 +21,7 @@ from sgdglm._inference.averaging.totals import ALIASED, Totals, stacked
 from sgdglm._inference.handle import ChunkSweeper, Handle, Sum
 from sgdglm._inference.predicting.means import NOTHING, MeanFunction
 from sgdglm._kernels.threads import serial_blas
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._sources.source import folded
 
@@ -106,11 +107,11 @@ def _named(table: pd.DataFrame, which: np.ndarray, noun: str) -> str:
 
 
 def estimates_and_errors(
-    fitted: Fitted, averages: Totals, table: pd.DataFrame, noun: str, has_error: bool
+    fitted: Fitted, averages: Totals, table: pd.DataFrame, noun: str, extras_cancel: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and their errors, with NaN and a warning for those that don't hold.
 
-    `has_error` is whether the estimates are free of any absorbed effects.
+    `extras_cancel` is whether they are free of any extras in η, whose errors may be unknown.
     """
     aliased, estimate = averages.flags[:, ALIASED], fitted.estimate
     invalid = ~np.isfinite(averages.value) & ~aliased
@@ -118,7 +119,8 @@ def estimates_and_errors(
     value[np.abs(value) < NOTHING] = 0
     with np.errstate(all="ignore"):
         variances = delta_variances(estimate.uncertainty.covariance, averages.gradient)
-    if not has_error or not estimate.uncertainty.covariance.known:
+    refusal = None if extras_cancel else fitted.refusal(limits.AVERAGE_ERRORS)
+    if refusal or not estimate.uncertainty.covariance.known:
         variances[:] = np.nan
     variances[np.isnan(value) | averages.separated] = np.nan
     if aliased.any():
@@ -132,15 +134,15 @@ def estimates_and_errors(
         withheld.warn_of_separation(_named(table, separated, noun))
     if (negative := withheld.is_negative(fitted, variances)).any():
         withheld.warn_of_negative(_named(table, negative, noun))
-    if not has_error:
-        warn(f"These {noun}s have no standard errors. They depend on {withheld.ABSORBED}")
+    if refusal:
+        warn(f"These {noun}s have no standard errors. {refusal}")
     withheld.warn_of_edge(fitted)
     return value, withheld.standard_errors(fitted, variances)
 
 
 def warn_of_dropped_rows(fitted: Fitted, noun: str) -> None:
     """An average over the rows that the fit kept may be far from the one over all of the data."""
-    if fitted.effects is not None and (dropped := int(fitted.effects.dropped.sum())):
+    if dropped := sum(fitted.extras.rows_dropped.values()):
         warn(
             f"Each {noun} is an average over only the {fitted.estimate.nobs:,} rows that the fit "
             f"used. It leaves out {counted(dropped, 'row')} that the absorbed factors cost, so it "

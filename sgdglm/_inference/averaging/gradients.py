@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from sgdglm._algebra.covariance import Covariance, variances
 from sgdglm._design.matrix.basis import Coordinates, picking
 from sgdglm._design.matrix.block import Block
-from sgdglm._inference.jacobian import Jacobian
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.predictors import Linear
 
 # Variances are worked out this many at a time, from the part of the covariance that they touch.

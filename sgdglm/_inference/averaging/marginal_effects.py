@@ -114,10 +114,10 @@ def _estimates(
     found = totals.over(totals.weight)
     moves = (abs(found.gradient).sum(axis=1) != 0) | (found.value != 0)
     lines = np.flatnonzero(moves.reshape(effects, -1).any(axis=1).repeat(len(found) // effects))
-    has_error = fitted.effects is None or fitted.estimate.family.link == "identity"
+    extras_cancel = fitted.estimate.family.link == "identity"
     value, se = np.full((2, len(found)), np.nan)
     value[lines], se[lines] = averages.estimates_and_errors(
-        fitted, found.take(lines), table.iloc[lines], "effect", has_error
+        fitted, found.take(lines), table.iloc[lines], "effect", extras_cancel
     )
     return value, se
 

@@ -87,8 +87,8 @@ def _figures(
     link, noun = fitted.estimate.family.link, contrast or "margin"
     is_linear = (link, contrast) in (("identity", "difference"), ("log", "ratio"))
     is_constant = is_linear and _changes_all_rows_alike(fitted, axes)
-    has_error = fitted.effects is None or is_constant or (is_linear and link == "identity")
-    value, se = averages.estimates_and_errors(fitted, found, table, noun, has_error)
+    extras_cancel = is_constant or (is_linear and link == "identity")
+    value, se = averages.estimates_and_errors(fitted, found, table, noun, extras_cancel)
     if not is_constant:
         averages.warn_of_dropped_rows(fitted, noun)
     figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)

@@ -17,7 +17,6 @@ from sgdglm._design.reading.chunk import Chunk, read_chunk
 from sgdglm._errors import SgdglmError
 from sgdglm._inference.estimability import Moves
 from sgdglm._inference.predicting.means import MeanFunction
-from sgdglm._models.absorbed.effects import with_effects
 
 # A large frame is taken in runs of about this many values, since each scenario copies some.
 _RUN_VALUES = 4_000_000
@@ -199,8 +198,8 @@ def read_strictly(means: MeanFunction, formula: Formula, data: pd.DataFrame) -> 
 def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scenario]:
     """The rows of a chunk that the fit used, a run at a time."""
     rows, effects = chunk.rows, None
-    if means.effects is not None:
-        coded = with_effects(replace(means.spec.code(chunk), offset=None), means.effects)
+    if means.extras.in_eta:
+        coded = means.extras.added(replace(means.spec.code(chunk), offset=None))
         rows, effects = coded.rows, coded.offset
     codes = {name: codes for name, codes in chunk.codes.items() if name in means.spec.variables}
     numbers = {name: columns for name, columns in chunk.numbers.items() if name != RESPONSE}

@@ -24,8 +24,8 @@ from sgdglm._inference.averaging.gradients import GroupedGradient, on_theta
 from sgdglm._inference.averaging.scenarios import Scenario
 from sgdglm._inference.averaging.totals import ALIASED, RunningTotals, Totals
 from sgdglm._inference.estimability import rounding_in
-from sgdglm._inference.jacobian import Jacobian
 from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.predictors import Linear, Predictor
 
 # The step in η of a central difference of the mean's slopes, which leaves them ten digits.

@@ -9,7 +9,7 @@ from scipy import sparse
 from sgdglm._inference.averaging.gradients import GroupedGradient
 from sgdglm._inference.averaging.scenarios import Scenario
 from sgdglm._inference.estimability import CANCELLED
-from sgdglm._inference.jacobian import Jacobian
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.predictors import Linear
 
 # The columns of `Totals.flags`. The first two say that the scenario changed some row into one that

@@ -25,22 +25,19 @@ from sgdglm._inference.predicting.new_rows import (
     without_unseen,
 )
 from sgdglm._kernels.threads import serial_blas
-from sgdglm._models.absorbed.effects import Effects
+from sgdglm._models.extras import Extras
 from sgdglm._models.fitted import Fitted
 from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 from sgdglm._sources.table import Table, dropped
 
 
-def _coded(spec: Spec, effects: Effects | None, remedy: str | None, chunk: Chunk) -> CodedRows:
+def _coded(spec: Spec, extras: Extras, remedy: str | None, chunk: Chunk) -> CodedRows:
     """A store keeps every row, so those that can't be predicted are marked by a weight of zero."""
-    seen, lost = without_unseen(spec, chunk, remedy)
-    coded = spec.code(seen)
-    if not lost and effects is None:
+    coded = spec.code(without_unseen(spec, chunk, remedy)[0])
+    if (predicted := extras.added(coded)).count == chunk.count:
         return coded
     kept = np.zeros(chunk.size, dtype=bool)
-    kept[coded.used()] = True
-    if effects is not None and coded.absorbed is not None:
-        kept &= ~np.isnan(effects.offset(coded.absorbed))
+    kept[predicted.used()] = True
     weights = np.where(kept, 1.0 if coded.weights is None else coded.weights, 0.0)
     return replace(coded, rows=chunk.rows, weights=weights)
 
@@ -79,7 +76,7 @@ def _opened(fitted: Fitted, spec: Spec, table: Table, unseen: str, own: bool) ->
         table.prepare(spec.formula)
         scan, make_store = table.read(spec.formula, fitted.options.seed)
         _check(spec, scan)
-        with closing(_Weighted(make_store(partial(_coded, spec, fitted.effects, remedy)))) as store:
+        with closing(_Weighted(make_store(partial(_coded, spec, fitted.extras, remedy)))) as store:
             count = store.fold(_count, operator.add, None) or 0
             if (lost := scan.used - count) and not own:
                 why = f"{counted(lost, 'row')} had a level for which the fit has no estimate"
@@ -142,7 +139,7 @@ def scored_rows(
 ) -> Iterator[Source]:
     """The rows of `data` that the fit can predict, or without it the fitted rows.
 
-    As in `predict`, the fit's `subset` does not apply to new rows. Absorbed effects are not added.
+    As in `predict`, the fit's `subset` does not apply to new rows. Its extras are not added.
     """
     if data is None:
         if any(value is not None for value in (offset, weights, read_options)):

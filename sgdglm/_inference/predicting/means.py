@@ -10,9 +10,9 @@ from sgdglm._design.matrix.basis import Coordinates
 from sgdglm._design.matrix.block import blocks
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._inference.estimability import NonEstimable, non_estimable
-from sgdglm._inference.jacobian import Jacobian, sloped_means
-from sgdglm._models.absorbed.effects import Effects
+from sgdglm._models.extras import Extras
 from sgdglm._models.fitted import Fitted
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.likelihoods.likelihood import Likelihood
 from sgdglm._objectives.predictors import Linear, Predictor
 
@@ -33,7 +33,7 @@ class MeanFunction:
     theta: np.ndarray
     basis: Coordinates
     unitless: bool  # whether η is on a log or probability scale, and so has no unit
-    effects: Effects | None
+    extras: Extras
     non_estimable: NonEstimable
 
     @classmethod
@@ -46,7 +46,7 @@ class MeanFunction:
             estimate.theta,
             estimate.basis,
             estimate.family.link_function.unitless,
-            fitted.effects,
+            fitted.extras,
             non_estimable(fitted),
         )
 
@@ -66,7 +66,7 @@ class MeanFunction:
 
     def at(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
         """The means, as (outcome, row), and their derivatives in η."""
-        return sloped_means(self.likelihood, eta)
+        return self.likelihood.jacobian(eta)
 
     def bounded(self, eta: np.ndarray) -> np.ndarray:
         """η with a finite stand-in for an offset of log(0), where the mean has a limit there."""

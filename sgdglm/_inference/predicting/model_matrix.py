@@ -51,7 +51,16 @@ def model_matrix(
         found.append(pd.DataFrame(_filled(fitted, len(index), coded).T, index, names, copy=False))
     found = found or [pd.DataFrame(columns=names, dtype=float)]
     matrix = found[0] if len(found) == 1 else pd.concat(found)
-    return matrix.iloc[:, 1:] if fitted.family.name == "ordinal" else matrix
+    return matrix if (listed := _with_coefficients(fitted)).all() else matrix.loc[:, listed]
+
+
+def _with_coefficients(fitted: Fitted) -> np.ndarray:
+    """Which of the designs' columns have a coefficient in `params`."""
+    found = [np.zeros(spec.layout.size, dtype=bool) for spec in fitted.specs]
+    for coefficient in fitted.coefficients:
+        if coefficient.column is not None:
+            found[coefficient.design][coefficient.column.column_index] = True
+    return np.concatenate(found)
 
 
 def _names(fitted: Fitted) -> list[str]:

@@ -20,7 +20,6 @@ from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.reading.chunk import Chunk
 from sgdglm._errors import SgdglmError, counted, listed, unknown, warn
 from sgdglm._inference.handle import Handle
-from sgdglm._models.absorbed.effects import with_effects
 from sgdglm._models.fitted import Fitted
 from sgdglm._sources.inputs import as_table
 from sgdglm._sources.table import Table
@@ -30,10 +29,9 @@ Parts = Iterator[tuple[pd.Index, CodedRows]]
 
 
 def fitted_rows(fitted: Fitted, handle: Handle) -> Parts:
-    """The rows that the fit used, a chunk at a time, with any absorbed effects in their offset."""
+    """The rows that the fit used, a chunk at a time, with any extras in their offset."""
     for scope, chunk in handle.chunks(fitted):
-        coded, index = fitted.spec.code(chunk), scope.data.index
-        coded = coded if fitted.effects is None else with_effects(coded, fitted.effects)
+        coded, index = fitted.extras.added(fitted.spec.code(chunk)), scope.data.index
         if coded.count:
             yield index if coded.rows is None else index[coded.rows], coded
 
@@ -142,10 +140,8 @@ def read_new(
             for data in table.chunks(reading.columns(predicting=True)):
                 chunk, counts = without_unseen(spec, spec.read_new_rows(data, table.arrays), remedy)
                 lost.unseen.update(counts)
-                coded = spec.code(chunk)
-                if fitted.effects is not None and spec.absorbed:
-                    coded = with_effects(coded, fitted.effects)
-                    lost.without_effect += chunk.count - coded.count
+                coded = fitted.extras.added(spec.code(chunk))
+                lost.without_effect += chunk.count - coded.count
                 if weights is not None:
                     scope = Scope(reading, data, table.arrays)
                     coded = replace(coded, weights=_weights(scope, weights))

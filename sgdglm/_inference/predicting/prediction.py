@@ -13,12 +13,10 @@ from scipy.special import expit, logit
 from sgdglm._design.formula.binding import OFFSET, WEIGHTS
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._errors import SgdglmError, choose, counted
-from sgdglm._family import Family
 from sgdglm._inference import withheld
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
 from sgdglm._inference.estimability import outside_span
-from sgdglm._inference.predicting import quantiles
 from sgdglm._inference.predicting.means import NOTHING, MeanFunction
 from sgdglm._inference.predicting.new_rows import (
     Parts,
@@ -27,6 +25,7 @@ from sgdglm._inference.predicting.new_rows import (
     table_of,
     with_offset,
 )
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihoods.likelihood import Sloped
 from sgdglm._objectives.predictors import Linear
@@ -59,28 +58,18 @@ def request(
         _check_interval(fitted, scale, interval)
     if interval != "prediction" and weights is not None:
         raise SgdglmError('weights= matters only with interval="prediction".')
-    if weights is not None and not fitted.family.is_glm:
-        raise SgdglmError(
-            f"weights= can't be used: under the {fitted.family.name} family, a weight does not "
-            "change a row's distribution."
-        )
+    if weights is not None:
+        fitted.require(limits.PREDICTION_WEIGHTS)
     return Request(scale, interval, check_alpha(alpha), choose("unseen", unseen, ["error", "nan"]))
 
 
 def _check_interval(fitted: Fitted, scale: str, interval: str) -> None:
     working_covariance(fitted.estimate)
-    if fitted.effects is not None:
-        raise SgdglmError(f"A prediction has no interval here. It depends on {withheld.ABSORBED}")
+    fitted.require(limits.INTERVAL)
     if scale == "class":
         raise SgdglmError('A class has no interval. Its probability has, under type="response".')
     if interval == "prediction":
-        if fitted.likelihood.outcomes is not None:
-            raise SgdglmError(
-                "A new response is one of the outcomes, with the predicted probabilities, so it "
-                'has no prediction interval. Use interval="confidence".'
-            )
-        if fitted.family.is_glm:
-            quantiles.distribution_of(fitted.estimate.family)
+        fitted.require(limits.PREDICTION_INTERVAL)
         if scale != "response":
             raise SgdglmError(
                 f'A prediction interval is for a response, so type="{scale}" has none.'
@@ -100,7 +89,8 @@ def new_rows(
     table = table_of(fitted, newdata, {OFFSET: offset, WEIGHTS: weights}, read_options)
     if not (weights is None or isinstance(weights, str | Real)):
         weights = WEIGHTS
-    if asked.interval == "prediction" and weights is None and fitted.family.is_glm:
+    takes_weights = fitted.refusal(limits.PREDICTION_WEIGHTS) is None
+    if asked.interval == "prediction" and weights is None and takes_weights:
         weights = own_weights(fitted, table.columns)
     return read_new(fitted, spec, table, asked.unseen, weights)
 
@@ -164,32 +154,27 @@ class _Predictor:
 
     def _with_interval(self, linear: Linear, eta: np.ndarray, found: Sloped) -> np.ndarray:
         fitted, asked, value = self.fitted, self.asked, found.value
-        covariance, family = fitted.estimate.uncertainty.covariance, fitted.estimate.family
+        covariance = fitted.estimate.uncertainty.covariance
         q = critical_value(fitted.estimate.uncertainty, asked.alpha)
-        on_eta = family.is_glm and asked.scale == "response"  # the slope may be zero to rounding
+        # A lone mean of a lone η takes its interval from η's, as its slope may be zero to rounding.
+        on_eta = found.slopes.shape[:2] == (1, 1) and asked.scale == "response"
         variances = linear.variances(np.ones((1, 1, 1)) if on_eta else found.slopes, covariance)
         negative = withheld.is_negative(fitted, variances)
         self.flagged["negative"] += int(negative.any(axis=0).sum())
         root = withheld.standard_errors(fitted, variances)
         se, sides = np.abs(found.slopes[:, 0]) * root if on_eta else root, np.array([[[-q]], [[q]]])
-        if asked.interval == "prediction" and on_eta:
-            trials = linear.block.trials
-            known = (family, fitted.estimate.dispersion, value[0], se[0], trials)
-            limits = np.array([[quantiles.quantile(*known, z)] for z in (-q, q)])
-            limits[..., np.isnan(family.means(eta[0]).variance + trials)] = np.nan
-        elif asked.interval == "prediction":
-            limits = quantiles.two_part_quantiles(fitted.likelihood, linear, eta, covariance, q)
-            limits = limits[:, None]
+        if asked.interval == "prediction":
+            ends = fitted.model.prediction_limits(fitted, linear, eta, se[0], q)[:, None]
         elif on_eta:
-            limits = np.sort([[_mean_at(family, eta[0], end[0])] for end in eta + sides * root], 0)
+            ends = np.sort([[_mean_at(fitted, eta[0], end[0])] for end in eta + sides * root], 0)
         elif asked.scale == "link":
-            limits = value + sides * se
+            ends = value + sides * se
         elif asked.scale == "response" and fitted.likelihood.outcomes is None:
-            limits = value * np.exp(sides * np.where(value > 0, se / value, 0))
+            ends = value * np.exp(sides * np.where(value > 0, se / value, 0))
         else:
             spread = value * (1 - value)
-            limits = expit(logit(value) + sides * np.where(spread > 0, se / spread, 0))
-        return np.array([value, se, *np.where(np.isnan(se), np.nan, limits)])
+            ends = expit(logit(value) + sides * np.where(spread > 0, se / spread, 0))
+        return np.array([value, se, *np.where(np.isnan(se), np.nan, ends)])
 
     def warn(self) -> None:
         rows = {cause: counted(count, "row") for cause, count in (+self.flagged).items()}
@@ -203,14 +188,12 @@ class _Predictor:
             withheld.warn_of_edge(self.fitted)
 
 
-def _mean_at(family: Family, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
+def _mean_at(fitted: Fitted, eta: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """The mean at a limit of eta's interval, which stops at the edge of the link's domain."""
+    family = fitted.estimate.family
     if family.link_function.keeps_sign:
         limit = np.where(limit * eta > 0, limit, np.sign(eta) * _TINY)
-    mu = family.means(limit).mu
-    if family.name == "gaussian":
-        return mu
-    return np.clip(mu, 0, 1 if family.is_binomial else np.inf)
+    return np.clip(fitted.likelihood.means(limit[None]).value[0], *family.mean_range)
 
 
 def _labelled(asked: Request, values: np.ndarray, index: pd.Index, columns: Any) -> Any:

@@ -9,20 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.block import Block
-from sgdglm._design.matrix.layout import DesignColumn, Layout
 from sgdglm._errors import choose, warn
-from sgdglm._fitting.preparing.response import Response, describe_response, log_likelihood
-from sgdglm._fitting.preparing.start import fit_null
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.held_out import scored_rows
 from sgdglm._inference.predicting.means import MeanFunction
 from sgdglm._models.fitted import Fitted
-from sgdglm._models.joint.model import null_deviance
-from sgdglm._models.joint.tally import Tally, check_range
 from sgdglm._objectives.predictors import Linear
-from sgdglm._sources.source import Source, add_fields
+from sgdglm._sources.source import add_fields
 
 # Past this many rows, probabilities whose log odds agree to `_TIE` count as tied in the AUC. Log
 # odds stop at ±`_SURE`, so that far fewer are left.
@@ -89,9 +83,9 @@ def score(
     """The figures of the same names that a fit has, for its predictions of these rows."""
     unseen = choose("unseen", unseen, ["error", "nan"])
     estimate, family, means = fitted.estimate, fitted.estimate.family, MeanFunction.of(fitted)
-    binary = family.name == "binomial" or (family.is_binomial and not estimate.grouped)
+    binary = family.is_binomial and not (family.estimates_dispersion and estimate.grouped)
     with scored_rows(fitted, rows, data, offset, weights, unseen, read_options) as source:
-        response = _checked_response(fitted, source)
+        scorer = fitted.model.scorer(fitted, source)
         sums = fitted.working(source).reduce(
             partial(_block_sums, means, binary), combine=add_fields
         )
@@ -101,32 +95,10 @@ def score(
                 f"can't give their response, or that the {family.name} family can't have."
             )
         with np.errstate(all="ignore"):
-            if isinstance(response, Tally):
-                null = null_deviance(source, fitted.spec, fitted.family, response)
-                llf = -deviance / 2
-            else:
-                null = fit_null(source.laid_out(_constant(fitted.spec)), family, response).deviance
-                llf = -deviance
-                if np.isfinite(deviance):
-                    llf = log_likelihood(source, family, response, deviance)
-    figures = {"nobs": sums.nobs, "deviance": deviance, "null_deviance": max(null, 0), "llf": llf}
+            figures = {"nobs": sums.nobs, "deviance": deviance} | scorer(deviance)
     if binary:
         figures |= {"auc": sums.ranking.auc(), "brier": sums.squared / sums.weight}
     return pd.Series(figures, dtype=float)
-
-
-def _checked_response(fitted: Fitted, source: Source) -> Response | Tally:
-    family, name = fitted.estimate.family, fitted.spec.formula.response.text
-    if family.is_glm:
-        return describe_response(source, family, name)
-    tally = Tally.of(source)
-    check_range(tally, name, family)
-    return tally
-
-
-def _constant(spec: Spec) -> Layout:
-    """The null model's columns: an intercept, if the model has one or absorbs one."""
-    return Layout.of([DesignColumn(0, "Intercept", -1, (), ())] * spec.formula.spans_constant, ())
 
 
 class Predicted(NamedTuple):
@@ -151,7 +123,7 @@ def observed_and_predicted(
     """On any rows, or on the fitted ones. Those at a new level are left out, with a warning."""
     means = MeanFunction.of(fitted)
     with scored_rows(fitted, rows, data, unseen="nan") as source:
-        _checked_response(fitted, source)
+        fitted.model.scorer(fitted, source)  # for its check of the response
         found = np.hstack(fitted.working(source).reduce(partial(_block_compared, means)))
     observed, predicted = np.split(found[:-1], 2)
     return Predicted(observed, predicted, found[-1], means.likelihood.outcomes)

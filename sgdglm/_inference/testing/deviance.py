@@ -11,6 +11,7 @@ from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.testing.refits import Refit, Refitter, check_likelihood, refitting
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 
 # Deviances are right to about this many times the dispersion, so a smaller rise is no rise.
@@ -97,8 +98,7 @@ def _keep_the_same_rows(first: Fitted, other: Fitted) -> bool:
 
     They did if one has all the other's factors that drop rows, since more can only drop more.
     """
-    effects = [fitted.effects for fitted in (first, other)]
-    a, b = (set(e.names if e is not None and e.dropped.any() else ()) for e in effects)
+    a, b = set(first.extras.rows_dropped), set(other.extras.rows_dropped)
     return a <= b or b <= a
 
 
@@ -110,7 +110,7 @@ def _check_comparable(first: Fitted, other: Fitted) -> None:
             "Drop the rows with missing values first, or make the smaller fit from the larger "
             "with update()."
         )
-        if same_data and (first.effects or other.effects):
+        if same_data and (first.extras.rows_dropped or other.extras.rows_dropped):
             remedy = "Absorbed factors drop rows: fit both on the rows that the larger one keeps."
         raise SgdglmError(
             f"The fits are on different rows, responses or weights ({a.nobs:,} and {b.nobs:,} "
@@ -121,11 +121,7 @@ def _check_comparable(first: Fitted, other: Fitted) -> None:
             f"The fits have different families ({first.family}; {other.family}), so their "
             "deviances can't be compared."
         )
-    if other.options.firth:
-        raise SgdglmError(
-            "Fits with firth=True each have their own penalty, so they can't be compared. Use "
-            "drop1() or anova() on the larger fit alone, which keep its penalty throughout."
-        )
+    other.require(limits.NESTED)
 
 
 def compare(fits: Sequence[Fitted]) -> pd.DataFrame:

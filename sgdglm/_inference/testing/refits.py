@@ -11,6 +11,7 @@ from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._errors import SgdglmError, warn
 from sgdglm._fitting.options import Options
 from sgdglm._inference.handle import Handle
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.model import Restriction
 from sgdglm._models.outer_loop import settled
@@ -23,11 +24,7 @@ _NEAR = 0.1
 def check_likelihood(fitted: Fitted, what: str) -> None:
     """`what` compares deviances, which mean something only at the MLE."""
     estimate, run = fitted.estimate, fitted.estimate.run
-    if estimate.in_parts and not estimate.family.is_linear:
-        raise SgdglmError(
-            f"{what} needs the exact deviance, but that of a fit that rows were added to is "
-            "approximate. Fit all the rows again."
-        )
+    fitted.require(limits.LIKELIHOOD_RATIO)
     if not run.certifies:
         raise SgdglmError(
             f'{what} needs a fit that reaches the MLE, which method="{run.method}" does not. Use '

@@ -209,7 +209,9 @@ def contrast(
         withheld.warn_of_negative(listed(names[negative]))
     withheld.warn_of_edge(fitted)
     se = withheld.standard_errors(fitted, found)
-    table = tested(estimate.uncertainty, value, se, alpha, labels)
+    table = tested(
+        estimate.uncertainty, value, se, alpha, labels, fitted.model.df(fitted, contrasts)
+    )
     return (exponentiated(table) if exponentiate else table).reset_index(names="term")
 
 

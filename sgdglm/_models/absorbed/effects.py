@@ -1,7 +1,7 @@
 """The estimated effects of absorbed factors, and what other layers ask of them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,15 +11,13 @@ import pandas as pd
 
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.reading.ids import Ids
-from sgdglm._errors import counted
-from sgdglm._fitting.estimate import Estimate
+from sgdglm._errors import SgdglmError
+from sgdglm._models.extras import Extras
 from sgdglm._sources.memory import MemoryStore
 from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 
 # The two reasons to drop a level, as columns of `Effects.dropped`.
 SINGLE, INFINITE = range(2)
-# With T rows a level, a binary model's coefficients are too large by roughly 1/T of themselves.
-_FEW_ROWS = 50
 
 
 class Components(NamedTuple):
@@ -48,7 +46,7 @@ class Aliasing(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class Effects(Extras):
     """Every absorbed factor's effects, in the formula's order.
 
     `values` has an array for each factor, by the level's code, with NaN for a dropped level.
@@ -63,6 +61,8 @@ class Effects:
     components: tuple[Components, ...]
     identified: int
     aliasing: Aliasing | None = None
+
+    in_eta = True
 
     @property
     def exact(self) -> bool:
@@ -83,6 +83,34 @@ class Effects:
         for components in self.components:
             total[_apart(components, codes)] = np.nan
         return total
+
+    def added(self, coded: CodedRows) -> CodedRows:
+        return coded if coded.absorbed is None else with_effects(coded, self)
+
+    def added_to_all(self, source: Source) -> Source:
+        return source_with_effects(source, self)
+
+    @property
+    def rows_dropped(self) -> Mapping[str, int]:
+        """A level dropped from one factor can leave another's alone, so all are named."""
+        rows = self.dropped.sum(axis=1).tolist()
+        return dict(zip(self.names, rows, strict=True)) if any(rows) else {}
+
+    @property
+    def null_vector(self) -> np.ndarray | None:
+        return None if self.aliasing is None else self.aliasing.columns
+
+    def null_moves(self, coded: CodedRows) -> np.ndarray | float:
+        if self.aliasing is None or coded.absorbed is None:
+            return 0.0
+        pairs = zip(self.aliasing.effects, coded.absorbed[:, coded.used()], strict=True)
+        return sum(effects[codes] for effects, codes in pairs)
+
+
+def effects_of(extras: Extras) -> Effects:
+    if not isinstance(extras, Effects):
+        raise SgdglmError("The fit has no absorbed factors. They follow a |, as in 'y ~ x | g'.")
+    return extras
 
 
 def _apart(components: Components, codes: np.ndarray) -> np.ndarray:
@@ -152,37 +180,4 @@ def fixed_effects(effects: Effects, labels: Sequence[Ids]) -> dict[str, pd.Serie
         if len(columns) == index.nlevels:
             index.names = columns
         found[name] = pd.Series(values[kept], index, name=name)
-    return found
-
-
-def summary_lines(effects: Effects) -> list[str]:
-    """A line for each factor, with its levels and the rows that it cost."""
-    lines = []
-    for name, levels, rows in zip(effects.names, effects.levels, effects.dropped, strict=True):
-        causes = {"alone in their level": rows[SINGLE], "with an infinite effect": rows[INFINITE]}
-        lost = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
-        dropped = f"rows dropped: {lost}" if lost else "no rows dropped"
-        lines.append(f"{name}: {counted(levels, 'level')}; {dropped}")
-    return lines
-
-
-def notes(effects: Effects, estimate: Estimate) -> list[str]:
-    """What a reader of the summary should know about the absorbed factors."""
-    found = [
-        f"{' and '.join(repr(effects.names[k]) for k in components.factors)} fall into "
-        f"{components.number:,} islands that no row joins. Effects compare only within an island."
-        for components in effects.components
-    ]
-    if not effects.exact:
-        found.append(
-            f"The residual df count {effects.identified:,} absorbed effects. With more than two "
-            "factors that is an upper bound, from the islands of each pair."
-        )
-    rows, name = min(zip(estimate.nobs / np.array(effects.levels), effects.names, strict=True))
-    if estimate.family.is_binomial and not estimate.grouped and rows < _FEW_ROWS:
-        found.append(
-            f"A level of {name!r} has only {rows:.1f} rows on average. With so few, the MLE of a "
-            "binary model is itself biased away from zero (the incidental parameter problem), "
-            "and its intervals cover less often than they claim."
-        )
     return found

@@ -15,8 +15,8 @@ from sgdglm._fitting.methods.natural import run_of
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.start import Null, fit_null, user_start
 from sgdglm._models import limits
-from sgdglm._models.absorbed import first_pass
-from sgdglm._models.absorbed.effects import source_with_effects
+from sgdglm._models.absorbed import description, first_pass, peer
+from sgdglm._models.absorbed.effects import effects_of, source_with_effects
 from sgdglm._models.absorbed.findings import absorbed_findings
 from sgdglm._models.absorbed.information import Bread, Information
 from sgdglm._models.absorbed.objective import AbsorbedGlm
@@ -27,10 +27,13 @@ from sgdglm._models.absorbed.projection import Projected
 from sgdglm._models.absorbed.saved import read_effects, write_effects
 from sgdglm._models.absorbed.scores import AbsorbedScores
 from sgdglm._models.absorbed.separation import Separated
+from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm.figures import with_figures
+from sgdglm._models.glm.model import GlmModel
 from sgdglm._models.glm.shape import first_shape, next_shape
-from sgdglm._models.model import Model, Prepared, Request, Restriction, Round
+from sgdglm._models.model import Prepared, Request, Restriction, Round
+from sgdglm._models.peer import Peer
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Detail, Sums
 from sgdglm._objectives.predictors import Design
@@ -47,9 +50,9 @@ NEWTON = "of Newton's method, to fit the absorbed effects"
 _STEPS, _MOST_RESTARTS = 25, 12
 
 
-class AbsorbedModel(Model):
+class AbsorbedModel(GlmModel):
     def names(self, family: Family) -> tuple[str, ...]:
-        return (limits.ABSORBING,)
+        return (limits.ABSORBING, *super().names(family))
 
     def prepare(self, request: Request) -> Prepared:
         rows, family, options, progress, _ = request
@@ -62,18 +65,19 @@ class AbsorbedModel(Model):
         source, family = source.laid_out(layout), fitted.estimate.family
         return PreparedAbsorbed.of(source, fitted.spec, family, Options(), Progress(), warm)
 
+    def describe(self, fitted: Fitted) -> Description:
+        return description.describe(fitted, effects_of(fitted.extras))
+
+    def peer(self, fitted: Fitted) -> Peer | str:
+        return peer.PEER
+
     def saved(self, fitted: Fitted) -> dict[str, object]:
-        assert fitted.effects is not None
-        return write_effects(fitted.effects)
+        return write_effects(effects_of(fitted.extras))
 
     def restored(self, field: Field, fitted: Fitted) -> Fitted:
         effects = read_effects(field, fitted.spec)
         estimate = replace(fitted.estimate, absorbed=effects.identified)
-        return replace(fitted, estimate=estimate, effects=effects)
-
-    def objective(self, fitted: Fitted, source: Source) -> Glm:
-        """With the effects held at their estimates."""
-        return Glm(fitted.working(source), fitted.estimate.family)
+        return replace(fitted, estimate=estimate, extras=effects)
 
 
 class _End(NamedTuple):
@@ -182,7 +186,7 @@ class PreparedAbsorbed(Prepared):
         setup, estimate = self.setup, fitted.estimate
         effects = setup.effects_at(self.end.solution.theta)
         found = absorbed_findings(estimate, fitted.names, effects, self.end.separated)
-        fitted = replace(fitted, estimate=estimate.having(found), effects=effects)
+        fitted = replace(fitted, estimate=estimate.having(found), extras=effects)
         null = _null(setup, estimate.family) if self.estimates_shape else self.null
         glm = Glm(fitted.working(setup.source), estimate.family)
         return with_figures(fitted, glm, setup.response, null)

@@ -135,7 +135,7 @@ class Part:
         totals = figures.joined(before, self.totals(family), family, layout.intercept)
         estimate = replace(
             estimate,
-            grouped=self.old.estimate.grouped or self.response.boundary < self.rows.source.count,
+            grouped=self.old.estimate.grouped or self.response.not_binary > 0,
             null_deviance=totals.null_deviance,
             llf=totals.llf(family, estimate.deviance),
             history=History(totals.weight, totals.null),

@@ -36,7 +36,7 @@ def with_figures(fitted: Fitted, glm: Glm, response: Response, null: Null) -> Fi
     estimate, family = fitted.estimate, fitted.estimate.family
     estimate = replace(
         estimate,
-        grouped=response.boundary < glm.source.count,
+        grouped=response.not_binary > 0,
         null_deviance=float(max(null.deviance, 0.0)),
         llf=float(log_likelihood(glm.source, family, response, estimate.deviance)),
     )

@@ -16,9 +16,11 @@ from sgdglm._fitting.methods.natural import run_of, solve
 from sgdglm._fitting.options import DEFAULT_TOL, Options
 from sgdglm._fitting.variances.scores import Scores
 from sgdglm._models import limits
+from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm.model import GlmModel, PreparedGlm
 from sgdglm._models.model import Prepared, Request, Restriction, Round
+from sgdglm._models.peer import Peer
 from sgdglm._objectives.objective import SMALL_DRIFT, Detail, Sums
 from sgdglm._objectives.penalties.firth import Firth
 from sgdglm._objectives.penalties.penalty import Penalized
@@ -60,6 +62,18 @@ class FirthModel(GlmModel):
 
     def penalty(self, fitted: Fitted, source: Source) -> float:
         return 2 * Firth(self.objective(fitted, source), fitted.estimate.theta).value
+
+    def describe(self, fitted: Fitted) -> Description:
+        plain = super().describe(fitted)
+        return replace(
+            plain,
+            title=f"{plain.title}, with Firth's penalty",
+            optimum="the penalized maximum",
+            foot={**plain.foot, "Penalty": "Firth"},
+        )
+
+    def peer(self, fitted: Fitted) -> Peer | str:
+        return "statsmodels has no model with Firth's penalty."
 
 
 class _Anchored(NamedTuple):

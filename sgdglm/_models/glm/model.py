@@ -1,5 +1,6 @@
 """The generalized linear model, fitted by any of the methods."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sgdglm._design import limits
-from sgdglm._design.matrix.layout import Layout
+from sgdglm._design.matrix.layout import DesignColumn, Layout
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._family import Family
 from sgdglm._fitting import findings
@@ -17,16 +18,23 @@ from sgdglm._fitting.methods.task import Singular, Task
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing import aliasing
 from sgdglm._fitting.preparing.glm_rows import GlmRows
-from sgdglm._fitting.preparing.response import describe_response
+from sgdglm._fitting.preparing.response import describe_response, log_likelihood
 from sgdglm._fitting.preparing.scaling import Scaling
-from sgdglm._fitting.preparing.start import Null, starting_at, user_start
+from sgdglm._fitting.preparing.start import Null, fit_null, starting_at, user_start
 from sgdglm._fitting.variances.scores import Scores, SourceScores
+from sgdglm._models.adding import account
 from sgdglm._models.adding.first_history import first_history
+from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
+from sgdglm._models.glm import description, peer, quantiles, residuals
 from sgdglm._models.glm.figures import separation, with_figures
 from sgdglm._models.glm.shape import first_shape, next_shape
+from sgdglm._models.limits import QUASI
 from sgdglm._models.model import Model, Prepared, Request, Restriction, Round
+from sgdglm._models.peer import Peer
+from sgdglm._models.residuals import OpenRows, Residuals
 from sgdglm._objectives.glm import Glm
+from sgdglm._objectives.predictors import Linear
 from sgdglm._rates.information import NARROW
 from sgdglm._solvers.problem import GlmProblem
 from sgdglm._solvers.progress import Progress
@@ -35,7 +43,7 @@ from sgdglm._sources.source import Source
 
 class GlmModel(Model):
     def names(self, family: Family) -> tuple[str, ...]:
-        return ()
+        return (QUASI,) * family.name.startswith("quasi")
 
     def prepare(self, request: Request) -> Prepared:
         rows, family, options, progress, _ = request
@@ -55,6 +63,35 @@ class GlmModel(Model):
 
     def objective(self, fitted: Fitted, source: Source) -> Glm:
         return Glm(fitted.working(source), fitted.estimate.family)
+
+    def describe(self, fitted: Fitted) -> Description:
+        return account.with_parts(description.describe(fitted), fitted.estimate)
+
+    def peer(self, fitted: Fitted) -> Peer | str:
+        return peer.PEER
+
+    def residuals(self, fitted: Fitted, kind: str, rows: OpenRows) -> Residuals:
+        return residuals.residuals(fitted, kind, rows)
+
+    def prediction_limits(
+        self, fitted: Fitted, linear: Linear, eta: np.ndarray, se: np.ndarray, z: float
+    ) -> np.ndarray:
+        return quantiles.prediction_limits(fitted.estimate, eta[0], se, linear.block.trials, z)
+
+    def scorer(self, fitted: Fitted, source: Source) -> Callable[[float], dict[str, float]]:
+        """The null model has an intercept if this one has it or absorbs it."""
+        family, formula = fitted.estimate.family, fitted.spec.formula
+        response = describe_response(source, family, formula.response.text)
+        constant = [DesignColumn(0, "Intercept", -1, (), ())] * formula.spans_constant
+
+        def figures(deviance: float) -> dict[str, float]:
+            null = fit_null(source.laid_out(Layout.of(constant, ())), family, response)
+            llf = -deviance
+            if np.isfinite(deviance):
+                llf = log_likelihood(source, family, response, deviance)
+            return {"null_deviance": max(null.deviance, 0), "llf": llf}
+
+        return figures
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Models with several linear predictors, which the natural method fits all at once."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,27 +20,35 @@ from sgdglm._fitting.methods.natural import solve
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.variances.scores import Scores, SourceScores
 from sgdglm._models import limits
+from sgdglm._models.adding import account
+from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
-from sgdglm._models.joint import diagnosis
+from sgdglm._models.joint import description, diagnosis, peer, quantiles, residuals
 from sgdglm._models.joint.optimum import null_deviance, optimum
 from sgdglm._models.joint.setup import JointOptimum, JointSetup
-from sgdglm._models.joint.tally import Tally, check_counts, check_outcomes
+from sgdglm._models.joint.tally import Tally, check_counts, check_outcomes, check_range
 from sgdglm._models.model import Model, Prepared, Request, Restriction, Round
+from sgdglm._models.peer import Peer
+from sgdglm._models.residuals import OpenRows, Residuals
 from sgdglm._objectives.joint import Joint, JointLoss
 from sgdglm._objectives.likelihoods.kinds import joint_likelihood
 from sgdglm._objectives.likelihoods.two_part import TwoPart
 from sgdglm._objectives.objective import Detail
 from sgdglm._objectives.penalties.penalty import Penalized
+from sgdglm._objectives.predictors import Linear
 from sgdglm._solvers.problem import Problem
 from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
-_NAMES = {"multinomial": limits.MULTINOMIAL, "ordinal": limits.ORDINAL}
+_NAMES = {
+    "multinomial": (limits.CATEGORICAL, limits.MULTINOMIAL),
+    "ordinal": (limits.CATEGORICAL, limits.ORDINAL),
+}
 
 
 class JointModel(Model):
     def names(self, family: Family) -> tuple[str, ...]:
-        return (limits.JOINT, *([_NAMES[family.name]] if family.name in _NAMES else []))
+        return (limits.JOINT, *_NAMES.get(family.name, ()))
 
     def prepare(self, request: Request) -> Prepared:
         rows, family, spec = request.rows, request.family, request.rows.spec
@@ -82,6 +91,29 @@ class JointModel(Model):
     def objective(self, fitted: Fitted, source: Source) -> Joint:
         likelihood = joint_likelihood(fitted.estimate.family, fitted.spec)
         return Joint(fitted.working(source), likelihood, fitted.arrangement)
+
+    def describe(self, fitted: Fitted) -> Description:
+        return account.with_parts(description.describe(fitted), fitted.estimate)
+
+    def peer(self, fitted: Fitted) -> Peer | str:
+        return peer.peer(fitted)
+
+    def residuals(self, fitted: Fitted, kind: str, rows: OpenRows) -> Residuals:
+        return residuals.residuals(fitted, kind)
+
+    def prediction_limits(
+        self, fitted: Fitted, linear: Linear, eta: np.ndarray, se: np.ndarray, z: float
+    ) -> np.ndarray:
+        covariance = fitted.estimate.uncertainty.covariance
+        return quantiles.two_part_quantiles(fitted.likelihood, linear, eta, covariance, z)
+
+    def scorer(self, fitted: Fitted, source: Source) -> Callable[[float], dict[str, float]]:
+        tally = Tally.of(source)
+        check_range(tally, fitted.spec.formula.response.text, fitted.estimate.family)
+        return lambda deviance: {
+            "null_deviance": max(null_deviance(source, fitted.spec, fitted.family, tally), 0),
+            "llf": -deviance / 2,
+        }
 
 
 def check_names(family: Family, spec: Spec) -> None:

@@ -11,6 +11,7 @@ from sgdglm._design.matrix.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._objectives.likelihoods import tweedie
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.likelihoods.likelihood import (
     Arrangement,
     Coefficient,
@@ -35,6 +36,9 @@ class GlmLikelihood:
     def coefficients(self, spec: Spec) -> list[Coefficient]:
         return coefficients_of(spec)
 
+    def names(self, spec: Spec) -> list[str]:
+        return spec.names
+
     def arranged(self, spec: Spec, designs: Sequence[Design]) -> Arrangement:
         ((layout, basis, _),) = designs
         only = (Predictor("", layout, basis, slice(0, layout.size)),)
@@ -43,6 +47,10 @@ class GlmLikelihood:
     def means(self, eta: np.ndarray) -> Sloped:
         mu, slope, _ = self.family.means(eta[0])
         return Sloped(mu[None], slope[None, None])
+
+    def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        value, slopes = self.means(eta)
+        return value, Jacobian.full(slopes)
 
     def zero(self, eta: np.ndarray) -> Sloped:
         """For the count families. It is no scale of `predict`, but tells of an excess of zeros."""

@@ -9,6 +9,7 @@ from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import Coordinates
 from sgdglm._design.matrix.block import Block
 from sgdglm._design.matrix.layout import DesignColumn
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.predictors import Design, Predictor
 
 
@@ -70,10 +71,16 @@ class Likelihood(Protocol):
 
     def coefficients(self, spec: Spec) -> list[Coefficient]: ...
 
+    def names(self, spec: Spec) -> list[str]:
+        """Those of `coefficients`, of which a GLM may have too many to build in passing."""
+
     def arranged(self, spec: Spec, designs: Sequence[Design]) -> Arrangement: ...
 
     def means(self, eta: np.ndarray) -> Sloped:
         """The mean response, or the probability of each outcome."""
+
+    def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        """The same, with the slopes stored by their structure."""
 
     def zero(self, eta: np.ndarray) -> Sloped:
         """P(y = 0), where "zero" is among the scales."""

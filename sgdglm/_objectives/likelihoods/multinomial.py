@@ -12,6 +12,7 @@ from sgdglm._design.matrix.block import Block
 from sgdglm._errors import SgdglmError
 from sgdglm._objectives.assembly import outer, set_square
 from sgdglm._objectives.joint import JointLikelihood, RowTerms
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.likelihoods.likelihood import (
     Arrangement,
     Coefficient,
@@ -80,8 +81,12 @@ class Multinomial(JointLikelihood):
         return _curvature(linear, possible / possible.sum(axis=0), np.ones(eta.shape[1]), False)
 
     def means(self, eta: np.ndarray) -> Sloped:
-        p = _softmax(eta)[0]
-        return Sloped(p, p[:, None] * (np.eye(len(p))[:, 1:, None] - p[1:]))
+        p, slopes = self.jacobian(eta)
+        return Sloped(p, slopes.array())
+
+    def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        p, k = _softmax(eta)[0], np.arange(len(eta))
+        return p, Jacobian((len(p), len(eta)), k + 1, k, p[1:], ((-p, p[1:]),))
 
     def cdf(self, eta: np.ndarray, y: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
         raise SgdglmError("A multinomial response has no order, and so no quantiles.")

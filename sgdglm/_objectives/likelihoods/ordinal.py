@@ -16,6 +16,7 @@ from sgdglm._design.matrix.block import Block
 from sgdglm._links import LINKS
 from sgdglm._objectives.assembly import from_pairs
 from sgdglm._objectives.joint import JointLikelihood, RowTerms
+from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.likelihoods.likelihood import (
     Arrangement,
     Coefficient,
@@ -171,14 +172,18 @@ class Ordinal(JointLikelihood):
         return from_pairs(linear, _pairs(y, len(eta) - 1, down, 0 * down, up))
 
     def means(self, eta: np.ndarray) -> Sloped:
-        at, count = DISTRIBUTIONS[self.link](eta[:-1] - eta[-1]), len(eta) - 1
+        p, slopes = self.jacobian(eta)
+        return Sloped(p, slopes.array())
+
+    def jacobian(self, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        at, cuts = DISTRIBUTIONS[self.link](eta[:-1] - eta[-1]), len(eta) - 1
         low, high = Tails(*(x[:-1] for x in at)), Tails(*(x[1:] for x in at))
         p = np.exp(np.vstack([at.below[:1], _log_between(low, high), at.above[-1:]]))
-        slopes, k = np.zeros((count + 1, count + 1, eta.shape[1])), np.arange(count)
-        slopes[k, k] = np.exp(at.density)
-        slopes[k + 1, k] = -slopes[k, k]
-        slopes[:, -1] = -slopes.sum(axis=1)
-        return Sloped(p, slopes)
+        density, k = np.exp(at.density), np.arange(cuts)
+        entries = np.vstack([density, -density, -np.diff(density, axis=0, prepend=0, append=0)])
+        quantities = np.concatenate([k, k + 1, np.arange(cuts + 1)])
+        predictors = np.concatenate([k, k, np.full(cuts + 1, cuts)])
+        return p, Jacobian((len(p), len(eta)), quantities, predictors, entries)
 
     def cdf(self, eta: np.ndarray, y: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
         low, high = self._ends(eta, y)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sgdglm._errors import SgdglmError, choose, listed, require
 from sgdglm._fitting.checks import flag
-from sgdglm._inference.comparison.mle import Mle
+from sgdglm._inference.comparison import Mle
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.scoring import observed_and_predicted

@@ -55,7 +55,7 @@ def name_axes(figure: Any, x: str, y: str) -> None:
 
 
 def is_probability(fitted: Fitted) -> bool:
-    return fitted.family.is_binomial or fitted.family.has_labels
+    return fitted.family.is_binomial or fitted.likelihood.outcomes is not None
 
 
 def mean_name(fitted: Fitted) -> str:

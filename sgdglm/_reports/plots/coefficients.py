@@ -11,7 +11,7 @@ import pandas as pd
 
 from sgdglm._errors import SgdglmError
 from sgdglm._inference import coefficients
-from sgdglm._inference.comparison.mle import Mle, comparison
+from sgdglm._inference.comparison import Mle, comparison
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.entries import chosen, entries_of
 from sgdglm._reports.plots.canvas import (
@@ -24,7 +24,6 @@ from sgdglm._reports.plots.canvas import (
     log_scale,
     shortened,
 )
-from sgdglm._reports.ratios import ratio_name
 from sgdglm._reports.report import marks_of
 
 _MOST_ROWS, _INCHES_A_ROW = 45, 0.2  # which make a figure of about 10 inches
@@ -44,7 +43,7 @@ def plot_coefficients(
 ) -> Any:
     table = _shown(fitted, mle, keep, drop, exponentiate, alpha)
     level = f" and {100 * (1 - alpha):g}% interval" * fitted.estimate.uncertainty.has_intervals
-    scale = ratio_name(fitted) if exponentiate else "Estimate"
+    scale = fitted.description.ratio if exponentiate else "Estimate"
     if exponentiate:
         figures = table.filter(regex="(estimate|lower|upper)$")
         table = table.assign(**np.exp(figures.clip(-_LARGEST_LOG, _LARGEST_LOG)))

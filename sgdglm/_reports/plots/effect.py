@@ -38,7 +38,7 @@ def plot_effect(fitted: Fitted, handle: Handle, at: Any, over: Any, alpha: float
         raise SgdglmError(f'Name the column to plot along, as in plot("effect", at={example!r}).')
     found = margins(fitted, handle, at=at, over=over, alpha=alpha)
     keys = list(found.columns[:-_FIGURES])
-    outcome = keys.pop() if fitted.family.has_labels else None
+    outcome = None if fitted.likelihood.outcomes is None else keys.pop()
     if not keys:
         raise SgdglmError("at= and over= name no column to plot along.")
     along, *others = keys

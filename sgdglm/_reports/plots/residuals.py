@@ -8,6 +8,7 @@ import pandas as pd
 from sgdglm._errors import SgdglmError, counted
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.residuals import means_and_residuals, separated_rows
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.canvas import BLUE, GUIDE, ORANGE, add_axes, bins_of, blank, log_scale
 
@@ -20,10 +21,7 @@ _VISIBLE_BIAS = 0.1
 
 
 def plot_residuals(fitted: Fitted, handle: Handle) -> Any:
-    if fitted.family.name == "multinomial":
-        raise SgdglmError(
-            'Unordered outcomes have no residual to plot. Use plot("calibration") to check the fit.'
-        )
+    fitted.require(limits.RESIDUAL_PLOT)
     kind, rows = _residuals(fitted, handle)
     # Their means are as near the edge of the range as the solver went, and would stretch the axis.
     separated = separated_rows(fitted, handle).to_numpy() if fitted.estimate.separated else []
@@ -41,7 +39,7 @@ def plot_residuals(fitted: Fitted, handle: Handle) -> Any:
         _binned_plot(axes, rows)
     else:
         _scatter(axes, rows, fitted.estimate.family.link == "log")
-        mean = "Expected rank" if fitted.family.has_labels else "Fitted mean"
+        mean = "Fitted mean" if fitted.likelihood.outcomes is None else "Expected rank"
         axes.set(xlabel=mean, ylabel=f"{kind.capitalize()} residual")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
     return figure
@@ -53,23 +51,18 @@ def _residuals(fitted: Fitted, handle: Handle) -> tuple[str, pd.DataFrame]:
     def of(kind: str) -> tuple[str, pd.DataFrame]:
         return kind, means_and_residuals(fitted, handle, kind).reset_index(drop=True)
 
-    family = fitted.estimate.family
-    if family.is_binomial and not fitted.estimate.grouped:
-        return of("response")
-    if not family.is_glm:
-        return of("quantile")
-    deviance = of("deviance")
-    if family.name == "gaussian":
-        return deviance
-    # Pearson's residuals have mean zero, so the gap between the two kinds measures the bias.
-    pearson = of("pearson")
-    bias = (pearson[1]["residual"] - deviance[1]["residual"]).mean()
-    if abs(bias) <= _VISIBLE_BIAS * deviance[1]["residual"].std() and family.name != "tweedie":
-        return deviance
+    if (kind := fitted.description.residual) == "response":
+        return of(kind)
+    if kind == "deviance":
+        # Pearson's residuals have mean zero, so the gap between the two kinds measures the bias.
+        deviance, pearson = of("deviance"), of("pearson")
+        bias = (pearson[1]["residual"] - deviance[1]["residual"]).mean()
+        if not abs(bias) > _VISIBLE_BIAS * deviance[1]["residual"].std():
+            return deviance
     try:
         return of("quantile")
     except SgdglmError:  # a quasi family, or counts that aren't whole, has no distribution
-        return pearson
+        return of("pearson")
 
 
 def _binned(rows: pd.DataFrame, most: int) -> pd.DataFrame:

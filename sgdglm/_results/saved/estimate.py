@@ -22,8 +22,9 @@ from sgdglm._fitting.estimate import (
     Uncertainty,
 )
 from sgdglm._fitting.methods import METHODS
+from sgdglm._models.extras import Extras
 from sgdglm._models.fitted import Fitted
-from sgdglm._objectives.likelihoods.kinds import likelihood_of
+from sgdglm._models.model import Model
 from sgdglm._objectives.predictors import Design
 from sgdglm._records import matrices
 from sgdglm._records.fields import Field
@@ -65,12 +66,12 @@ def write_estimate(fitted: Fitted) -> dict[str, Any]:
     }
 
 
-def read_estimate(record: Field, spec: Spec) -> Estimate:
+def read_estimate(record: Field, spec: Spec, model: Model) -> Estimate:
     figures, coordinates, diagnosis = record["figures"], record["coordinates"], record["diagnosis"]
     family = read_family(figures["family"])
     shape_se = figures["shape_se"].optional(Field.number)
     figures["shape_se"].require(family.shape or shape_se is None, "null where there is no shape")
-    likelihood = likelihood_of(family, spec)
+    likelihood = model.likelihood(family, spec, 1.0, Extras())
     specs = likelihood.specs(spec)
     designs = tuple(map(_read_design, coordinates["designs"].each(len(specs)), specs))
     arrangement = likelihood.arranged(spec, designs)

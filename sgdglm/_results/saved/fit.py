@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from sgdglm._family import Family
-from sgdglm._inference.comparison.mle import Mle
+from sgdglm._inference.comparison import Mle
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.kinds import model_of
-from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._records.fields import Field
 from sgdglm._records.tagged import listed_array
 from sgdglm._results.saved import estimate, learnt, model, options
@@ -45,12 +44,13 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
     spec = learnt.read_learnt(record["learnt"], model.read_model(record["model"], namespace))
     rows = record["rows"]
     zeros = record["figures"]["zeros"].optional(Field.vector, 2)
-    found = estimate.read_estimate(record, spec)
-    size = len(likelihood_of(found.family, spec).coefficients(spec))
-    found = replace(found, history=record["history"].optional(read_history, found, size))
+    size = len(record["coefficients"].entries())
     asked = options.read_options(record["options"], size, bool(spec.formula.clusters))
+    kind = model_of(spec.formula, family, asked)
+    found = estimate.read_estimate(record, spec, kind)
+    found = replace(found, history=record["history"].optional(read_history, found, size))
     fitted = Fitted(
-        model=model_of(spec.formula, family, asked),
+        model=kind,
         spec=spec,
         family=family,
         options=asked,
@@ -73,9 +73,8 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
 
 def _check_fitted_family(field: Field, asked: Family) -> None:
     found = model.read_family(field)
-    has_shape = found.name.endswith(("negative_binomial", "tweedie"))
     agrees = found == replace(asked, shape=asked.shape or found.shape)
-    agrees &= has_shape == (found.shape is not None)
+    agrees &= (found.shape_name is None) == (found.shape is None)
     field.require(agrees, "the model's, with any shape that it estimated")
 
 

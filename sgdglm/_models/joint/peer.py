@@ -11,15 +11,20 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from sgdglm._design.matrix.block import Block
-from sgdglm._objectives.joint import Joint
+from sgdglm._fitting.variances.scores import Scores
+from sgdglm._models.fitted import Fitted
+from sgdglm._models.peer import Peer, checked_scores
 from sgdglm._objectives.likelihoods.multinomial import Multinomial
 from sgdglm._objectives.likelihoods.ordinal import Ordinal
 from sgdglm._objectives.likelihoods.two_part import Hurdle, ZeroInflated
 from sgdglm._objectives.predictors import Linear, Predictor
-from sgdglm._sources.source import add_fields
+from sgdglm._sources.source import Source, add_fields
 
 _QUIET: dict[str, Any] = {"disp": False, "warn_convergence": False}
 _BFGS: dict[str, Any] = {"method": "bfgs", "maxiter": 1000, "gtol": 1e-8, **_QUIET}
+# Its multinomial takes about the first of these times as long as its GLM, and the models whose
+# derivatives it takes numerically the second.
+_MULTINOMIAL, _NUMERICAL = 10, 200
 
 Found = tuple[np.ndarray, np.ndarray]
 
@@ -116,12 +121,18 @@ _FITS: dict[type, Callable[[Any, JointArrays], Found]] = {
 }
 
 
-def has_model(likelihood: Any) -> bool:
-    return type(likelihood) in _FITS
+def _fit(fitted: Fitted, source: Source) -> Scores:
+    collect = partial(_block_arrays, fitted.arrangement.predictors)
+    parts = fitted.working(source).reduce(collect, combine=add_fields, expanded=True)
+    data, likelihood = JointArrays(*map(np.concatenate, parts)), fitted.likelihood
+    found = _FITS[type(likelihood)](likelihood, data)
+    return checked_scores(fitted.estimate, fitted.objective(source), *found)
 
 
-def statsmodels_joint(objective: Joint) -> Found:
-    collect = partial(_block_arrays, objective.arrangement.predictors)
-    parts = objective.source.reduce(collect, combine=add_fields, expanded=True)
-    data = JointArrays(*map(np.concatenate, parts))
-    return _FITS[type(objective.likelihood)](objective.likelihood, data)
+def peer(fitted: Fitted) -> Peer | str:
+    formula, name = fitted.spec.formula, fitted.family.name
+    if formula.weights is not None:
+        return f"statsmodels has no weights for a {name} model."
+    if formula.zero_offsets:
+        return "statsmodels has no offset for a zero part."
+    return Peer(_fit, _MULTINOMIAL if name == "multinomial" else _NUMERICAL)

@@ -1,4 +1,4 @@
-"""Quantiles of a new response.
+"""Quantiles of a GLM's new response.
 
 It is given the family's own distribution, widened until its variance also holds that of the
 estimated mean. For a Gaussian linear model that is exact.
@@ -9,11 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betainc, gammainc, gammaincinv, gammaln, log_ndtr, ndtr, xlogy
 
-from sgdglm._algebra.covariance import Covariance
 from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
-from sgdglm._objectives.likelihoods.likelihood import Likelihood
-from sgdglm._objectives.predictors import Linear
+from sgdglm._fitting.estimate import Estimate
 
 _TWEEDIE_TWINS = {1.0: "poisson", 2.0: "gamma", 3.0: "inverse_gaussian"}
 _HALVINGS = 40  # of a bracket, which leaves 12 digits
@@ -21,21 +19,12 @@ _HALVINGS = 40  # of a bracket, which leaves 12 digits
 _CLAIMS, _DEVIATIONS = 48, 6
 # A Poisson is a negative binomial whose variance is this much above its mean, to within rounding.
 _LEAST_EXCESS = 1e-9
-# Gauss and Hermite's rule of three points, for the mean over a standard normal.
-_NODES, _NODE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
-_LARGEST_COUNT = 2.0**52  # past it, floats are not every whole number
 
 Cdf = Callable[[np.ndarray], np.ndarray]
 
 
-def distribution_of(family: Family) -> str:
+def _distribution_of(family: Family) -> str:
     """The name of the response's distribution, or an error if it has none to draw from."""
-    if family.name.startswith("quasi"):
-        other = "negative_binomial" if family.name == "quasipoisson" else "binomial"
-        raise SgdglmError(
-            f"The {family.name} family gives a mean and a variance but no distribution, so it has "
-            f'no prediction interval. Use interval="confidence", or family="{other}".'
-        )
     power = family.codes[2]
     if family.name != "tweedie" or 1 < power < 2:
         return family.name
@@ -51,7 +40,7 @@ def quantile(
     family: Family, dispersion: float, mu: np.ndarray, se: np.ndarray, w: np.ndarray, z: float
 ) -> np.ndarray:
     """The quantile at Φ(z) of responses of prior weight w, whose mean is mu ± se."""
-    name, level = distribution_of(family), float(ndtr(z))
+    name, level = _distribution_of(family), float(ndtr(z))
     noise = dispersion * family.means(family.eta(mu)).variance / w
     variance = noise + se**2
     if name == "gaussian":
@@ -61,7 +50,7 @@ def quantile(
     if name == "binomial":
         trials = np.maximum(np.rint(w), 1)
         effective = trials / (1 + np.minimum(se**2 / (mu * (1 - mu)), 1) * (trials - 1))
-        return _whole_quantile(_binomial(mu, trials, effective), level, trials) / trials
+        return whole_quantile(_binomial(mu, trials, effective), level, trials) / trials
     ceiling = mu + np.sqrt(variance * level / (1 - level))  # Cantelli's inequality
     if name == "inverse_gaussian":
         return _quantile(_inverse_gaussian(mu, mu**3 / variance), level, ceiling)
@@ -70,31 +59,20 @@ def quantile(
     unit = dispersion / w  # the response is a count of these
     excess = np.maximum(variance / (mu * unit) - 1, _LEAST_EXCESS)
     size = mu / unit / excess
-    return unit * _whole_quantile(
+    return unit * whole_quantile(
         lambda k: 1 - betainc(k + 1, size, excess / (1 + excess)), level, np.ceil(ceiling / unit)
     )
 
 
-def two_part_quantiles(
-    likelihood: Likelihood, linear: Linear, eta: np.ndarray, covariance: Covariance, z: float
+def prediction_limits(
+    estimate: Estimate, eta: np.ndarray, se: np.ndarray, trials: np.ndarray, z: float
 ) -> np.ndarray:
-    """The quantiles at Φ(−z) and Φ(z) of counts whose distribution has a zero part.
-
-    That distribution is averaged over the error in η that moves the mean, at three points.
-    """
-    mu, slopes = likelihood.means(eta)
-    along = np.einsum("iab,bi->ai", linear.covariances(covariance), slopes[0])
-    se = np.sqrt(np.maximum((along * slopes[0]).sum(axis=0), 0))
-    error = np.divide(along, se, out=np.zeros(eta.shape), where=se > 0)
-
-    def cdf(y: np.ndarray) -> np.ndarray:
-        at = [likelihood.cdf(eta + node * error, y, linear.block)[1] for node in _NODES]
-        return np.asarray(_NODE_WEIGHTS @ at)
-
-    high = np.ceil(mu[0] + 1)
-    while (short := (cdf(high) < ndtr(z)) & (high < _LARGEST_COUNT)).any():
-        high[short] *= 2
-    return np.array([_whole_quantile(cdf, float(ndtr(side)), high) for side in (-z, z)])
+    """The quantiles at Φ(−z) and Φ(z). They are NaN where the mean or the weight is not valid."""
+    family, means = estimate.family, estimate.family.means(eta)
+    known = (family, estimate.dispersion, means.mu, se, trials)
+    limits = np.array([quantile(*known, side) for side in (-z, z)])
+    limits[:, np.isnan(means.variance + trials)] = np.nan
+    return limits
 
 
 def _quantile(cdf: Cdf, level: float, high: np.ndarray) -> np.ndarray:
@@ -106,7 +84,7 @@ def _quantile(cdf: Cdf, level: float, high: np.ndarray) -> np.ndarray:
     return low + 0 * high  # NaN stays NaN
 
 
-def _whole_quantile(cdf: Cdf, level: float, high: np.ndarray) -> np.ndarray:
+def whole_quantile(cdf: Cdf, level: float, high: np.ndarray) -> np.ndarray:
     """The least count whose cdf reaches the level."""
     low = np.zeros(len(high))
     for _ in range(int(np.log2(np.max(high[np.isfinite(high)], initial=1))) + 1):

@@ -9,9 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._objectives.likelihoods import multinomial, ordinal
-from sgdglm._objectives.likelihoods.likelihood import Likelihood
-
 
 class Jacobian(NamedTuple):
     """For each row, a (quantity, predictor) matrix: some single entries, plus outer products.
@@ -76,21 +73,3 @@ class Jacobian(NamedTuple):
         for left, right in self.outer:
             found += left[:, None] * right
         return found
-
-
-def sloped_means(likelihood: Likelihood, eta: np.ndarray) -> tuple[np.ndarray, Jacobian]:
-    """Each row's means, as (outcome, row), and their derivatives in η."""
-    if isinstance(likelihood, multinomial.Multinomial):
-        p, k = multinomial._softmax(eta)[0], np.arange(len(eta))
-        return p, Jacobian((len(p), len(eta)), k + 1, k, p[1:], ((-p, p[1:]),))
-    if isinstance(likelihood, ordinal.Ordinal):
-        at, cuts = ordinal.DISTRIBUTIONS[likelihood.link](eta[:-1] - eta[-1]), len(eta) - 1
-        low, high = ordinal.Tails(*(x[:-1] for x in at)), ordinal.Tails(*(x[1:] for x in at))
-        p = np.exp(np.vstack([at.below[:1], ordinal._log_between(low, high), at.above[-1:]]))
-        density, k = np.exp(at.density), np.arange(cuts)
-        entries = np.vstack([density, -density, -np.diff(density, axis=0, prepend=0, append=0)])
-        quantities = np.concatenate([k, k + 1, np.arange(cuts + 1)])
-        predictors = np.concatenate([k, k, np.full(cuts + 1, cuts)])
-        return p, Jacobian((len(p), len(eta)), quantities, predictors, entries)
-    value, slopes = likelihood.means(eta)
-    return value, Jacobian.full(slopes)

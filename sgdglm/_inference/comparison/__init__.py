@@ -1,1 +1,0 @@
-"""statsmodels' fit of the same model, which the summary shows beside ours."""
