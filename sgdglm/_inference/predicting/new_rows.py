@@ -107,7 +107,8 @@ class _Lost:
         if self.without_effect:
             causes.append(
                 f"{counted(self.without_effect, 'row')} whose absorbed effect the fit does not "
-                "have, since it dropped the level, or no chain of fitted rows connects the levels"
+                "have, since it dropped the level, or no chain of fitted rows connects the levels, "
+                "or they break a relation that holds among the factors in every fitted row"
             )
         if causes:
             warn(f"The result is NaN for {', and for '.join(causes)}.")

@@ -17,7 +17,7 @@ from sgdglm._models.absorbed.pieces import Piece, Rows
 from sgdglm._sources.held import Totals
 
 
-def _singletons(size: int) -> Totals:
+def singletons(size: int) -> Totals:
     return (np.arange(size, dtype=np.int32),)
 
 
@@ -25,18 +25,22 @@ def _join_rows(first: int, second: int, piece: Piece, parent: np.ndarray) -> Non
     join(piece.codes, first, second, parent)
 
 
-def _join_forests(first: Totals, second: Totals) -> Totals:
-    join(np.column_stack([*_singletons(len(second[0])), second[0]]), 0, 1, first[0])
+def join_forests(first: Totals, second: Totals) -> Totals:
+    join(np.column_stack([*singletons(len(second[0])), second[0]]), 0, 1, first[0])
     return first
+
+
+def roots(parent: np.ndarray) -> np.ndarray:
+    while ((above := parent[parent]) != parent).any():
+        parent = above
+    return parent
 
 
 def _components(
     rows: Rows, numbering: Numbering, kept: np.ndarray, pair: tuple[int, int]
 ) -> Components:
     add = partial(_join_rows, *numbering.columns[list(pair)].tolist())
-    (root,) = rows.total(partial(_singletons, numbering.size), add, _join_forests)
-    while ((above := root[root]) != root).any():
-        root = above
+    root = roots(rows.total(partial(singletons, numbering.size), add, join_forests)[0])
     first, second = map(numbering.span, pair)
     is_root = np.zeros(numbering.size, dtype=bool)
     is_root[root[first][kept[first]]] = True

@@ -18,6 +18,8 @@ from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 
 # The two reasons to drop a level, as columns of `Effects.dropped`.
 SINGLE, INFINITE = range(2)
+# A row breaks `Effects.relation` if its sum is further than this from zero.
+BROKEN = 1e-6
 
 
 class Components(NamedTuple):
@@ -61,6 +63,7 @@ class Effects(Extras):
     components: tuple[Components, ...]
     identified: int
     aliasing: Aliasing | None = None
+    relation: tuple[np.ndarray, ...] | None = None  # see `relations.py`
 
     in_eta = True
 
@@ -82,6 +85,8 @@ class Effects(Extras):
             total[(codes < 0).any(axis=0)] = np.nan
         for components in self.components:
             total[_apart(components, codes)] = np.nan
+        if self.relation is not None:
+            total[np.abs(sum(map(np.take, self.relation, codes))) > BROKEN] = np.nan
         return total
 
     def added(self, coded: CodedRows) -> CodedRows:

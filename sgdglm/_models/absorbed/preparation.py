@@ -27,6 +27,7 @@ from sgdglm._models.absorbed.effects import (
 from sgdglm._models.absorbed.numbering import Numbering
 from sgdglm._models.absorbed.pieces import hold_rows
 from sgdglm._models.absorbed.projection import Projected, project
+from sgdglm._models.absorbed.relations import find_relation
 from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
@@ -162,8 +163,10 @@ def set_up(
     centred = _centred(scaling, layout)
     rows = hold_rows(replace(source, basis=centred), numbering, kept, batches, options.seed)
     pairs = find_components(rows, numbering, kept)
+    curvature = AbsorbedCurvature.of(rows, numbering, layout.size)
     effects = replace(
         effects,
+        relation=find_relation(curvature, kept, pairs, progress),
         components=tuple(pair for pair in pairs if pair.number > 1),
         identified=identified(pairs, effects.levels, range(len(names))),
     )
@@ -172,9 +175,7 @@ def set_up(
     floor = np.maximum(_NOTHING_LEFT * spread, R_TOLERANCE * np.hypot(mean, spread)) / centred.scale
     floor = floor[np.argsort(layout.column_indices)]
     # Any other model's errors come from a second projection, under its final weights.
-    projected = project(
-        AbsorbedCurvature.of(rows, numbering, layout.size), floor, progress, not family.is_linear
-    )
+    projected = project(curvature, floor, progress, not family.is_linear)
     if projected.aliased:
         effects = replace(effects, aliasing=_aliasing(projected, centred, layout, numbering))
     layout = layout.select(np.delete(np.sort(layout.column_indices), projected.aliased).tolist())

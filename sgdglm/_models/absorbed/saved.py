@@ -29,6 +29,8 @@ def write_effects(effects: Effects) -> dict[str, object]:
     if (aliasing := effects.aliasing) is not None:
         sums = [packed(values) for values in aliasing.effects]
         record["aliasing"] = {"columns": packed(aliasing.columns), "effects": sums}
+    if effects.relation is not None:
+        record["relation"] = [packed(values) for values in effects.relation]
     return record
 
 
@@ -46,8 +48,12 @@ def read_effects(field: Field, spec: Spec) -> Effects:
     aliasing = None
     if "aliasing" in field.entries():
         aliasing = _read_aliasing(field["aliasing"], counts, spec.layout.size)
+    relation = None
+    if "relation" in field.entries():
+        relation = tuple(map(unpacked, field["relation"].each(len(counts)), counts))
+        field["relation"].require(all(np.isfinite(each).all() for each in relation), "finite")
     identified = field["identified"].count(1, sum(counts))
-    effects = Effects(names, values, dropped, components, identified, aliasing)
+    effects = Effects(names, values, dropped, components, identified, aliasing, relation)
     if len(names) == 2:  # each connected component then leaves one effect unidentified
         free = sum(effects.levels) - pairs.get((0, 1), 1)
         field["identified"].require(identified == free, "the levels less the components")
