@@ -146,3 +146,14 @@ def test_contrasts_are_the_coefficients_of_another_coding(data):
 def test_bad_names_for_a_region(data, names):
     with pytest.raises(SgdglmError):
         sgdglm("y ~ x1", data).conf_region(names)
+
+
+def test_a_model_can_give_each_coefficient_its_own_df(data, monkeypatch):
+    fit = sgdglm("y ~ x1", data[:30])
+    own = np.array([3.5, 9.0])
+    df = staticmethod(lambda _, contrasts: own if contrasts is None else own[1:])
+    monkeypatch.setattr(type(fit._fitted.model), "df", df)
+    table = fit.tidy()
+    assert_allclose(table.pvalue, 2 * stats.t.sf(abs(table.statistic), own))
+    assert_allclose(table.upper - table.estimate, stats.t.ppf(0.975, own) * table.se)
+    assert fit.contrast("x1").pvalue[0] == pytest.approx(table.pvalue[1])

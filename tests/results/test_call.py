@@ -84,5 +84,5 @@ def test_new_rows_bring_their_own_arrays():
         fit.add_rows(new)
     with pytest.raises(SgdglmError, match="for a fit whose offset= was an array"):
         fit.add_rows(new, weights=new.w, offset=new.z)
-    with pytest.raises(SgdglmError, match="rows were added to does not keep"):
+    with pytest.raises(SgdglmError, match="nor a fit that rows were added to"):
         fit.add_rows(new, weights=new.w).residuals()
