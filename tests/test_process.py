@@ -3,6 +3,13 @@
 import os
 import subprocess
 import sys
+from types import FunctionType
+
+import numba
+import numpy as np
+import pytest
+
+from sgdglm._kernels import codes, jit
 
 
 def printed(code, folder, **environment):
@@ -30,3 +37,21 @@ atexit.register(fit)
 threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
 """
     assert printed(code, tmp_path, NUMBA_NUM_THREADS="2") == ["2.0"] * 4
+
+
+@pytest.mark.parametrize(("files", "left"), [("*.nbi", 0), ("*.nbi", 40), ("*.nbc", 100)])
+def test_a_cache_that_was_cut_short_is_mended(files, left, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def times_loaded():
+        """A new copy of a kernel, as another process would have, runs and gives its cache hits."""
+        function = FunctionType(codes.translate.py_func.__code__, vars(codes))
+        translate, out = jit.kernel(function), np.empty(2, int)
+        translate(np.array([1, 0]), np.array([5, 7]), out)
+        assert out.tolist() == [7, 5]
+        return translate.stats.cache_hits.total()
+
+    assert times_loaded() == 0
+    (damaged,) = tmp_path.rglob(files)
+    damaged.write_bytes(damaged.read_bytes()[:left])
+    assert [times_loaded(), times_loaded()] == [0, 1]

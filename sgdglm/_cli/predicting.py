@@ -12,8 +12,8 @@ from sgdglm._errors import SgdglmError, listed
 from sgdglm._results import storage
 from sgdglm._results.fit import Fit
 from sgdglm._results.progress import showing
-from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.files.stream import FileStream
+from sgdglm._sources.text_columns import ColumnUses
 
 
 def run(given: Namespace) -> None:

@@ -1,4 +1,9 @@
-"""The disk cache of compiled kernels. It is numba's, with two changes."""
+"""The disk cache of compiled kernels: numba's, but never stale, quick to load and safe to damage.
+
+This is the only file that uses a library's private names, and the reason for the upper pin on
+numba. `_LoadingContext` needs them. It saves a fifth of the benchmark "a cold process": 1.37 s
+against 1.74 s, the best of six turns each on two cores.
+"""
 
 import re
 import zlib
@@ -6,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from numba.core.caching import FunctionCache
@@ -23,8 +29,8 @@ def _fingerprint(module: str) -> int:
 class _LoadingContext:
     """numba's context, as the cache sees it.
 
-    Before it loads a kernel, numba refreshes the context, which imports its whole compiler and is
-    a sixth of a short script's time. Loading needs only the runtime, and compiling refreshes anew.
+    Before it loads a kernel, numba refreshes the context, which imports its whole compiler.
+    Loading needs only the runtime, and compiling refreshes anew.
     """
 
     def __init__(self, context: Any) -> None:
@@ -38,8 +44,19 @@ class _LoadingContext:
 
 
 class _Cache(FunctionCache):
+    """A kernel that can't be loaded is compiled, and one that can't be saved still runs."""
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        return super().load_overload(sig, _LoadingContext(target_context))
+        try:
+            return super().load_overload(sig, _LoadingContext(target_context))
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):  # a full disk, or an index left damaged
+            super().save_overload(sig, data)
 
 
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:

@@ -25,18 +25,18 @@ def number_distinct(keys: np.ndarray, bits: int, codes: np.ndarray, firsts: np.n
 
     Returns how many there are, or −1 if `firsts` is too short. It must be under 2^bits long.
     """
-    one_hots, held = np.full(1 << bits, -1, np.int32), np.empty(1 << bits, np.int64)
+    numbers, held = np.full(1 << bits, -1, np.int32), np.empty(1 << bits, np.int64)
     count, last = 0, np.uint64((1 << bits) - 1)
     for i in range(len(keys)):
-        one_hot = (np.uint64(keys[i]) * _GOLDEN) >> np.uint64(64 - bits)
-        while one_hots[one_hot] >= 0 and held[one_hot] != keys[i]:
-            one_hot = (one_hot + np.uint64(1)) & last
-        if one_hots[one_hot] < 0:
+        entry = (np.uint64(keys[i]) * _GOLDEN) >> np.uint64(64 - bits)
+        while numbers[entry] >= 0 and held[entry] != keys[i]:
+            entry = (entry + np.uint64(1)) & last
+        if numbers[entry] < 0:
             if count == len(firsts):
                 return -1
-            one_hots[one_hot], held[one_hot], firsts[count] = count, keys[i], i
+            numbers[entry], held[entry], firsts[count] = count, keys[i], i
             count += 1
-        codes[i] = one_hots[one_hot]
+        codes[i] = numbers[entry]
     return count
 
 

@@ -1,4 +1,4 @@
-"""Products of the slots of several linear predictors. See slots.py for what a slot is."""
+"""Cross-products of two linear predictors' columns. one_hot.py says what a one-hot block is."""
 
 import numpy as np
 
@@ -15,9 +15,9 @@ def add_crossed(
     with_dense: np.ndarray,
     with_one_hots: np.ndarray,
 ) -> None:
-    """Add the products of some slots with dense columns, and with other slots.
+    """Add the products of one linear predictor's blocks with another's dense columns and blocks.
 
-    The inputs have a line for each row. Columns past the width of `with_slots` are left out.
+    The inputs have a line for each row. Columns past the width of `with_one_hots` are left out.
     """
     for i in range(len(columns)):
         for s in range(columns.shape[1]):

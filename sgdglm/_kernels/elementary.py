@@ -53,7 +53,7 @@ def exp(x: float) -> float:
 
 @inlined
 def atanh(s: float) -> float:
-    """For |s| ≤ 1/3."""
+    """The inverse hyperbolic tangent, for |s| ≤ 1/3."""
     return s * _polynomial(_ATANH_SERIES, s * s)
 
 

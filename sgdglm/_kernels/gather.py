@@ -17,6 +17,8 @@ from sgdglm._kernels.jit import compact, inlined, kernel, piece, reinterpreted, 
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
 _FLOAT64, _FLOAT32, INT64 = range(3)
 LINE = 8  # doubles in a cache line
+# `gather_rows` copies this many at a time, so that their lines stay in the cache until full.
+_TILE = 128
 
 
 def address_table(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -182,10 +184,47 @@ def scan(table: np.ndarray, n: int, finite: np.ndarray, checksum: np.ndarray) ->
 
 
 @kernel
-def deal_rows(block: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
-    """out[places] = blockᵀ, eight columns at a time so that each write fills a cache line."""
+def deal_rows(block: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
+    """out[targets] = blockᵀ, eight columns at a time so that each write fills a cache line."""
     d = len(block)
     for first in range(0, d, 8):
-        for i in range(len(places)):
+        for i in range(len(targets)):
             for j in range(first, min(first + 8, d)):
-                out[np.uintp(places[i]), np.uintp(j)] = block[np.uintp(j), i]
+                out[np.uintp(targets[i]), np.uintp(j)] = block[np.uintp(j), i]
+
+
+@kernel
+def gather_rows(
+    table: np.ndarray,
+    products: np.ndarray,
+    rows: np.ndarray,
+    center: np.ndarray,
+    scale: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The transpose of what `gather` gives. `rows` are sorted, and may be far apart."""
+    d = len(products)
+    tile = np.zeros((LINE, _TILE))
+    for first in range(0, len(rows), _TILE):
+        some = rows[first : first + _TILE]
+        for left in range(0, d, LINE):
+            width = min(LINE, d - left)
+            for k in range(width):
+                j = left + k
+                shift, factor, column = center[j], 1 / scale[j], tile[k]
+                if not is_plain(table, products, j):
+                    multiply(table, products[j], some, shift, factor, column)
+                    continue
+                start = table[products[j, 0], 0]
+                following = table[max(products[(j + 2) % d, 0], 0), 0]
+                for i in range(len(some)):
+                    prefetch(following + 8 * some[i])
+                    column[i] = (load(start, some[i], np.float64) - shift) * factor
+            for i in range(len(some)):
+                line = out[first + i, left:]
+                if width == LINE:  # a loop of known length is unrolled
+                    for k in range(LINE):
+                        line[k] = tile[k, i]
+                else:
+                    for k in range(width):
+                        line[k] = tile[k, i]

@@ -1,4 +1,7 @@
-"""How kernels are compiled."""
+"""Decorators that compile kernels, and hints to the compiler.
+
+Python calls a `kernel`. Only other kernels call a `piece`, so it is cached as a part of them.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,18 +15,31 @@ _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FUSED = {"contract"}
 
 
-def _cached(function: Callable[..., Any], fastmath: set[str], _nrt: bool = True) -> Any:
-    return cached(numba.njit(fastmath=fastmath, _nrt=_nrt, **_COMMON), function)
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """A loop that Python calls. It releases the GIL and is cached on disk."""
-    return _cached(function, _FUSED)
+    return cached(numba.njit(fastmath=_FUSED, **_COMMON), function)
 
 
 def summing(function: Callable[..., Any]) -> Any:
     """A kernel free of NaN, whose sums and extremes may be reordered to run as vectors."""
-    return _cached(function, _FUSED | {"reassoc", "nnan", "nsz"})
+    return cached(numba.njit(fastmath=_FUSED | {"reassoc", "nnan", "nsz"}, **_COMMON), function)
+
+
+def piece(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, fastmath=_FUSED, **_COMMON)(function)
+
+
+def reordering(function: Callable[..., Any]) -> Any:
+    """A `piece` whose sums may be reordered to run as vectors."""
+    fastmath = _FUSED | {"reassoc", "nsz"}
+    return numba.njit(no_cpython_wrapper=True, fastmath=fastmath, **_COMMON)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A small `piece`. Inlining lets a constant argument prune its branches."""
+    jit = numba.njit(forceinline=True, no_cpython_wrapper=True, fastmath=_FUSED, **_COMMON)
+    return jit(function)
 
 
 @intrinsic
@@ -31,7 +47,9 @@ def wide_vectors(_: Any) -> Any:
     """Let the calling kernel use 512-bit vectors where there are any. LLVM stops at 256 unasked."""
 
     def generate(context: Any, builder: Any, *_: Any) -> None:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        # llvmlite's own `add` takes no attribute that has a value. Without it, only speed is lost.
+        if isinstance(builder.function.attributes, set):
+            set.add(builder.function.attributes, '"prefer-vector-width"="512"')
 
     return numba.types.void(), generate
 
@@ -57,26 +75,3 @@ def compact(_: Any) -> Any:
         builder.function.attributes.add("optsize")
 
     return numba.types.void(), generate
-
-
-def reading(function: Callable[..., Any]) -> Any:
-    """A kernel that makes no arrays. It skips reference counts, which slow short loops."""
-    return _cached(function, _FUSED, _nrt=False)
-
-
-def piece(function: Callable[..., Any]) -> Any:
-    """A part of a `reading` kernel."""
-    return numba.njit(no_cpython_wrapper=True, fastmath=_FUSED, _nrt=False, **_COMMON)(function)
-
-
-def reordering(function: Callable[..., Any]) -> Any:
-    """A `piece` whose sums may be reordered to run as vectors."""
-    fastmath = _FUSED | {"reassoc", "nsz"}
-    return numba.njit(no_cpython_wrapper=True, fastmath=fastmath, _nrt=False, **_COMMON)(function)
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """A small part of a kernel. Inlining lets a constant argument prune its branches."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, fastmath=_FUSED, **_COMMON)(
-        function
-    )

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from sgdglm._kernels.elementary import atanh, exp, log
-from sgdglm._kernels.jit import inlined, kernel, reading, wide_vectors
+from sgdglm._kernels.jit import inlined, kernel, wide_vectors
 from sgdglm._kernels.links import (
     IDENTITY,
     LOG,
@@ -48,7 +48,7 @@ def _binomial_pearson(y: float, mu: float, rest: float) -> float:
 
 @inlined
 def _logistic(eta: float, y: float) -> Row:
-    """The commonest case, in a form that runs as vectors."""
+    """`row` for logistic regression, in a form that runs as vectors."""
     odds = exp(-abs(eta))
     shared = 1 / ((1 + odds) * (2 + odds))  # one division for two
     large = (2 + odds) * shared
@@ -83,7 +83,7 @@ def _gaussian(link: int, eta: float, y: float) -> Row:
 
 @inlined
 def _in_log_mean(kind: int, shape: float, log_mu: float, mu: float, y: float) -> Row:
-    """For a family of positive means, with log μ in the place of η."""
+    """The loss and its derivatives in log μ, for a family of positive means."""
     ratio = 0.0 if y == 0 else y / mu
     plain = (ratio > 1 / _HUGE) & (ratio < _HUGE)
     log_ratio = log(ratio if plain else y) - (0.0 if plain else log_mu)
@@ -159,7 +159,7 @@ def row_codes(link: int, kind: int, shape: float) -> tuple[int, int, float | Non
     return link, kind, None if (link, kind) in _COMMON_PAIRS else shape
 
 
-@reading
+@kernel
 def row_terms(
     link: int,
     kind: int,

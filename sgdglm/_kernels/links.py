@@ -78,7 +78,7 @@ def bend(link: int, eta: float, mu: float, rest: float) -> float:
 
 @inlined
 def log_normals(eta: float) -> tuple[Logged, Logged]:
-    """Of Φ(η) and of 1 − Φ(η)."""
+    """log Φ(η) and log(1 − Φ(η)), each with its derivatives."""
     z = abs(eta)
     density, tail = exp(-z * z / 2 - _LOG_ROOT_TWO_PI), math.erfc(z / math.sqrt(2)) / 2
     if z < _FAR_TAIL:
@@ -96,7 +96,7 @@ def log_normals(eta: float) -> tuple[Logged, Logged]:
 
 @inlined
 def _log_extreme_value(eta: float) -> Logged:
-    """Of 1 − exp(−exp(η))."""
+    """log(1 − exp(−exp(η))), with its derivatives."""
     hazard = math.exp(eta)
     if hazard < _SMALL_HAZARD:
         excess = hazard * (1 / 2 + hazard * (1 / 12 - hazard * hazard / 720))
@@ -110,7 +110,7 @@ def _log_extreme_value(eta: float) -> Logged:
 
 @inlined
 def log_mean(link: int, eta: float) -> Logged:
-    """Of μ. The first is not finite where μ is not positive."""
+    """log μ, with its derivatives. The logarithm is not finite where μ is not positive."""
     if link == LOG:
         return eta, 1.0, 0.0
     if link == PROBIT:
@@ -126,7 +126,7 @@ def log_mean(link: int, eta: float) -> Logged:
 
 @inlined
 def log_rest(link: int, eta: float) -> Logged:
-    """Of 1 − μ. They are NaN where μ is not strictly between 0 and 1."""
+    """log(1 − μ), with its derivatives. They are NaN where μ is not strictly between 0 and 1."""
     if link in (PROBIT, LOGIT):
         mirrored = log_mean(link, -eta)
         return mirrored[0], -mirrored[1], mirrored[2]

@@ -1,8 +1,8 @@
 """Products with the columns of factors, which are never expanded into dummies.
 
-A slot is a set of design columns of which each row has at most one non-zero. `columns[s, i]` is
-that column and `values[s, i]` its value. A row with none has column −1. Every vector and matrix
-here has a spare entry in front for it to land in, which saves a branch that can't be predicted.
+A one-hot block is a set of design columns of which each row has at most one non-zero. In block s,
+`columns[s, i]` is that column and `values[s, i]` its value. A row with none has column −1. θ and
+the gradient have a spare entry in front for it, which saves a branch that can't be predicted.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ def look_up(
     rows: np.ndarray,
     columns: np.ndarray,
 ) -> None:
-    """Each row's column in each slot, from the cell that its factors' codes pick."""
+    """Each row's column in each block, from the cell that its factors' codes pick."""
     for s in range(len(factors)):
         table, first, out = tables[starts[s] :], codes[factors[s, 0]], columns[s]
         if factors[s, 1] < 0:
@@ -53,7 +53,7 @@ def add_product(
 @kernel
 def add_transposed(columns: np.ndarray, values: np.ndarray, r: np.ndarray, out: np.ndarray) -> None:
     """out += Xᵀr."""
-    # Slots are the inner loop, so that sorted rows don't wait on one sum.
+    # Blocks are the inner loop, so that sorted rows don't wait on one sum.
     for i in range(len(r)):
         for s in range(len(columns)):
             out[_entry(columns[s, i])] += values[s, i] * r[i]

@@ -8,8 +8,8 @@ from sgdglm._kernels.gather import load
 from sgdglm._kernels.jit import (
     compact,
     inlined,
+    kernel,
     piece,
-    reading,
     reinterpreted,
     reordering,
     wide_vectors,
@@ -56,7 +56,7 @@ def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
 def _add_one_hots(
     recipe: Any, space: Any, weight: Any, work: Any, panel: Any, diagonal: Any
 ) -> None:
-    """Add each slot's products with itself, with the dense columns and with the earlier slots.
+    """Add each one-hot block's products with itself, the dense columns and the earlier blocks.
 
     Dense columns go two at a time, because a sum must wait for the previous row's when both rows
     have the same level. An odd column out is paired with itself, times zero.
@@ -83,7 +83,7 @@ def _add_one_hots(
                 panel[own[i], other[i]] += work[i] * its[i]
 
 
-@reading
+@kernel
 def cross(
     recipe: Any,
     space: Any,
@@ -94,7 +94,7 @@ def cross(
     panel: np.ndarray,
     diagonal: np.ndarray,
 ) -> None:
-    """Add XᵀWX to `panel`, below its diagonal, and the slots' own sums of squares to `diagonal`.
+    """Add XᵀWX to `panel`, below its diagonal, and one-hot columns' squares to `diagonal`.
 
     Both have a spare entry in front. `root` is room for the dense columns times √w, and sets the
     precision of their products. Those are formed `most` rows at a time, or fewer. If `most` is 0,
@@ -142,7 +142,7 @@ def _add_moments(address: int, m: int, origin: float, out: np.ndarray, c: int) -
     )
 
 
-@reading
+@kernel
 def moments(recipe: Any, space: Any, rows: np.ndarray, out: np.ndarray) -> None:
     """Fill the five lines of `out`, which start at zero and have a spare entry in front.
 

@@ -27,7 +27,7 @@ class Recipe(NamedTuple):
     """How to make a design's columns from a frame's own. Kernels take it as a plain tuple."""
 
     table: np.ndarray  # see gather.address_table
-    products: np.ndarray  # this and those from `slot_products` on are the fields of a Layout
+    products: np.ndarray  # this and those from `one_hot_products` on are the fields of a Layout
     center: np.ndarray
     scale: np.ndarray
     codes: np.ndarray
@@ -42,7 +42,7 @@ class Space(NamedTuple):
     """What `locate` fills for a segment, and room to work in. Kernels take it as a plain tuple."""
 
     addresses: np.ndarray  # of each dense column's values, padded to a multiple of four
-    entries: np.ndarray  # each row's column in each slot, plus one; see slots.py
+    entries: np.ndarray  # each row's column in each block, plus one; see one_hot.py
     values: np.ndarray  # and its value there
     scratch: np.ndarray  # for the dense columns that are gathered
     by_row: np.ndarray
@@ -57,7 +57,7 @@ def _space(d: int, k: int, _thread: int) -> tuple[np.ndarray, ...]:
 
 
 def space_for(dense: int, one_hots: int) -> tuple[np.ndarray, ...]:
-    """This thread's `Space` for so many dense columns and slots. Fresh memory is slow to touch."""
+    """This thread's `Space` for so many dense columns and one-hot blocks. It is kept for reuse."""
     make = _space if dense <= _KEPT_COLUMNS else _space.__wrapped__
     return make(dense, one_hots, threading.get_ident())
 

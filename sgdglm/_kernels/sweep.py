@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._kernels.gather import load
-from sgdglm._kernels.jit import compact, inlined, piece, reading, reordering, wide_vectors
+from sgdglm._kernels.jit import compact, inlined, kernel, piece, reordering, wide_vectors
 from sgdglm._kernels.likelihood import row_terms
 from sgdglm._kernels.segments import START, locate
 
@@ -78,7 +78,7 @@ def _take(vector: np.ndarray, rows: np.ndarray, absent: float, out: np.ndarray) 
         out[i] = vector[np.uintp(rows[i])] if len(vector) else absent
 
 
-@reading
+@kernel
 def sweep(
     recipe: Any,
     space: Any,
@@ -95,7 +95,7 @@ def sweep(
     `by_row` is the response, the prior weights and the offset, each empty if there is none. The
     gradient is added to `gradient` unless that is empty. It and `vectors` have a spare entry in
     front. `out` gets X·vectors[1] if there is one, or else line `kept` of `row_terms`, if any.
-    With a second vector and an empty `out`, XᵀWX·vectors[1] takes the gradient's place.
+    With a second vector and an empty `out`, XᵀWX·vectors[1] is added to `gradient` instead.
     """
     compact()
     d, scale, padded = len(recipe[1]), recipe[3], space[5]

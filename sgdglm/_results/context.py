@@ -78,7 +78,7 @@ def _with_context(fitted: Fitted, context: dict[str, Any]) -> Fitted:
 
 def detached(fitted: Fitted) -> tuple[Fitted, dict[str, bytes | None]]:
     """The fit without its names, and each of them pickled; None for a vector of rows."""
-    from numba import cloudpickle  # unlike pickle, it takes lambdas and modules
+    import cloudpickle  # unlike pickle, it takes lambdas and modules
 
     names: dict[str, bytes | None] = {}
     for name, value in fitted.spec.formula.context.items():

@@ -37,7 +37,7 @@ _NEVER_STOLEN = "split-shuffle"
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """A partition's used rows, shuffled: a Chunk and its survey at first, and then coded."""
+    """A partition's used rows, shuffled: a Chunk and its Scan at first, and then coded."""
 
     rows: Any
     phase: float
@@ -60,7 +60,7 @@ def _read(formula: Formula, seed: int, number: int, data: pd.DataFrame) -> _Part
 
 
 def _scan(part: _Part | None) -> Scan | None:
-    """Without the labels of IDs, which may be as many as the rows."""
+    """A partition's scan, without the labels of IDs, which may be as many as the rows."""
     return None if part is None or part.scan is None else replace(part.scan, ids={})
 
 
@@ -92,7 +92,7 @@ def _combine(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
 
 
 def _task(function: Callable[..., Any], *fixed: Any) -> Any:
-    """Inside a partial, our values are safe from being taken apart in search of Dask objects."""
+    """The function with its fixed arguments, hidden from Dask, which would take them apart."""
     return dask.delayed(partial(function, *fixed), pure=False)
 
 
@@ -185,7 +185,7 @@ class DaskTable:
         pass
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """This does bring rows to the caller, a partition at a time."""
+        """The rows as pandas frames, brought from the workers a partition at a time."""
         found = False
         for partition in self._partitions(columns):
             if len(data := text_labelled(partition.compute())):

@@ -58,14 +58,14 @@ class Held(Protocol):
     def total(
         self, start: Start, add: Callable[..., None], combine: Combine = add_totals
     ) -> Totals:
-        """Call add(piece, *totals) on every piece, which adds to the totals in place.
+        """Call add(piece, *totals) on every piece, which adds to the totals in each.
 
         Totals can be as long as the levels are many, so there is one set for each thread or
         partition, and not one for each piece. `combine` may change its first argument.
         """
 
     def sorted_by(self, key: Key, size: int) -> "Held":
-        """The rows of pieces on disk, each sorted by `key`, as pieces sorted from end to end.
+        """An external sort: from pieces that are each sorted by `key`, pieces sorted as a whole.
 
         A sweep then goes through an array by key once, and not once for each part of the file.
         The new pieces have about `size` rows. Pieces that are not on disk stay as they are.
@@ -116,7 +116,7 @@ class InMemory:
         return sum(array.nbytes for piece in self.pieces for array in piece if array is not None)
 
 
-class _Place(NamedTuple):
+class _StoredArray(NamedTuple):
     """Where an array is on disk."""
 
     writer: "_Writer"
@@ -125,25 +125,28 @@ class _Place(NamedTuple):
 
 
 class _Writer:
-    """A temporary file that threads share. It lasts as long as some place in it is known."""
+    """A temporary file that threads share. It lasts as long as any `_StoredArray` in it."""
 
     def __init__(self) -> None:
         self.spill, self._lock = SpillFile(), threading.Lock()
         weakref.finalize(self, self.spill.close)
 
-    def stored(self, piece: Any, known: dict[int, _Place]) -> Any:
-        """The piece with places for arrays. `known` has those already written, by their id."""
+    def stored(self, piece: Any, known: dict[int, _StoredArray]) -> Any:
+        """Write a piece, and give it with a `_StoredArray` for each array.
+
+        `known` has the arrays that are on disk already, by their id.
+        """
         new = {id(array): array for array in piece if array is not None and id(array) not in known}
         with self._lock:
             record = self.spill.add(new.values())
-        places = known | {key: _Place(self, record, k) for k, key in enumerate(new)}
-        return type(piece)(*(places.get(id(array)) for array in piece))
+        written = known | {key: _StoredArray(self, record, k) for k, key in enumerate(new)}
+        return type(piece)(*(written.get(id(array)) for array in piece))
 
 
 def _viewed(stored: Any) -> Any:
-    records = {id(place.record): place for place in stored if place is not None}
-    views = {key: place.writer.spill.view(place.record) for key, place in records.items()}
-    return type(stored)(*(place and views[id(place.record)][place.number] for place in stored))
+    records = {id(each.record): each for each in stored if each is not None}
+    views = {key: each.writer.spill.view(each.record) for key, each in records.items()}
+    return type(stored)(*(each and views[id(each.record)][each.number] for each in stored))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +170,7 @@ class _OnDisk:
         )
 
     def sorted_by(self, key: Key, size: int) -> "_OnDisk":
-        """A sample of the keys sets buckets, each of which takes a slice of every piece."""
+        """A sample sort. Sampled keys bound the buckets, and each takes a slice of every piece."""
         sample = np.concatenate([key(_viewed(each))[::_SAMPLED].copy() for each in self.stored])
         step = max(_BUCKET_PIECES * size // _SAMPLED, 1)
         bounds = np.r_[np.sort(sample)[::step], np.iinfo(np.int32).max]

@@ -24,7 +24,7 @@ _PIECES = 8
 
 
 def _run_length(n: int) -> int:
-    """A power of two, so that runs fill whole cache lines."""
+    """How many neighbouring rows a batch takes together: a power of two, to fill cache lines."""
     return min(1 << (n // _RUNS).bit_length(), _LONGEST_RUN)
 
 

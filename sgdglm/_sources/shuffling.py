@@ -8,7 +8,7 @@ import numpy as np
 
 from sgdglm._design.matrix.block import block_rows, blocks
 from sgdglm._design.matrix.coded import CodedRows
-from sgdglm._kernels.rowwise import gather_rows
+from sgdglm._kernels.gather import gather_rows
 from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._sources.source import Source
 
@@ -21,7 +21,7 @@ _CACHED_VALUES = 16_000_000
 class ShuffledRows(NamedTuple):
     """Some rows, as they lie in the data, and the random `order` in which to step through them.
 
-    `columns` and `values` are the slots of the factors.
+    `columns` and `values` are the factors' one-hot blocks, as in _kernels/one_hot.py.
     """
 
     dense: np.ndarray

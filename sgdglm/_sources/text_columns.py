@@ -1,10 +1,11 @@
-"""What a fit's levels say of its columns' types, so that later rows are read as the fit's were.
+"""Which columns a model takes as text or as levels, where a file doesn't say.
 
 A CSV of new rows can't tell the label 007 from a number, so a fit notes which columns held text.
 """
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -107,3 +108,21 @@ def _is_text(node: Node) -> bool:
     if node.kind == "list" or (node.kind, node.value) == ("function", "c"):
         return any(map(_is_text, node.args))
     return node.kind == "literal" and isinstance(node.value, str)
+
+
+class ColumnUses(NamedTuple):
+    """How a model uses its columns, where that bears on how they are read."""
+
+    factors: Collection[str] = ()  # factors are made from them, so they may mix numbers and words
+    labels: Collection[str] = ()  # their own values are levels
+    verbatim: Collection[str] = ()  # they were text in the fit, and are so whatever they look like
+
+    @classmethod
+    def of(cls, formula: Formula) -> "ColumnUses":
+        return cls(formula.factor_columns(), formula.label_columns(), text_columns(formula))
+
+    def joined(self, other: "ColumnUses") -> "ColumnUses":
+        return ColumnUses(*({*own, *more} for own, more in zip(self, other, strict=True)))
+
+
+NO_USES = ColumnUses()

@@ -13,7 +13,7 @@ import pandas as pd
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.reading.levels import Levels
-from sgdglm._kernels.codes import number_distinct, pack_short_texts, read_only
+from sgdglm._kernels.codes import number_distinct, pack_short_texts, read_only, translate
 from sgdglm._kernels.gather import READABLE
 
 _PLAIN_FACTORS = ("C", "factor", "as.factor")
@@ -58,7 +58,7 @@ def plain_factor(array: Any) -> tuple[np.ndarray, Levels] | None:
     if type(array) is np.ndarray and array.dtype.kind == "i":
         numbered = _by_key(array, array)
     elif type(array) is np.ndarray and array.dtype == object:
-        numbered = _factorized(array)
+        numbered = _numbered_objects(array)
     elif isinstance(getattr(array, "dtype", None), pd.StringDtype):
         numbered = _numbered_strings(array)
     else:
@@ -78,6 +78,19 @@ def _factorized(array: Any) -> tuple[np.ndarray, list[Any]] | None:
     except TypeError:  # cells that are lists, which the general evaluation refuses by name
         return None
     return codes.astype(np.int32), distinct.tolist()
+
+
+def _numbered_objects(array: np.ndarray) -> tuple[np.ndarray, list[Any]] | None:
+    """Rows mostly share a few string objects, so they are grouped by identity before by text."""
+    identities = np.frombuffer(array.tobytes(), np.intp)  # what id() gives, for every row at once
+    if (by_identity := _by_key(array, identities)) is None:
+        return _factorized(array)
+    codes, objects = by_identity
+    if (by_text := _factorized(np.fromiter(objects, object))) is None:
+        return None
+    if len(by_text[1]) < len(objects):
+        translate(read_only(codes, np.int32), by_text[0], codes)
+    return codes, by_text[1]
 
 
 def _by_key(array: Any, keys: np.ndarray) -> tuple[np.ndarray, list[Any]] | None:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from sgdglm._errors import SgdglmError
 from sgdglm._sources.files.paths import PARQUET_START, DataFile, find_parts
-from sgdglm._sources.files.scratch import scratch_space
+from sgdglm._sources.files.spill import scratch_space
 
 _GZIP_START = b"\x1f\x8b"
 

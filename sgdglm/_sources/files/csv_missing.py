@@ -40,7 +40,7 @@ class MissingValues:
         return pc.is_in(cells, self._words)
 
     def by_plain_value(self, cells: pa.Array) -> pa.Array | None:
-        """Among cells not yet converted: those that spell one of the numbers beyond doubt."""
+        """Which cells of text spell one of `na`'s numbers, whatever the decimal mark."""
         if not self._numbers:
             return None
         number = pc.match_substring_regex(cells, f"^(?:{_NUMBER})$")
@@ -49,7 +49,7 @@ class MissingValues:
         return self.by_value(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
 
     def by_value(self, values: pa.Array) -> pa.Array | None:
-        """Among cells that were read as numbers."""
+        """Which of the cells that were read as numbers equal one of `na`'s."""
         if not self._numbers:
             return None
         if pa.types.is_floating(values.type):

@@ -9,17 +9,16 @@ import pyarrow as pa
 
 from sgdglm._design.formula.names import Header
 from sgdglm._errors import SgdglmError
-from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.files.arrow_chunks import gathered, to_frame
 from sgdglm._sources.files.csv_cells import read_cells
-from sgdglm._sources.files.csv_codes import Spellings, merged_codes
 from sgdglm._sources.files.csv_dialect import find_dialect
 from sgdglm._sources.files.csv_missing import MissingValues
-from sgdglm._sources.files.csv_types import CsvColumn
+from sgdglm._sources.files.csv_types import CsvColumn, Spellings, merged_codes
 from sgdglm._sources.files.partitions import key_cells, key_values
 from sgdglm._sources.files.paths import DataFile, check_columns
 from sgdglm._sources.files.read_options import ReadOptions
 from sgdglm._sources.files.spool import Spool
+from sgdglm._sources.text_columns import ColumnUses
 
 
 class CsvReader:

@@ -74,7 +74,7 @@ def _holds(cells: pa.Array, characters: bytes) -> bool:
 
 
 def _numbers(cells: pa.Array, mark: str, whole: bool) -> pa.Array:
-    """Cells known to be numbers, with `mark` as their decimal mark."""
+    """Parse cells that are known to be numbers, with `mark` as their decimal mark."""
     thousands = "," if mark == "." else "."
     cells = pc.replace_substring_regex(cells, rf"^\+|[{thousands}]|{_GAP}", "")
     cells = pc.replace_substring(pc.replace_substring(cells, "−", "-"), ",", ".")
@@ -253,3 +253,34 @@ class CsvColumn:
             f"give decimal={mark!r} for {value.replace(mark, '.')}, or decimal={other!r} for "
             f"{value.replace(mark, '')}."
         )
+
+
+class Spellings:
+    """The distinct cells of a column, gathered chunk by chunk."""
+
+    def __init__(self) -> None:
+        self._parts = [pa.array([], pa.string())]
+
+    def add(self, cells: pa.ChunkedArray) -> None:
+        self._parts.append(cells.unique())
+        # Merging only when the newer parts outweigh the first keeps the total work linear.
+        if sum(map(len, self._parts[1:])) > len(self._parts[0]):
+            self._parts = [self.distinct()]
+
+    def distinct(self) -> pa.Array:
+        return pa.chunked_array(self._parts).unique()
+
+
+def merged_codes(name: str, cells: pa.Array, values: pa.Array) -> list[str]:
+    """A warning if two codes, such as 250.1 and 250.10, are one number among the `values`."""
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        return []
+    pairs = pa.table({"value": values, "cell": pc.utf8_trim_whitespace(cells)}).drop_null()
+    ends = pairs.group_by("value", use_threads=False).aggregate([("cell", "min"), ("cell", "max")])
+    merged = ends.filter(pc.not_equal(ends["cell_min"], ends["cell_max"]))
+    return [
+        f"In column {name!r}, {pair['cell_min']!r} and {pair['cell_max']!r} are read as one "
+        "number, and so as one level. If they are different codes, fit a frame that has them as "
+        f"text, as pandas.read_csv gives with dtype={{{name!r}: str}}."
+        for pair in merged.slice(0, 1).to_pylist()
+    ]

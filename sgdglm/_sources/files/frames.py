@@ -18,9 +18,9 @@ from sgdglm._design.limits import has_long
 from sgdglm._design.reading.column_types import no_dates, plain
 from sgdglm._design.reading.level_order import Orders
 from sgdglm._errors import SgdglmError, unknown
-from sgdglm._sources.column_uses import NO_USES, ColumnUses
 from sgdglm._sources.columnar import Columns
 from sgdglm._sources.files.spill import Placement, SpillFile
+from sgdglm._sources.text_columns import NO_USES, ColumnUses
 
 # Small frames are gathered, and large ones cut, into chunks of about this size.
 CHUNK_BYTES = 32 << 20

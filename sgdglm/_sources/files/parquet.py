@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 from sgdglm._design.reading.column_types import as_vector, is_unordered_text
 from sgdglm._design.reading.level_order import Orders, union
 from sgdglm._errors import SgdglmError
-from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.files import arrow_chunks
 from sgdglm._sources.files.arrow_chunks import gathered, to_frame
-from sgdglm._sources.files.csv_codes import merged_codes
+from sgdglm._sources.files.csv_types import merged_codes
 from sgdglm._sources.files.partitions import key_cells, key_values
 from sgdglm._sources.files.paths import DataFile, check_columns
 from sgdglm._sources.pandas_notes import PandasNotes, pandas_notes
+from sgdglm._sources.text_columns import ColumnUses
 
 # Without a buffer for each column, Arrow loads a whole row group however few rows are asked for.
 _BUFFER_BYTES = 64 << 10

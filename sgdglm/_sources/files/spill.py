@@ -1,22 +1,24 @@
 """Arrays kept in an anonymous temporary file, and mapped into memory while they are in use."""
 
+import errno
 import math
 import mmap
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from sgdglm._sources.files.scratch import scratch_space
+from sgdglm._errors import SgdglmError
 
 # Every array starts on a cache line.
 _ALIGNMENT = 64
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Placement(NamedTuple):
-    """Where arrays that were written together are: their bytes, and each one's place in those."""
+    """The range of bytes of arrays written together, and each one's shape, type and offset."""
 
     start: int
     stop: int
@@ -33,17 +35,17 @@ class SpillFile:
 
     def add(self, arrays: Iterable[np.ndarray]) -> Placement:
         start = self._end - self._end % mmap.ALLOCATIONGRANULARITY  # where a mapping may start
-        places = []
+        layouts = []
         with scratch_space():
             for array in arrays:
-                places.append((array.shape, array.dtype, self._end - start))
+                layouts.append((array.shape, array.dtype, self._end - start))
                 # At least one byte, even after an empty array, since mmap can't map zero bytes.
                 padding = _ALIGNMENT - array.nbytes % _ALIGNMENT
                 self._file.write(np.ascontiguousarray(array).ravel().data)
                 self._file.write(bytes(padding))
                 self._end += array.nbytes + padding
             self._file.flush()
-        return Placement(start, self._end, places)
+        return Placement(start, self._end, layouts)
 
     def view(self, placement: Placement) -> list[np.ndarray]:
         """The arrays. Only pages that are touched take memory, and only until these are dropped."""
@@ -61,3 +63,21 @@ class SpillFile:
     def close(self) -> None:
         with suppress(OSError):  # On a full disk, closing tries the failed write again.
             self._file.close()
+
+
+@contextmanager
+def scratch_space() -> Iterator[None]:
+    """Wrap the use of a temporary file, flushing included, so that a failure names its remedy."""
+    try:
+        yield
+    except OSError as error:
+        folder = tempfile.tempdir or "any folder"  # it stays None if Python found none to write in
+        if error.errno in _NO_ROOM:
+            raise SgdglmError(
+                f"There is no room left for temporary files in {folder}. "
+                "Free some space, or set TMPDIR to a folder on a larger disk."
+            ) from error
+        raise SgdglmError(
+            f"Can't keep temporary files in {folder}: {error.strerror or error}. "
+            "Set TMPDIR to a folder that exists and can be written to."
+        ) from error

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from sgdglm._sources.files.scratch import scratch_space
+from sgdglm._sources.files.spill import scratch_space
 
 
 class Spool:

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from sgdglm._errors import SgdglmError, require, unknown
-from sgdglm._sources.column_uses import NO_USES, ColumnUses
 from sgdglm._sources.files.paths import DataFile, find_parts
 from sgdglm._sources.files.read_options import checked_options, options_to_try
+from sgdglm._sources.text_columns import NO_USES, ColumnUses
 
 
 class FileStream:

@@ -13,7 +13,6 @@ from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import Formula
 from sgdglm._design.reading.chunk import Scan
 from sgdglm._kernels.threads import submit
-from sgdglm._sources.column_uses import ColumnUses
 from sgdglm._sources.columnar import refuse_shuffled_series
 from sgdglm._sources.files.frames import SpooledFrames
 from sgdglm._sources.files.spill import SpillFile
@@ -22,7 +21,7 @@ from sgdglm._sources.files.stream import FileStream
 from sgdglm._sources.parts import read_part
 from sgdglm._sources.source import Store, folded
 from sgdglm._sources.table import Coder
-from sgdglm._sources.text_columns import retyped
+from sgdglm._sources.text_columns import ColumnUses, retyped
 
 
 class FileTable:
