@@ -12,7 +12,8 @@ RENDER = runpy.run_path(str(Path(__file__).parents[1] / "vignettes" / "render.py
 NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?"
 # What the optimizer did on the way, and how far inside its tolerance it stopped.
 INCIDENTAL = re.compile(
-    rf"\d+ pass(es)?( \(plus [^)]*\))?|from step {NUMBER}|\d+ full-batch steps?"
+    rf"\d+ pass(es)?( and a last step on all the rows)?( \(plus [^)]*\))?|from step {NUMBER}"
+    r"|(?<=each on all the rows: )[^.]*"
     rf"|(under )?{NUMBER} standard errors from|at most {NUMBER} SE"
 )
 # A fit may stop 0.01 standard errors from the MLE, which moves a small estimate's last digits.

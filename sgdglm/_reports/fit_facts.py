@@ -83,7 +83,8 @@ def _method(fitted: Fitted) -> str:
     apart += [counted(run.sweeps, "sweep")] if run.sweeps else []
     if apart:
         reads = counted(run.passes + run.warm_ups + run.sweeps, "read")
-        how += f" (plus {' and '.join(apart)} for set-up and checks: {reads} in all)"
+        total = "" if run.full_steps else f": {reads} in all"  # a note counts those steps
+        how += f" (plus {' and '.join(apart)} for set-up and checks{total})"
     if rows := fitted.description.rows_passed:
         how += f", of {rows}"
     return f"{how}, seed {options.seed}"

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sgdglm._design.reading.levels import look_alikes
-from sgdglm._errors import counted
 from sgdglm._fitting.estimate import CAVEAT, NOTE
 from sgdglm._models.fitted import Fitted
 
@@ -59,8 +58,7 @@ def _look_alike_levels(fitted: Fitted) -> Iterator[str]:
 def _full_batch_steps(fitted: Fitted) -> Iterator[str]:
     if steps := fitted.estimate.run.full_steps:
         each = "; ".join(f"{count:,} {purpose}" for purpose, count in steps.items())
-        total = counted(sum(steps.values()), "full-batch step")
-        yield f"The fit took {total}, on all the rows: {each}."
+        yield f"The fit's full-batch steps, each on all the rows: {each}."
 
 
 def _sampled_knots(fitted: Fitted) -> Iterator[str]:
