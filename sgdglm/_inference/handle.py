@@ -9,12 +9,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pandas as pd
 
-from sgdglm._design.coding.columns import is_a
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import Formula, Grouping
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
+from sgdglm._design.reading.column_types import is_a
 from sgdglm._errors import SgdglmError
 from sgdglm._models.fitted import Fitted
 from sgdglm._sources.files.stream import FileStream

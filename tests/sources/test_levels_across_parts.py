@@ -134,3 +134,14 @@ def test_a_time_with_no_zone_is_not_an_instant():
     frame = ranked(times).astype({"g": times.dtype})
     with pytest.raises(SgdglmError, match="never saw"):
         sgdglm("y ~ factor(g)", frame).predict(frame.assign(g=frame.g.dt.tz_localize(None)))
+
+
+@pytest.mark.parametrize(
+    "spelling", ["Sa\u0303o Paulo", "São\xa0Paulo", "São Paulo\x00", "\u200bSão Paulo"]
+)
+def test_a_difference_that_does_not_show_is_spelt_out(spelling):
+    frame = ranked(["Cork", "Oslo", "São Paulo", spelling])
+    assert "look alike" in " ".join(sgdglm("y ~ g", frame).summary(compare=False).as_text().split())
+    with pytest.raises(SgdglmError, match="looks like the fit's") as refused:
+        sgdglm("y ~ g", frame[frame.g != spelling]).predict(frame)
+    assert ascii(spelling) in str(refused.value)

@@ -28,7 +28,7 @@ from sgdglm._design.matrix.layout import DesignColumn, Layout
 from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
 from sgdglm._design.reading.ids import Ids
 from sgdglm._design.reading.level_order import lost_order
-from sgdglm._design.reading.levels import Levels, positions
+from sgdglm._design.reading.levels import Levels, positions, unseen_levels
 from sgdglm._design.reading.scan import present_codes
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._kernels.codes import each_column, read_only, translate
@@ -190,10 +190,7 @@ def _recode(chunk: Chunk, name: str, levels: pd.Index, out: np.ndarray) -> None:
     if (table < 0).any():
         used = present_codes(codes, len(table), chunk.kept())
         if len(unseen := used[table[used] < 0]):
-            raise SgdglmError(
-                f"{name!r} has a level that the fit never saw: "
-                f"{listed(chunk.levels[name][unseen].tolist())}. Its levels are {listed(levels)}."
-            )
+            raise SgdglmError(unseen_levels(name, chunk.levels[name][unseen].tolist(), levels))
     translate(read_only(codes, np.int32), np.append(np.maximum(table, 0), np.int32(0)), out)
 
 

@@ -14,9 +14,8 @@ from sgdglm._design import limits
 from sgdglm._design.expressions.text import sort_key
 from sgdglm._design.expressions.values import WHOLE_DAYS, Factor, series
 from sgdglm._design.reading.level_order import Orders, union
-from sgdglm._design.reading.level_order import merged_order as merged_order
 from sgdglm._design.reading.times import MIDNIGHT, codes_by_instant, instant, match_instants
-from sgdglm._errors import SgdglmError, unknown
+from sgdglm._errors import SgdglmError, listed, unknown
 
 _PLAIN = (bool, int, float, str)
 
@@ -107,11 +106,25 @@ def look_alikes(levels: Iterable[Any]) -> tuple[str, str] | None:
     """Two text levels that differ only in case, spacing, a final stop or their Unicode form."""
     seen: dict[str, str] = {}
     for level in levels:
-        if isinstance(level, str):
-            plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-            if (first := seen.setdefault(plain, level)) != level:
-                return first, level
+        if isinstance(level, str) and seen.setdefault(_appearance(level), level) != level:
+            return seen[_appearance(level)], level
     return None
+
+
+def _appearance(text: str) -> str:
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    visible = words if words.isprintable() else "".join(filter(str.isprintable, words))
+    return visible.rstrip(".")
+
+
+def unseen_levels(name: str, unseen: list[Any], levels: pd.Index) -> str:
+    """The message for levels that a fit lacks. It spells out a difference that may not show."""
+    message = f"{name!r} has a level that the fit never saw: {listed(unseen)}."
+    known = {_appearance(level): level for level in levels if isinstance(level, str)}
+    for level in unseen:
+        if isinstance(level, str) and (alike := known.get(_appearance(level))):
+            return f"{message} {level!a} looks like the fit's {alike!a}, but is spelt otherwise."
+    return f"{message} Its levels are {listed(levels)}."
 
 
 def _spellings(level: Any) -> tuple[Any, ...]:

@@ -10,7 +10,8 @@ from sgdglm._design import limits
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.expressions.values import kind_of
 from sgdglm._design.formula.binding import columns_of
-from sgdglm._design.reading.levels import encode, merged_order
+from sgdglm._design.reading.level_order import merged_order
+from sgdglm._design.reading.levels import encode
 from sgdglm._errors import SgdglmError
 from sgdglm._inference.averaging.scenarios import Scenario, read_strictly, reading
 from sgdglm._inference.predicting.means import MeanFunction

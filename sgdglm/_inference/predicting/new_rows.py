@@ -18,6 +18,7 @@ from sgdglm._design.formula.binding import OFFSET, columns_of
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.reading.chunk import Chunk
+from sgdglm._design.reading.levels import unseen_levels
 from sgdglm._errors import SgdglmError, counted, listed, unknown, warn
 from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
@@ -82,10 +83,7 @@ def _unseen_level(spec: Spec, chunk: Chunk, name: str, mask: np.ndarray) -> str:
     if name in spec.factors and name in chunk.codes:
         found = chunk.levels[name][np.unique(chunk.codes[name][mask])]
         if len(found := found[~found.isin(spec.factors[name])]):
-            return (
-                f"{name!r} has a level that the fit never saw: {listed(found.tolist())}. Its "
-                f"levels are {listed(spec.factors[name])}."
-            )
+            return unseen_levels(name, found.tolist(), spec.factors[name])
     key = next(k for k, grouping in spec.formula.groupings().items() if grouping.name == name)
     found = chunk.levels[key].index()[np.unique(chunk.codes[key][mask])]
     return f"{name!r} has a level that the fit never saw: {listed(found.tolist())}."
