@@ -47,7 +47,9 @@ def _newton(
         return None
     hessian = hessian or problem.curvature(theta, at)
     gap, error = hessian.solve(at.gradient, problem.accuracy(at, tol))
-    return _Newton(theta, at, gap, abs(at.gradient @ gap) + error, hessian.is_positive)
+    squared = abs(at.gradient @ gap) + error
+    problem.inspect(theta, at, gap, squared)
+    return _Newton(theta, at, gap, squared, hessian.is_positive)
 
 
 def _loss(problem: Problem, theta: np.ndarray, step: np.ndarray, length: float) -> float:

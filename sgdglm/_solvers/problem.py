@@ -113,6 +113,9 @@ class Problem:
         spread = _NEAR_SPREAD * slack * self.unit
         return move < _NEAR_MOVE * slack and squared < spread**2 * at.weight
 
+    def inspect(self, theta: np.ndarray, at: Sums, gap: np.ndarray, squared: float) -> None:
+        """Sees each of Newton's steps before it is taken. A model may raise to begin again."""
+
     def first_length(self, promised: float, weight: float) -> float:
         """How much of a step to try first. `promised` is −gradient·step on rows of that weight."""
         too_long = self.objective.traits.smooth and promised > LONGEST_MOVE**2 * weight > 0

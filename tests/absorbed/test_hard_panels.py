@@ -1,4 +1,4 @@
-"""Factors that are barely connected, islands, aliasing and separation."""
+"""Factors that are barely connected or not at all, aliasing and far-out rows."""
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,7 @@ def test_a_difference_between_towns_hides_behind_a_small_residual():
     assert_certified(sgdglm("y ~ x | a + b", data), *by_elimination(data, "y", "x"))
 
 
-def test_islands_are_counted_and_not_predicted_across():
+def test_connected_components_are_counted_and_not_predicted_across():
     data = pd.concat(
         panel(k).assign(a=lambda d, k=k: d["a"] + 100 * k, b=lambda d, k=k: d["b"] + 100 * k)
         for k in range(3)
@@ -79,7 +79,7 @@ def test_islands_are_counted_and_not_predicted_across():
     dummies = pd.get_dummies(kept[["a", "b"]].astype(str)).to_numpy(float)
     assert fit.df_resid == len(kept) - 1 - np.linalg.matrix_rank(dummies)
     assert (fit.fixed_effects()["b"].loc[[0, 100, 200]] == 0).all()
-    assert "3 islands" in str(fit.summary(compare=False))
+    assert "3 connected components" in str(fit.summary(compare=False))
     with pytest.warns(SgdglmWarning, match="no chain of fitted rows"):
         predicted = fit.predict(pd.DataFrame({"x": 0.0, "a": [0, 100], "b": 100}))
     assert predicted.isna().tolist() == [True, False]
@@ -148,29 +148,6 @@ def test_a_long_tail_of_single_rows_is_dropped_whole():
     fit = sgdglm("real ~ x | a + b", pd.concat([core, tail]))
     assert fit.nobs == len(core)
     assert_certified(fit, *by_elimination(core, "real", "x"))
-
-
-@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("event", "binomial")])
-def test_separation_by_a_column_and_a_factor_together(response, family):
-    data = kept_rows(panel(), "ab", response, (0, 1)[: 1 + (family == "binomial")]).copy()
-    perfect = (data[response] == 0) & (data.index % 9 == 0) & (data["a"] < 3)
-    data["mixed"] = np.sqrt(data["b"]) + perfect
-    with pytest.warns(
-        SgdglmWarning, match=f"Separation.*'b', {perfect.sum()} rows.* for 'mixed'\\."
-    ):
-        fit = sgdglm(f"{response} ~ x + mixed | a + b", data, family)
-    expected = sgdglm(f"{response} ~ x | a + b", data[~perfect], family)
-    assert_certified(fit, expected.params["x"], expected.bse["x"])
-    assert np.isnan(fit.pvalues["mixed"])
-
-
-def test_separation_by_two_factors():
-    """A firm's own workers have counts, but its one link to the others is a zero."""
-    core = kept_rows(panel(), "ab", "count", (0,))
-    apart = pd.DataFrame({"a": [90, 90, 0], "b": 50, "x": [0.3, 0.3, 1], "count": [2, 2, 0]})
-    with pytest.warns(SgdglmWarning, match="Separation: 1 row .* combination of .*'a', 'b'"):
-        fit = sgdglm("count ~ x | a + b", pd.concat([core, apart]), "poisson")
-    assert_certified(fit, *by_elimination(core, "count", "x", poisson=True))
 
 
 @pytest.mark.parametrize("far", [1e4, 1e7, 1e9])

@@ -1,7 +1,7 @@
 """Which effects the rows identify.
 
-Two factors' levels are the nodes of a graph, with an edge for each row. In each *island*, a
-connected part of that graph, a constant can be moved from one factor to the other.
+Two factors' levels are the nodes of a graph, with an edge for each row. In each connected
+component of that graph, a constant can be moved from one factor to the other.
 """
 
 from collections.abc import Iterator, Sequence
@@ -49,13 +49,13 @@ def _components(
 
 
 def find_components(rows: Rows, numbering: Numbering, kept: np.ndarray) -> list[Components]:
-    """The islands of every pair of factors."""
+    """The connected components of every pair of factors."""
     pairs = combinations(range(len(numbering.counts)), 2)
     return [_components(rows, numbering, kept, pair) for pair in pairs]
 
 
 def _tree(pairs: Sequence[Components], factors: Sequence[int]) -> Iterator[Components]:
-    """Link each later factor to an earlier one, with as many islands as possible (Prim's method).
+    """Link each later factor to an earlier one, with the most components in all (Prim's method).
 
     Each link comes with the factor that was already reached first.
     """
@@ -74,7 +74,7 @@ def identified(pairs: Sequence[Components], levels: Sequence[int], factors: Sequ
 
 
 def set_references(values: Sequence[np.ndarray], pairs: Sequence[Components]) -> None:
-    """Shift the effects, in place, so that each later factor's first level in an island is zero."""
+    """Shift the effects, in place, so that a later factor's first level in a component is zero."""
     for link in reversed(list(_tree(pairs, range(len(values))))):
         (earlier, later), (of_earlier, of_later) = link
         found, firsts = np.unique(of_later, return_index=True)

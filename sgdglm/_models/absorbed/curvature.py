@@ -132,6 +132,9 @@ class AbsorbedCurvature:
         cross, gram = rows.total(zeros(*shapes), _add_columns) if p else zeros(*shapes)()
         return replace(self, rows=rows, cross=cross, gram=gram)
 
+    def effects_only(self) -> "AbsorbedCurvature":
+        return replace(self, cross=np.empty((self.numbering.size, 0)), gram=np.empty((0, 0)))
+
     @property
     def total_weight(self) -> float:
         return float(self.weights[self.numbering.others :].sum())

@@ -32,20 +32,22 @@ def _factors(effects: Effects) -> Iterator[str]:
         lost = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
         dropped = f"rows dropped: {lost}" if lost else "no rows dropped"
         yield f"{name}: {counted(levels, 'level')}; {dropped}"
+    if effects.separations:
+        yield f"rows dropped as separated: {effects.separated_rows:,}"
 
 
 def _findings(effects: Effects, estimate: Estimate) -> Iterator[Finding]:
     for components in effects.components:
         yield Finding(
             f"{' and '.join(repr(effects.names[k]) for k in components.factors)} fall into "
-            f"{components.number:,} islands that no row joins. Effects compare only within an "
-            "island.",
+            f"{components.number:,} connected components, which no row joins. Effects compare "
+            "only within a component.",
             NOTE,
         )
     if not effects.exact:
         yield Finding(
             f"The residual df count {effects.identified:,} absorbed effects. With more than two "
-            "factors that is an upper bound, from the islands of each pair.",
+            "factors that is an upper bound, from the connected components of each pair.",
             NOTE,
         )
     rows, name = min(zip(estimate.nobs / np.array(effects.levels), effects.names, strict=True))

@@ -12,38 +12,29 @@ from sgdglm._objectives.drift import excess_weight, may_drift
 from sgdglm._objectives.objective import SMALL_DRIFT
 from sgdglm._sources.held import zeros
 
-# Each step takes more than this share of a separated row's weight away.
-_FADING = 0.05
-
 
 def _add_excess(
     family: Family,
     theta: np.ndarray,
     gap: np.ndarray,
     whitening: np.ndarray,
-    is_separated: bool,
     piece: Piece,
     total: np.ndarray,
 ) -> None:
     change = piece.times(gap)
     if len(suspects := may_drift(family, change)) == 0:
         return
-    eta, weight = piece.eta(theta)[suspects], piece.weight[suspects]
+    eta = piece.eta(theta)[suspects]
     excess = excess_weight(family, eta, change[suspects], piece.y[suspects], piece.prior[suspects])
-    if is_separated:
-        excess = np.where(excess > _FADING * weight, weight, excess)
     rows = np.flatnonzero(~(excess <= 0))
     total += excess[rows] @ np.square(piece.x[suspects[rows]] @ whitening).sum(axis=1)
 
 
-def drift(information: Information, gap: np.ndarray, separated: int) -> float:
-    """Between the information's θ and θ − gap, with that many directions of separation.
-
-    The rows that those directions move have a leverage of 1 for each, which doesn't count.
-    """
+def drift(information: Information, gap: np.ndarray) -> float:
+    """Between the information's θ and θ − gap."""
     if (last := information.projected) is None:
         return 0.0
     theta, gap = last.rebased(information.point.theta), last.rebased(gap)
     whitening = solve_triangular(last.triangle, np.eye(len(last.triangle)))
-    add = partial(_add_excess, information.family, theta, gap, whitening, separated > 0)
-    return SMALL_DRIFT + float(np.maximum(last.rows.total(zeros(()), add)[0] - separated, 0))
+    add = partial(_add_excess, information.family, theta, gap, whitening)
+    return SMALL_DRIFT + float(last.rows.total(zeros(()), add)[0])

@@ -14,7 +14,7 @@ import numpy as np
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._family import Family
 from sgdglm._kernels.levels import add_by_level, add_columns, peel, predictor
-from sgdglm._models.absorbed.effects import INFINITE, SINGLE
+from sgdglm._models.absorbed.effects import INFINITE, SINGLE, SeparatingDirection, not_separated
 from sgdglm._models.absorbed.numbering import Numbering
 from sgdglm._sources.held import Held, hold, on_threads, zeros
 from sgdglm._sources.source import Store
@@ -36,25 +36,33 @@ class Kept(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """`end` is −1 or 1 where only an infinite η fits the row, for the low and the high end."""
-
     codes: np.ndarray
     end: np.ndarray
     frequency: np.ndarray | None
 
 
+def ends_of(family: Family, y: np.ndarray) -> np.ndarray:
+    """−1 or 1 where only an infinite η fits the response, for the low and the high end; else 0."""
+    low, high = family.needs_infinite_eta(np.array([0.0, 1.0]))
+    return np.asarray(((y == 1) & high).view(np.int8) - ((y <= 0) & low).view(np.int8))
+
+
 def _piece(family: Family, numbering: Numbering, coded: CodedRows, rows: np.ndarray) -> _Piece:
     assert coded.y is not None and coded.absorbed is not None
-    y = coded.y.take(rows)
-    low, high = family.needs_infinite_eta(np.array([0.0, 1.0]))
-    end = ((y == 1) & high).view(np.int8) - ((y <= 0) & low).view(np.int8)
+    end = ends_of(family, coded.y.take(rows))
     frequency = None if coded.frequencies is None else coded.frequencies.take(rows)
     return _Piece(numbering.codes(coded.absorbed, rows), end, frequency)
 
 
 def _pieces(
-    family: Family, numbering: Numbering, coded: CodedRows, rows: np.ndarray
+    family: Family,
+    numbering: Numbering,
+    separations: tuple[SeparatingDirection, ...],
+    coded: CodedRows,
+    rows: np.ndarray,
 ) -> list[_Piece]:
+    if len(rows := not_separated(separations, coded, rows)) == 0:
+        return []
     runs = np.array_split(rows, -(-len(rows) // _PIECE_ROWS))
     return on_threads(partial(_piece, family, numbering, coded), runs)
 
@@ -111,8 +119,11 @@ def _unravelling(pieces: Held, rows: np.ndarray, fresh: np.ndarray, factors: int
     return alone
 
 
-def drop_levels(store: Store, family: Family, numbering: Numbering) -> Kept:
-    pieces = hold(store, partial(_pieces, family, numbering))
+def drop_levels(
+    store: Store, family: Family, numbering: Numbering, separations: tuple[SeparatingDirection, ...]
+) -> Kept:
+    """Among the rows that are not separated."""
+    pieces = hold(store, partial(_pieces, family, numbering, separations))
     (tallies,) = pieces.total(zeros((2, numbering.size)), _tally)
     fresh, causes = np.zeros(numbering.size), np.zeros(numbering.size, np.int8)
     dropped = np.zeros((len(numbering.counts), 2))

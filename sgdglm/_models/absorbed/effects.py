@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sgdglm._design.matrix.basis import Basis
+from sgdglm._design.matrix.block import blocks
 from sgdglm._design.matrix.coded import CodedRows
+from sgdglm._design.matrix.layout import Layout
 from sgdglm._design.reading.ids import Ids
 from sgdglm._errors import SgdglmError
 from sgdglm._models.extras import Extras
@@ -20,13 +23,15 @@ from sgdglm._sources.source import Batch, RowsFunction, Source, Store
 SINGLE, INFINITE = range(2)
 # A row breaks `Effects.relation` if its sum is further than this from zero.
 BROKEN = 1e-6
+# A separating direction moves its own rows' η by about 1, and others' by far less than this.
+SEPARATED_MOVE = 1e-4
 
 
 class Components(NamedTuple):
     """How the levels of two factors fall into sets that no row joins.
 
     `factors` are the two factors' numbers. `labels` gives, for each of the two, every level's
-    island, or −1 for a level that was dropped.
+    connected component, or −1 for a level that was dropped.
     """
 
     factors: tuple[int, int]
@@ -38,7 +43,7 @@ class Components(NamedTuple):
 
 
 class Aliasing(NamedTuple):
-    """A mix of the columns, by position, that equals a sum of `effects` on every fitted row.
+    """A mix of the columns, by column index, that equals a sum of `effects` on every fitted row.
 
     A new row on which the two differ has a prediction that the data don't determine.
     """
@@ -47,14 +52,48 @@ class Aliasing(NamedTuple):
     effects: tuple[np.ndarray, ...]
 
 
+class SeparatingDirection(NamedTuple):
+    """A mix of the layout's columns, by column index, and of effects, that fits `rows` perfectly.
+
+    Those rows are dropped. It moves none that are kept, and a new row that it moves has no finite
+    prediction. A level that had been dropped already has NaN.
+    """
+
+    layout: Layout
+    columns: np.ndarray
+    effects: tuple[np.ndarray, ...]
+    rows: int
+
+    def moves(self, coded: CodedRows, rows: np.ndarray) -> np.ndarray:
+        """A mask of those rows."""
+        assert coded.absorbed is not None
+        move, layout = np.zeros(len(rows)), self.layout
+        for effects, line in zip(self.effects, coded.absorbed, strict=True):
+            move += effects.take(line.take(rows))
+        if self.columns.any() and len(rows):
+            basis = Basis.identity(layout.size, layout.dense)
+            vector = self.columns[layout.column_indices]
+            move += np.concatenate([b.times(vector) for b in blocks(coded, layout, basis, rows)])
+        return np.abs(move) > SEPARATED_MOVE
+
+
+def not_separated(
+    separations: Sequence[SeparatingDirection], coded: CodedRows, rows: np.ndarray
+) -> np.ndarray:
+    for direction in separations:
+        rows = rows[~direction.moves(coded, rows)]
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class Effects(Extras):
     """Every absorbed factor's effects, in the formula's order.
 
     `values` has an array for each factor, by the level's code, with NaN for a dropped level.
     `dropped` counts rows, with a line for each factor and the columns SINGLE and INFINITE.
-    `islands` has an entry for each pair of factors that is not connected.
+    `components` has an entry for each pair of factors that is not connected.
     `identified` is how many effects the rows determine: exact for two factors, at most for more.
+    `separations` say which rows were dropped as separated.
     """
 
     names: tuple[str, ...]
@@ -64,8 +103,17 @@ class Effects(Extras):
     identified: int
     aliasing: Aliasing | None = None
     relation: tuple[np.ndarray, ...] | None = None  # see `relations.py`
+    separations: tuple[SeparatingDirection, ...] = ()
 
     in_eta = True
+
+    @property
+    def separated_rows(self) -> int:
+        return sum(direction.rows for direction in self.separations)
+
+    @property
+    def drops_rows(self) -> bool:
+        return bool(self.dropped.any() or self.separations)
 
     @property
     def exact(self) -> bool:
@@ -99,7 +147,8 @@ class Effects(Extras):
     def rows_dropped(self) -> Mapping[str, int]:
         """A level dropped from one factor can leave another's alone, so all are named."""
         rows = self.dropped.sum(axis=1).tolist()
-        return dict(zip(self.names, rows, strict=True)) if any(rows) else {}
+        by_factor = dict(zip(self.names, rows, strict=True)) if any(rows) else {}
+        return by_factor | ({"separation": self.separated_rows} if self.separations else {})
 
     @property
     def null_vector(self) -> np.ndarray | None:
@@ -124,11 +173,13 @@ def _apart(components: Components, codes: np.ndarray) -> np.ndarray:
 
 
 def with_effects(coded: CodedRows, effects: Effects) -> CodedRows:
-    """The rows with their effects added to the offset. Rows that have none are no longer used."""
+    """The rows with their effects added to the offset. Those with none, or separated, go unused."""
     assert coded.absorbed is not None
     offset, rows = effects.offset(coded.absorbed), coded.rows
     if not (known := ~np.isnan(offset)).all():
         rows = np.flatnonzero(known) if rows is None else rows[known[rows]]
+    if effects.separations:
+        rows = not_separated(effects.separations, coded, coded.used() if rows is None else rows)
     return replace(
         coded, rows=rows, offset=offset if coded.offset is None else offset + coded.offset
     )
@@ -171,7 +222,7 @@ def source_with_effects(source: Source, effects: Effects) -> Source:
         coded = with_effects(source.store.coded, effects)
         return replace(source, store=MemoryStore(coded), count=coded.count)
     store = _StoreWithEffects(source.store, effects)
-    count = store.fold(_count, int.__add__, None) if effects.dropped.any() else source.count
+    count = store.fold(_count, int.__add__, None) if effects.drops_rows else source.count
     return replace(source, store=store, count=count)
 
 

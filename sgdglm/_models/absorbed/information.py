@@ -18,7 +18,7 @@ from sgdglm._family import Family
 from sgdglm._models.absorbed.curvature import AbsorbedCurvature
 from sgdglm._models.absorbed.point import Point
 from sgdglm._models.absorbed.preparation import AbsorbedSetup
-from sgdglm._models.absorbed.projection import Projected, project
+from sgdglm._models.absorbed.projection import PROJECTING, Projected, project
 
 SOLVING = "of conjugate gradients, to solve for the absorbed effects"
 
@@ -75,19 +75,22 @@ class Bread(NamedTuple):
 
     def gain(self, gradient: np.ndarray) -> float:
         """gᵀH⁻¹g, for a gradient on the projected columns."""
-        return float(np.square(solve_triangular(self.triangle, gradient, trans="T")).sum())
+        whitened = solve_triangular(self.triangle, gradient, trans="T", check_finite=False)
+        return float(whitened @ whitened)
 
 
 @dataclass(eq=False)
 class Information:
     """A `Curvature`. Its steps use the rows' observed curvatures, and its inverse Fisher's.
 
-    `earlier_gain` is the gᵀH⁻¹g of the step before.
+    `earlier_gain` is the gᵀH⁻¹g of the step before. If it `is_rough`, its inverse is that of the
+    first projection, which costs nothing.
     """
 
     setup: AbsorbedSetup
     family: Family
     point: Point
+    is_rough: bool = False
     earlier_gain: float = np.inf
     _whole: AbsorbedCurvature | None = None
     _last: _Solve | None = None
@@ -118,14 +121,15 @@ class Information:
 
     @cached_property
     def projected(self) -> Projected | None:
-        """The columns projected under Fisher's weights here; None if those never change."""
+        """The columns projected under Fisher's weights here; None if the first ones serve."""
         setup, point, family = self.setup, self.point, self.family
-        if family.is_linear or setup.p == 0:
+        if family.is_linear or setup.p == 0 or self.is_rough:
             return None
         whole, self._whole = self._whole, None  # the projection uses it up
         if not family.is_canonical:
             whole, point = None, Point.of(point.rows, family, point.theta, setup.p, fisher=True)
-        return project(whole or self._formed(point), np.full(setup.p, -1.0), setup.progress)
+        count = partial(setup.progress.count, PROJECTING)
+        return project(whole or self._formed(point), np.full(setup.p, -1.0), count)
 
     @cached_property
     def bread(self) -> Bread:

@@ -1,46 +1,37 @@
 """A GLM with absorbed factors: a stochastic first pass, then rounds of Newton's method."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.layout import DesignColumn, Layout
 from sgdglm._family import Family
-from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.finishing import estimate_at
-from sgdglm._fitting.methods.natural import run_of
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.start import Null, fit_null, user_start
 from sgdglm._models import limits
-from sgdglm._models.absorbed import description, first_pass, peer
-from sgdglm._models.absorbed.effects import effects_of, source_with_effects
-from sgdglm._models.absorbed.findings import absorbed_findings
-from sgdglm._models.absorbed.information import Bread, Information
+from sgdglm._models.absorbed import description, peer
+from sgdglm._models.absorbed.effects import SeparatingDirection, effects_of, source_with_effects
+from sgdglm._models.absorbed.findings import absorbed_findings, with_separated
 from sgdglm._models.absorbed.objective import AbsorbedGlm
-from sgdglm._models.absorbed.point import Point
 from sgdglm._models.absorbed.preparation import AbsorbedSetup, set_up
-from sgdglm._models.absorbed.problem import AbsorbedProblem
-from sgdglm._models.absorbed.projection import Projected
+from sgdglm._models.absorbed.rounds import End, Interrupted, begun, ended, estimate_of, resumed
 from sgdglm._models.absorbed.saved import read_effects, write_effects
 from sgdglm._models.absorbed.scores import AbsorbedScores
-from sgdglm._models.absorbed.separation import Separated
+from sgdglm._models.absorbed.separation import SeparatedRows
 from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm.figures import with_figures
 from sgdglm._models.glm.model import GlmModel
 from sgdglm._models.glm.shape import first_shape, next_shape
 from sgdglm._models.model import Prepared, Request, Restriction, Round
+from sgdglm._models.outer_loop import SETTLED
 from sgdglm._models.peer import Peer
 from sgdglm._objectives.glm import Glm
-from sgdglm._objectives.objective import Detail, Sums
-from sgdglm._objectives.predictors import Design
 from sgdglm._records.fields import Field
 from sgdglm._solvers import newton
 from sgdglm._solvers.natural.method import MOST_PASSES
-from sgdglm._solvers.problem import DEFAULT_TOL, Solution
 from sgdglm._solvers.progress import Progress
 from sgdglm._solvers.search import Search
 from sgdglm._sources.source import Source
@@ -48,6 +39,8 @@ from sgdglm._sources.source import Source
 NEWTON = "of Newton's method, to fit the absorbed effects"
 # After this many steps the columns are projected again, at most that many times.
 _STEPS, _MOST_RESTARTS = 25, 12
+# With the restarts, these leave some of the outer loop's rounds for the standard errors.
+_MOST_ROUGH_ROUNDS = 30
 
 
 class AbsorbedModel(GlmModel):
@@ -56,14 +49,18 @@ class AbsorbedModel(GlmModel):
 
     def prepare(self, request: Request) -> Prepared:
         rows, family, options, progress, _ = request
+        first = first_shape(family)
         warm = request.warm if options.start is None else user_start(options.start, rows.spec.names)
-        return PreparedAbsorbed.of(rows.source, rows.spec, family, options, progress, warm)
+        return PreparedAbsorbed(
+            rows.source, rows.spec, first or family, first is not None, progress, warm
+        )
 
     def restrict(self, restriction: Restriction, source: Source) -> Prepared:
-        """An estimated shape is held, as in R."""
+        """An estimated shape is held, as in R. Separated rows stay out."""
         (layout, warm), fitted = restriction.columns(), restriction.fitted
         source, family = source.laid_out(layout), fitted.estimate.family
-        return PreparedAbsorbed.of(source, fitted.spec, family, Options(), Progress(), warm)
+        separations = effects_of(fitted.extras).separations
+        return PreparedAbsorbed(source, fitted.spec, family, False, Progress(), warm, separations)
 
     def describe(self, fitted: Fitted) -> Description:
         return description.describe(fitted, effects_of(fitted.extras))
@@ -80,115 +77,114 @@ class AbsorbedModel(GlmModel):
         return replace(fitted, estimate=estimate, extras=effects)
 
 
-class _End(NamedTuple):
-    """Where a round ended. `point` is there too, but on any columns `projected` anew."""
-
-    solution: Solution
-    start: np.ndarray
-    at_start: Sums
-    projected: Projected | None
-    bread: Bread
-    point: Point
-    separated: Separated | None
-
-
 @dataclass(frozen=True, eq=False)
 class PreparedAbsorbed(Prepared):
-    """`warm` is a guess at the user's coefficients, by column index. `end` is the last round's."""
+    """`warm` is a guess at the user's coefficients, by column index. `end` is the last round's.
 
-    setup: AbsorbedSetup
+    The rows are set up in the first round, and again whenever separated ones are found.
+    """
+
+    source: Source
+    spec: Spec
     family: Family  # with its shape so far
     estimates_shape: bool
-    null: Null
+    progress: Progress
     warm: np.ndarray | None
-    end: _End | None = None
+    separations: tuple[SeparatingDirection, ...] = ()
+    interrupted: Interrupted | None = None
+    estimable: frozenset[int] = frozenset()  # the columns not aliased before any separation
+    end: End | None = None
     restarts: int = 0
-
-    @classmethod
-    def of(
-        cls,
-        source: Source,
-        spec: Spec,
-        family: Family,
-        options: Options,
-        progress: Progress,
-        warm: np.ndarray | None,
-    ) -> "PreparedAbsorbed":
-        progress.report("absorbing the factors")
-        setup, first = set_up(source, family, options, spec, progress), first_shape(family)
-        return cls(setup, first or family, first is not None, _null(setup, first or family), warm)
+    changes: tuple[float, ...] = ()  # of the shape, in each round so far
 
     def solve(self, options: Options) -> Round:
-        # Separation shows only near the MLE, so where it is possible a loose `tol` is not used.
-        tol = min(options.tol, DEFAULT_TOL) if self.setup.response.boundary else options.tol
         with np.errstate(all="ignore"):  # a step too far shows in the loss
-            problem, search = self._resumed(self.end, tol) if self.end else self._begun(tol)
-            steps = _STEPS if problem.objective.with_barrier(0.0) is None else MOST_PASSES
-            search.most_passes = options.passes or len(search.trace) + steps
+            found = self._round(options)
+            while isinstance(found, PreparedAbsorbed):
+                found = found._round(options)
+        return found
+
+    def _is_rough(self, tol: float) -> bool:
+        """No standard errors are needed until the shape, whose changes shrink steadily, settles."""
+        if not self.estimates_shape or len(self.changes) >= _MOST_ROUGH_ROUNDS:
+            return False
+        if not self.changes:
+            return True
+        before, last = (0.0, *self.changes)[-2:]
+        return last**2 > SETTLED * tol * max(before, last)
+
+    def _round(self, options: Options) -> "Round | PreparedAbsorbed":
+        """Or, if it finds separated rows, the model without them."""
+        is_rough = self._is_rough(options.tol)
+        if self.end is None:
+            self.progress.report("absorbing the factors")
+            setup = set_up(
+                self.source, self.family, options, self.spec, self.progress, self.separations
+            )
+            null, objective = _null(setup, self.family), AbsorbedGlm(setup, self.family, is_rough)
+            problem, search = begun(objective, null, options.tol, self.warm, self.interrupted)
+        else:
+            null, objective = self.end.null, AbsorbedGlm(self.end.setup, self.family, is_rough)
+            problem, search = resumed(objective, self.end, options.tol)
+        has_barrier = objective.with_barrier(0.0) is not None
+        search.most_passes += MOST_PASSES if has_barrier else _STEPS
+        search.most_passes = min(search.most_passes, options.passes or search.most_passes)
+        try:
             newton.run(search, NEWTON)
-            end = _ended(problem, search)
-        estimate = _estimate(problem, end)
-        going_on = replace(self, setup=problem.objective.setup, end=end)
-        has_passes = end.solution.passes != options.passes and self.restarts < _MOST_RESTARTS
-        if not end.solution.converged and has_passes and steps == _STEPS:
+        except SeparatedRows as found:
+            return self._without(found, objective.setup, search)
+        end = ended(problem, search, null)
+        estimate, going_on = estimate_of(problem, end), replace(self, end=end)
+        is_spent = end.solution.passes == options.passes or self.restarts == _MOST_RESTARTS
+        if not (end.solution.converged or is_spent or has_barrier):
             return Round(estimate, replace(going_on, restarts=self.restarts + 1), np.inf)
-        if not self.estimates_shape:
-            return Round(estimate, going_on, gap_error=end.solution.gap_error)
-        shape = next_shape(going_on._with_effects(estimate), estimate.theta, problem.progress)
-        estimate = replace(estimate, shape_se=shape.se)
-        going_on = replace(going_on, family=shape.family)
-        return Round(estimate, going_on, shape.change, end.solution.gap_error)
-
-    def _begun(self, tol: float) -> tuple[AbsorbedProblem, Search]:
-        """After the stochastic pass."""
-        objective = AbsorbedGlm(self.setup, self.family)
-        begun = first_pass.start(objective, self.null.intercept, self.warm)
-        problem = AbsorbedProblem.of(objective, begun.theta, begun.sums, self.null)
-        theta = first_pass.first_pass(objective, begun)
-        del begun
-        at = problem.sums(theta, Detail.GRADIENT)
-        search = Search(problem, tol, 1, theta, at.loss)
-        gap = problem.curvature(theta, at).solve(at.gradient, problem.accuracy(at, tol)).x
-        search.record(problem.distance(at, gap))
-        return problem, search
-
-    def _resumed(self, end: _End, tol: float) -> tuple[AbsorbedProblem, Search]:
-        """From the same η, but with the columns as they were last projected.
-
-        Once a far-out row has lost its weight, the factors explain nearly all of the columns that
-        were projected with it. The steps can't see what little is left, until it is projected anew.
-        """
-        setup, start, theta = self.setup, end.start, end.point.theta
-        if end.projected is not None:
-            setup = replace(setup, projected=setup.projected.then(end.projected))
-            start = end.projected.rebased(start)
-        problem = AbsorbedProblem.of(
-            AbsorbedGlm(setup, self.family), start, end.at_start, self.null
-        )
-        record = list(end.solution.trace), list(end.solution.distances)
-        return problem, Search(
-            problem, tol, 1, theta, problem.sums(theta, Detail.LOSS).loss, *record
+        found_here = Round(estimate, going_on, gap_error=end.solution.gap_error)
+        return (
+            going_on._with_next_shape(found_here, is_rough) if self.estimates_shape else found_here
         )
 
-    def _with_effects(self, estimate: Estimate) -> Glm:
+    def _without(
+        self, found: SeparatedRows, setup: AbsorbedSetup, search: Search
+    ) -> "PreparedAbsorbed":
+        columns, theta = (
+            frozenset(setup.layout.column_indices.tolist()),
+            setup.unprojected(found.theta),
+        )
+        return replace(
+            self,
+            separations=(*self.separations, found.direction),
+            interrupted=Interrupted(columns, theta, search.trace, search.distances),
+            estimable=self.estimable | columns,
+            end=None,
+        )
+
+    def _with_next_shape(self, found: Round, is_rough: bool) -> Round:
+        """A rough round is never the last."""
         assert self.end is not None
-        setup = self.setup
+        setup, estimate = self.end.setup, found.estimate
         columns = replace(setup.source, layout=setup.layout, basis=setup.basis)
-        effects = setup.effects_at(self.end.solution.theta)
-        return Glm(source_with_effects(columns, effects), estimate.family)
+        source = source_with_effects(columns, setup.effects_at(self.end.solution.theta))
+        shape = next_shape(Glm(source, self.family), estimate.theta, self.progress)
+        return found._replace(
+            estimate=replace(estimate, shape_se=shape.se),
+            prepared=replace(self, family=shape.family, changes=(*self.changes, shape.change)),
+            change=np.inf if is_rough else shape.change,
+        )
 
     def scores(self, estimate: Estimate) -> AbsorbedScores:
         assert self.end is not None
-        return AbsorbedScores(estimate, self.setup, self.end.point.rows, self.end.bread)
+        return AbsorbedScores(estimate, self.end.setup, self.end.rows, self.end.bread)
 
     def report(self, fitted: Fitted) -> Fitted:
         assert self.end is not None
-        setup, estimate = self.setup, fitted.estimate
+        setup = self.end.setup
         effects = setup.effects_at(self.end.solution.theta)
-        found = absorbed_findings(estimate, fitted.names, effects, self.end.separated)
-        fitted = replace(fitted, estimate=estimate.having(found), extras=effects)
-        null = _null(setup, estimate.family) if self.estimates_shape else self.null
-        glm = Glm(fitted.working(setup.source), estimate.family)
+        lost = self.estimable - set(setup.layout.column_indices.tolist())
+        estimate = with_separated(fitted.estimate, setup, lost)
+        estimate = estimate.having(absorbed_findings(estimate, fitted.names, effects, lost))
+        fitted = replace(fitted, estimate=estimate, extras=effects)
+        null = _null(setup, estimate.family) if self.estimates_shape else self.end.null
+        glm = Glm(fitted.working(self.source), estimate.family)
         return with_figures(fitted, glm, setup.response, null)
 
 
@@ -197,44 +193,3 @@ def _null(setup: AbsorbedSetup, family: Family) -> Null:
     constant = Layout.of([DesignColumn(0, "Intercept", -1, (), ())], setup.layout.level_counts)
     source = setup.source.laid_out(replace(constant, pinned=setup.layout.pinned))
     return fit_null(source, family, setup.response)
-
-
-def _ended(problem: AbsorbedProblem, search: Search) -> _End:
-    """The fresh projection checks the distance, by arithmetic that the steps don't share."""
-    objective, solution = problem.objective, search.solution()
-    information = search.ending().information
-    assert isinstance(information, Information)
-    last, bread = information.projected, information.bread
-    if last is None:
-        point = objective.at(solution.theta)
-    else:
-        point = Point.of(
-            last.rows, objective.family, last.rebased(solution.theta), len(last.triangle)
-        )
-        seen = problem.in_errors(solution.at, bread.gain(point.coefficients_gradient))
-        if seen > solution.distance and not solution.on_edge:
-            is_within = solution.converged and seen < search.tol
-            solution = replace(solution, distance=seen, converged=is_within)
-    return _End(solution, problem.start, problem.at_start, last, bread, point, objective.separated)
-
-
-def _estimate(problem: AbsorbedProblem, end: _End) -> Estimate:
-    """Of the coefficients alone."""
-    setup, inverse = problem.objective.setup, end.bread.inverse()
-    is_precise = setup.projected.certain and (end.projected is None or end.projected.certain)
-    solution = replace(
-        end.solution,
-        theta=setup.coefficients(end.solution.theta),
-        gap=setup.coefficients(end.solution.gap),
-        information=end.bread.matrix(),
-        converged=end.solution.converged and is_precise,
-    )
-    # Inverting the information would lose digits that the bread has kept.
-    run = replace(run_of(problem, solution), rate=inverse.times(setup.nobs))
-    uncertainty = intervals.at_mle(problem, solution)
-    if uncertainty.covariance.known:
-        uncertainty = replace(
-            uncertainty, covariance=inverse.times(problem.dispersion(solution.at))
-        )
-    designs = (Design(setup.layout, setup.basis),)
-    return estimate_at(problem, solution, run, uncertainty, problem.objective.family, designs)

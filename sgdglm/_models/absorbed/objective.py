@@ -9,7 +9,6 @@ from sgdglm._models.absorbed.drift import drift
 from sgdglm._models.absorbed.information import Information
 from sgdglm._models.absorbed.point import Point
 from sgdglm._models.absorbed.preparation import AbsorbedSetup
-from sgdglm._models.absorbed.separation import Separated, find_separated
 from sgdglm._objectives.objective import Detail, Separation, Step, Sums, Traits
 from sgdglm._sources.source import Batch, Source
 
@@ -20,13 +19,13 @@ class AbsorbedGlm:
 
     The solver asks about one θ several times, and a line search ends on one of its last two. So two
     points are remembered. Only one information is, since it is as large as the levels times the
-    columns. `separated` is what `separation` found at the information's θ.
+    columns. If it `is_rough`, no standard errors are wanted.
     """
 
     setup: AbsorbedSetup
     family: Family
+    is_rough: bool = False
     barrier: float = 0.0
-    separated: Separated | None = None
     _points: list[Point] = field(default_factory=list)
     _information: Information | None = None
 
@@ -69,24 +68,28 @@ class AbsorbedGlm:
     def information(self, theta: np.ndarray) -> Information:
         known = self._information
         if known is None or not (self.family.is_linear or np.array_equal(theta, known.point.theta)):
-            self._points, self.separated = [self.at(theta)], None
+            self._points = [point := self.at(theta)]
             gain = known.gain if known else np.inf
-            known = self._information = Information(self.setup, self.family, self._points[0], gain)
+            known = self._information = Information(
+                self.setup, self.family, point, self.is_rough, gain
+            )
         return known
 
+    def forget(self) -> None:
+        """Free the points."""
+        self._points.clear()
+
     def after(self, step: Step) -> tuple[Sums, float]:
-        directions = self.separated.directions if self.separated else 0
-        change = drift(self.information(step.theta), step.gap, directions)
+        change = drift(self.information(step.theta), step.gap)
         return self.sums(step.theta - step.move, Detail.GRADIENT), change
 
     def separation(self, theta: np.ndarray, gap: np.ndarray) -> Separation | None:
-        """Its null vector is on the estimate's coefficients."""
-        found = self.separated = find_separated(self.information(theta), gap)
-        return Separation(-gap, found.null_vector) if found and found.directions else None
+        """None is left: `AbsorbedProblem.inspect` has the fit drop separated rows."""
+        return None
 
     def with_barrier(self, strength: float) -> "AbsorbedGlm | None":
         """Only a response at a finite end of its range can draw its mean to the edge."""
         has_edge = np.isfinite([mean for mean, _ in self.family.edges]).any()
         if not (has_edge and self.setup.response.boundary):
             return None
-        return AbsorbedGlm(self.setup, self.family, strength)
+        return AbsorbedGlm(self.setup, self.family, self.is_rough, strength)

@@ -13,6 +13,7 @@ from sgdglm._design.matrix.layout import Layout
 from sgdglm._kernels.gather import deal_rows
 from sgdglm._kernels.levels import predictor
 from sgdglm._kernels.threads import in_parallel, shares
+from sgdglm._models.absorbed.effects import SeparatingDirection, not_separated
 from sgdglm._models.absorbed.numbering import Numbering
 from sgdglm._sources.held import (
     Combine,
@@ -108,6 +109,7 @@ class _Maker:
     basis: Basis
     numbering: Numbering
     kept: np.ndarray
+    separations: tuple[SeparatingDirection, ...]
     batches: int
     seed: int
     run_values: int
@@ -117,6 +119,7 @@ class _Maker:
         for factor, line in enumerate(coded.absorbed):
             if not (levels := self.kept[self.numbering.span(factor)]).all():
                 rows = rows[levels.take(line.take(rows))]
+        rows = not_separated(self.separations, coded, rows)
         size = _piece_rows(self.layout.size)
         for run in _cut(len(rows), self.run_values // (self.layout.size + 1)):
             whole = self._sorted(coded, rows[run])
@@ -189,12 +192,19 @@ def _deal_lines(lines: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
 
 
 def hold_rows(
-    source: Source, numbering: Numbering, kept: np.ndarray, batches: int, seed: int
+    source: Source,
+    numbering: Numbering,
+    kept: np.ndarray,
+    separations: tuple[SeparatingDirection, ...],
+    batches: int,
+    seed: int,
 ) -> Rows:
-    """The rows at kept levels, with the source's columns in the formula's order."""
+    """The unseparated rows at kept levels, with the source's columns in the formula's order."""
     on_disk = source.count * source.layout.size > _MEMORY_VALUES
     run_values = _RUN_VALUES if on_disk else _MEMORY_VALUES + source.count
-    maker = _Maker(source.layout, source.basis, numbering, kept, batches, seed, run_values)
+    maker = _Maker(
+        source.layout, source.basis, numbering, kept, separations, batches, seed, run_values
+    )
     source.reads.total += 1
     held = hold(source.store, maker, on_disk)
     if numbering.size * (source.layout.size + 1) > _CACHED_VALUES:

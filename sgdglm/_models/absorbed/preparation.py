@@ -1,6 +1,7 @@
 """From a source to what the solver is given: the rows kept, and columns of full rank."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -22,11 +23,12 @@ from sgdglm._models.absorbed.effects import (
     Aliasing,
     Components,
     Effects,
+    SeparatingDirection,
     source_with_effects,
 )
 from sgdglm._models.absorbed.numbering import Numbering
 from sgdglm._models.absorbed.pieces import hold_rows
-from sgdglm._models.absorbed.projection import Projected, project
+from sgdglm._models.absorbed.projection import PROJECTING, Projected, project
 from sgdglm._models.absorbed.relations import find_relation
 from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
@@ -44,7 +46,8 @@ class AbsorbedSetup:
     """What a fit knows before it steps.
 
     `source` has the rows that are kept. `effects` are all zero, but are right in all else.
-    `pairs` are the islands of every pair of factors. `layout` has the columns that aren't aliased.
+    `pairs` are the connected components of every pair of factors. `layout` has the columns that
+    aren't aliased.
     `projected` holds the rows for the solver, with those columns in the formula's order.
     """
 
@@ -93,15 +96,34 @@ class AbsorbedSetup:
         """The estimate's, from the solver's θ."""
         return np.asarray(self.transform @ theta[: self.p])[self.order]
 
-    def effects_at(self, theta: np.ndarray) -> Effects:
-        """The effects that go with the user's own columns."""
-        alpha = theta[self.p :] - self.projected.explained @ theta[: self.p]
-        centred = _centred(self.scaling, self.layout)
+    def unprojected(self, theta: np.ndarray) -> np.ndarray:
+        """The θ that gives the same η with the columns as they were before the projection."""
+        coefficients, effects = np.split(theta, [self.p])
+        return np.r_[
+            self.transform @ coefficients, effects - self.projected.explained @ coefficients
+        ]
+
+    def on_projected(self, theta: np.ndarray) -> np.ndarray:
+        """The inverse of `unprojected`."""
+        return self.projected._replace(transform=self.transform).rebased(theta)
+
+    def _by_factor(self, theta: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The effects that go with the user's own columns, with NaN for a dropped level."""
+        alpha, centred = self.unprojected(theta)[self.p :], _centred(self.scaling, self.layout)
         alpha[self.numbering.others :] -= centred.center / centred.scale @ self.coefficients(theta)
         zeros = enumerate(self.effects.values)
-        values = tuple(alpha[self.numbering.span(k)] + zero_or_nan for k, zero_or_nan in zeros)
-        set_references(values, self.pairs)
+        return tuple(alpha[self.numbering.span(k)] + zero_or_nan for k, zero_or_nan in zeros)
+
+    def effects_at(self, theta: np.ndarray) -> Effects:
+        set_references(values := self._by_factor(theta), self.pairs)
         return replace(self.effects, values=values)
+
+    def separating(self, direction: np.ndarray, rows: int) -> SeparatingDirection:
+        """A direction of the solver's θ, on the user's own columns."""
+        given = self.source.layout
+        columns = np.zeros(given.column_indices.max(initial=-1) + 1)
+        columns[self.layout.column_indices] = self.basis.to_user(self.coefficients(direction))
+        return SeparatingDirection(given, columns, self._by_factor(direction), rows)
 
 
 def _centred(scaling: Scaling, layout: Layout) -> Basis:
@@ -136,7 +158,12 @@ def _check_size(numbering: Numbering, p: int) -> None:
 
 
 def set_up(
-    source: Source, family: Family, options: Options, spec: Spec, progress: Progress
+    source: Source,
+    family: Family,
+    options: Options,
+    spec: Spec,
+    progress: Progress,
+    separations: tuple[SeparatingDirection, ...],
 ) -> AbsorbedSetup:
     layout, name = source.layout, spec.formula.response.text
     numbering = Numbering.of([len(ids) for ids in spec.absorbed])
@@ -145,7 +172,12 @@ def set_up(
     response = describe_response(source, family, name)
 
     names = tuple(factor.name for factor in spec.formula.absorbed)
-    kept, dropped, nobs = drop_levels(source.store, family, numbering)
+    kept, dropped, nobs = drop_levels(source.store, family, numbering, separations)
+    if nobs == 0 and separations:
+        raise SgdglmError(
+            f"Separation: together with the absorbed {listed(names)}, every row of {name!r} can be "
+            "fitted perfectly, so no finite estimate exists. Use fewer terms or coarser factors."
+        )
     if nobs == 0:
         raise SgdglmError(
             f"No rows are left once {listed(names)} are absorbed: "
@@ -154,14 +186,16 @@ def set_up(
             "whose effects are infinite. Absorb coarser factors."
         )
     values = tuple(np.where(kept[numbering.span(k)], 0.0, np.nan) for k in range(len(names)))
-    effects, kept_source = Effects(names, values, dropped, (), 0), source
-    if dropped.any():
+    effects, kept_source = Effects(names, values, dropped, (), 0, separations=separations), source
+    if effects.drops_rows:
         kept_source = source_with_effects(source, effects)
         response = describe_response(kept_source, family, name)
 
     scaling, batches = Scaling.of(source), _batches(options, kept_source.count)
     centred = _centred(scaling, layout)
-    rows = hold_rows(replace(source, basis=centred), numbering, kept, batches, options.seed)
+    rows = hold_rows(
+        replace(source, basis=centred), numbering, kept, separations, batches, options.seed
+    )
     pairs = find_components(rows, numbering, kept)
     curvature = AbsorbedCurvature.of(rows, numbering, layout.size)
     effects = replace(
@@ -175,7 +209,8 @@ def set_up(
     floor = np.maximum(_NOTHING_LEFT * spread, R_TOLERANCE * np.hypot(mean, spread)) / centred.scale
     floor = floor[np.argsort(layout.column_indices)]
     # Any other model's errors come from a second projection, under its final weights.
-    projected = project(curvature, floor, progress, not family.is_linear)
+    count = partial(progress.count, PROJECTING)
+    projected = project(curvature, floor, count, not family.is_linear)
     if projected.aliased:
         effects = replace(effects, aliasing=_aliasing(projected, centred, layout, numbering))
     layout = layout.select(np.delete(np.sort(layout.column_indices), projected.aliased).tolist())

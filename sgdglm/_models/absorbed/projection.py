@@ -4,7 +4,7 @@ What is left gives the coefficients' information and their sandwich (Frisch–Wa
 column with nothing left is aliased.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from sgdglm._algebra.null_space import mixture
 from sgdglm._kernels.levels import subtract_effects
 from sgdglm._models.absorbed.curvature import AbsorbedCurvature, add_gram
 from sgdglm._models.absorbed.pieces import Piece, Rows
-from sgdglm._solvers.progress import Progress
 from sgdglm._sources.held import Totals, zeros
 
 PROJECTING = "of conjugate gradients, to project the absorbed factors out of the columns"
@@ -66,10 +65,12 @@ class Projected(NamedTuple):
 
     def then(self, later: "Projected") -> "Projected":
         """This projection, followed by a later one of its own columns."""
+        explained = self.explained @ later.transform
+        explained += later.explained
         return self._replace(
             rows=later.rows,
             transform=self.transform @ later.transform,
-            explained=self.explained @ later.transform + later.explained,
+            explained=explained,
             triangle=later.triangle,
             certain=self.certain and later.certain,
         )
@@ -86,17 +87,17 @@ def _precise(
 
 
 def _explain(
-    curvature: AbsorbedCurvature, precision: float, progress: Progress
+    curvature: AbsorbedCurvature, precision: float, count: Callable[[], None]
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each column's effects, the length that they leave, and whether both are precise."""
     explained, squares = curvature.cross, curvature.gram.diagonal()
-    effects_only = replace(curvature, cross=explained[:, :0], gram=np.empty((0, 0)))
+    effects_only = curvature.effects_only()
     left, certain = np.empty(len(squares)), True
     groups = min(len(squares), -(-explained.size // _GROUP_VALUES))
     for group in np.array_split(np.arange(len(squares)), groups):
         enough = partial(_precise, precision, squares[group])
         right = explained if groups == 1 else explained.take(group, axis=1)
-        solved, gain, error = effects_only.solve(right, enough, partial(progress.count, PROJECTING))
+        solved, gain, error = effects_only.solve(right, enough, count)
         if groups > 1:
             explained[:, group] = solved
         left[group], certain = _left(squares[group], gain), certain and all(enough(gain, error, 0))
@@ -155,11 +156,12 @@ def _dependent(triangle: np.ndarray, floor: np.ndarray) -> tuple[list[int], np.n
 
 
 def project(
-    curvature: AbsorbedCurvature, floor: np.ndarray, progress: Progress, rough: bool = False
+    curvature: AbsorbedCurvature, floor: np.ndarray, count: Callable[[], None], rough: bool = False
 ) -> Projected:
     """Project the curvature's rows, and use up its `cross`.
 
     A column is aliased if the root mean square that is left of it is under its `floor`.
+    `count` is called at each step of conjugate gradients.
     """
     rows, numbering, p = curvature.rows, curvature.numbering, len(floor)
     precision = _ROUGH / max(p, 1) if rough else _PRECISION
@@ -169,7 +171,7 @@ def project(
     rounds = 0
     null_effects: np.ndarray | float = 0.0
     while len(kept):
-        more, lengths, certain = _explain(curvature, precision, progress)
+        more, lengths, certain = _explain(curvature, precision, count)
         explained = more if explained is None else explained + more
         current = current.map(partial(_subtracted, more))
         triangle, well_conditioned = _triangle(current, lengths)

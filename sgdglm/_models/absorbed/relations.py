@@ -5,7 +5,6 @@ row in which they don't has a prediction that the data can't determine.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -77,7 +76,7 @@ def find_relation(
         return None
     effects = mixture(numbering.size) * kept
     (right,) = rows.total(zeros(numbering.size), partial(_add_product, effects))
-    effects_only = replace(curvature, cross=curvature.cross[:, :0], gram=np.empty((0, 0)))
+    effects_only = curvature.effects_only()
     count = partial(progress.count, SEARCHING)
     effects -= effects_only.solve(right[:, None], lambda *at: at[2] < _RESIDUAL, count).x[:, 0]
     by_factor = tuple(effects[numbering.span(k)] for k in range(len(numbering.counts)))

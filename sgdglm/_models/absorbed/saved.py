@@ -1,11 +1,12 @@
-"""Absorbed effects in a saved file."""
+"""Absorbed effects in a saved file. Arrays by level are packed as text."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from sgdglm._design.coding.spec import Spec
-from sgdglm._models.absorbed.effects import Aliasing, Components, Effects
+from sgdglm._design.matrix.layout import Layout
+from sgdglm._models.absorbed.effects import Aliasing, Components, Effects, SeparatingDirection
 from sgdglm._records.fields import Field
 from sgdglm._records.packed import packed, unpacked
 
@@ -26,12 +27,17 @@ def write_effects(effects: Effects) -> dict[str, object]:
         ],
         "identified": effects.identified,
     }
-    if (aliasing := effects.aliasing) is not None:
-        sums = [packed(values) for values in aliasing.effects]
-        record["aliasing"] = {"columns": packed(aliasing.columns), "effects": sums}
+    if effects.aliasing is not None:
+        record["aliasing"] = _write_mix(effects.aliasing)
+    if effects.separations:
+        record["separations"] = [_write_mix(s) | {"rows": s.rows} for s in effects.separations]
     if effects.relation is not None:
         record["relation"] = [packed(values) for values in effects.relation]
     return record
+
+
+def _write_mix(mix: Aliasing | SeparatingDirection) -> dict[str, object]:
+    return {"columns": packed(mix.columns), "effects": [packed(values) for values in mix.effects]}
 
 
 def read_effects(field: Field, spec: Spec) -> Effects:
@@ -52,8 +58,12 @@ def read_effects(field: Field, spec: Spec) -> Effects:
     if "relation" in field.entries():
         relation = tuple(map(unpacked, field["relation"].each(len(counts)), counts))
         field["relation"].require(all(np.isfinite(each).all() for each in relation), "finite")
+    listed = field["separations"].each() if "separations" in field.entries() else ()
+    separations = tuple(_read_separation(each, counts, spec.layout) for each in listed)
     identified = field["identified"].count(1, sum(counts))
-    effects = Effects(names, values, dropped, components, identified, aliasing, relation)
+    effects = Effects(
+        names, values, dropped, components, identified, aliasing, relation, separations
+    )
     if len(names) == 2:  # each connected component then leaves one effect unidentified
         free = sum(effects.levels) - pairs.get((0, 1), 1)
         field["identified"].require(identified == free, "the levels less the components")
@@ -66,9 +76,19 @@ def _read_values(field: Field, count: int) -> np.ndarray:
     return values
 
 
-def _read_aliasing(field: Field, counts: Sequence[int], columns: int) -> Aliasing:
+def _read_mix(field: Field, counts: Sequence[int], columns: int) -> list[np.ndarray]:
     parts = [field["columns"], *field["effects"].each(len(counts))]
-    mix, *effects = arrays = list(map(unpacked, parts, [columns, *counts]))
+    return list(map(unpacked, parts, [columns, *counts]))
+
+
+def _read_separation(field: Field, counts: Sequence[int], layout: Layout) -> SeparatingDirection:
+    mix, *effects = _read_mix(field, counts, layout.size)
+    field.require(np.isfinite(mix).all() and not any(np.isinf(e).any() for e in effects), "finite")
+    return SeparatingDirection(layout, mix, tuple(effects), field["rows"].count(1))
+
+
+def _read_aliasing(field: Field, counts: Sequence[int], columns: int) -> Aliasing:
+    mix, *effects = arrays = _read_mix(field, counts, columns)
     field.require(all(np.isfinite(each).all() for each in arrays), "finite")
     return Aliasing(mix, tuple(effects))
 
