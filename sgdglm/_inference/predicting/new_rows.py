@@ -106,7 +106,8 @@ class _Lost:
             causes.append(
                 f"{counted(self.without_effect, 'row')} whose absorbed effect the fit does not "
                 "have, since it dropped the level, or no chain of fitted rows connects the levels, "
-                "or they break a relation that holds among the factors in every fitted row"
+                "or they break a relation that holds among the factors in every fitted row, or "
+                "separation makes the linear predictor infinite"
             )
         if causes:
             warn(f"The result is NaN for {', and for '.join(causes)}.")
