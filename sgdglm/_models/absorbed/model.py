@@ -102,7 +102,10 @@ class PreparedAbsorbed(Prepared):
             found = self._round(options)
             while isinstance(found, PreparedAbsorbed):
                 found = found._round(options)
-        return found
+        if not self.estimates_shape or found.change:
+            return found
+        assert isinstance(found.prepared, PreparedAbsorbed)
+        return found.prepared._with_next_shape(found, self._is_rough(options.tol))
 
     def _is_rough(self, tol: float) -> bool:
         """No standard errors are needed until the shape, whose changes shrink steadily, settles."""
@@ -138,10 +141,7 @@ class PreparedAbsorbed(Prepared):
         is_spent = end.solution.passes == options.passes or self.restarts == _MOST_RESTARTS
         if not (end.solution.converged or is_spent or has_barrier):
             return Round(estimate, replace(going_on, restarts=self.restarts + 1), np.inf)
-        found_here = Round(estimate, going_on, gap_error=end.solution.gap_error)
-        return (
-            going_on._with_next_shape(found_here, is_rough) if self.estimates_shape else found_here
-        )
+        return Round(estimate, going_on, gap_error=end.solution.gap_error)
 
     def _without(
         self, found: SeparatedRows, setup: AbsorbedSetup, search: Search

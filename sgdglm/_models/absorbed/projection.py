@@ -64,9 +64,9 @@ class Projected(NamedTuple):
         return np.r_[coefficients, theta[p:] + self.explained @ coefficients]
 
     def then(self, later: "Projected") -> "Projected":
-        """This projection, followed by a later one of its own columns."""
-        explained = self.explained @ later.transform
-        explained += later.explained
+        """This projection, followed by a later one of its own columns, which this uses up."""
+        explained = later.explained
+        explained += self.explained @ later.transform
         return self._replace(
             rows=later.rows,
             transform=self.transform @ later.transform,

@@ -45,7 +45,7 @@ class End(NamedTuple):
     at_start: Sums
     solution: Solution
     bread: Bread
-    rows: Rows  # with their slopes at the solution
+    rows: Rows  # with their slopes at the solution, unless the round was rough
 
 
 def _search(
@@ -90,11 +90,12 @@ def ended(problem: AbsorbedProblem, search: Search, null: Null) -> End:
     assert isinstance(information, Information)
     last, bread, start = information.projected, information.bread, problem.start
     if last is None:
-        rows = objective.at(solution.theta).rows
+        rows = setup.projected.rows if objective.is_rough else objective.at(solution.theta).rows
         return End(setup, null, start, problem.at_start, solution, bread, rows)
     objective.forget()
-    setup, start = replace(setup, projected=setup.projected.then(last)), last.rebased(start)
     solution = replace(solution, theta=last.rebased(solution.theta), gap=last.rebased(solution.gap))
+    start = last.rebased(start)
+    setup = replace(setup, projected=setup.projected.then(last))
     point = Point.of(last.rows, objective.family, solution.theta, setup.p)
     seen = problem.in_errors(solution.at, bread.gain(point.coefficients_gradient))
     if not seen <= solution.distance and not solution.on_edge:
