@@ -33,6 +33,7 @@ class Uncertainty:
     `covariance` is that of the working coordinates. `reason` says where it comes from, or why
     it is unknown.
     Random scaling has only `variances`, of the user's coefficients in the working order.
+    `cancelling` has the column indices whose error a sandwich can't see, and which so have none.
     """
 
     covariance: Covariance
@@ -40,6 +41,7 @@ class Uncertainty:
     distribution: str = NORMAL
     df: int | None = None
     variances: np.ndarray | None = None
+    cancelling: tuple[int, ...] = ()
 
     @property
     def has_intervals(self) -> bool:

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+from scipy.special import chdtri
+
 from sgdglm._design.matrix.basis import user_variances
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._errors import counted, listed, warn
 from sgdglm._family import LARGEST_THETA, Family
 from sgdglm._fitting.estimate import Estimate, Finding
 from sgdglm._fitting.methods import METHODS
+from sgdglm._fitting.methods.task import FALSE_ALARM
 from sgdglm._fitting.options import DEFAULT_METHOD, Options
 
 # A warning names every column at fault up to the first of these, and explains up to the second.
@@ -16,6 +20,10 @@ _MOST_NAMES, _MOST_CAUSES = 200, 8
 _SLOW_CROSSING = 1500
 # With fewer clusters than this, the sandwich is known to be too narrow.
 _FEW_CLUSTERS = 30
+# SGD's noise can matter once its variance averages this many times the MLE's.
+_NOISY = 2
+# It does matter once it costs this share of the deviance that the MLE saves on the null model.
+_MOST_LOST = 2 / 3
 REFIT = "Fit all the rows again."
 
 
@@ -98,6 +106,18 @@ def negative_variance(what: str) -> Finding:
     )
 
 
+def _cancelling(names: Iterable[str], clustered: bool) -> Finding:
+    cause = "a row is fitted exactly, as when a level has only one"
+    remedy = "Merge such levels, or use the model's own errors."
+    if clustered:
+        cause = "a column varies in just one cluster, as a clustered factor's own dummies do"
+        remedy = "Absorb that factor after a bar, or cluster by something finer."
+    return Finding(
+        f"The scores cancel, so there is no robust error or interval, for {listed(names)}. That "
+        f"happens where {cause}. {remedy} Other coefficients' errors stand."
+    )
+
+
 def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> Iterator[Finding]:
     """Those that can be read off the estimate, whatever the model."""
     family, uncertainty = estimate.family, estimate.uncertainty
@@ -105,6 +125,7 @@ def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> It
         yield _on_edge(family)
     if not estimate.run.converged:
         yield Finding(f"The fit did not converge: {_shortfall(estimate, options)}")
+    yield from _noise_of_a_scalar_rate(estimate)
     if not uncertainty.has_intervals and METHODS[estimate.run.method].has_intervals:
         yield Finding(f"No intervals. {uncertainty.reason}")
     if estimate.shape_se is not None and family.shape == LARGEST_THETA:
@@ -112,12 +133,35 @@ def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> It
             "The counts are not overdispersed, so theta has no finite estimate and the fit is the "
             f'Poisson one. Use family="{family.name.replace("negative_binomial", "poisson")}".'
         )
+    labels = [*names, "theta"]
+    if uncertainty.cancelling:
+        yield _cancelling((labels[k] for k in uncertainty.cancelling), options.clustered)
     if options.clustered:
-        negative = estimate.column_indices[
-            user_variances(estimate.basis, uncertainty.covariance) < 0
-        ]
+        is_negative = user_variances(estimate.basis, uncertainty.covariance) < 0
+        negative = np.setdiff1d(estimate.column_indices[is_negative], uncertainty.cancelling)
         if len(negative):
-            yield negative_variance(listed([*names, "theta"][k] for k in sorted(negative)))
+            yield negative_variance(listed(labels[k] for k in negative))
+
+
+def _noise_of_a_scalar_rate(estimate: Estimate) -> Iterator[Finding]:
+    """Where SGD's own noise undoes most of what the model explains."""
+    run, saved = estimate.run, estimate.null_deviance - estimate.deviance
+    if run.certifies or not run.converged or not isinstance(run.rate, float):
+        return
+    excess = run.distance**2 * estimate.dispersion
+    usual = max(_NOISY * estimate.rank, chdtri(estimate.rank, FALSE_ALARM))
+    if not (run.distance**2 > usual and excess > _MOST_LOST * (excess + saved)):
+        return
+    noise = f"Their noise is {run.distance / estimate.rank**0.5:,.1f} times the MLE's own error"
+    if run.widening is not None:
+        low, high = run.widening
+        noise = f"Their intervals are {low:,.1f} to {high:,.1f} times as wide as the MLE's"
+    yield Finding(
+        "A scalar learning rate leaves these estimates too noisy to predict with: the deviance is "
+        f"{estimate.deviance:,.5g}, and the null model's is {estimate.null_deviance:,.5g}. "
+        f'{noise}. Use a matrix rate, as in method="implicit" with '
+        f'learning_rate="min-variance-matrix", or the default, method="{DEFAULT_METHOD}".'
+    )
 
 
 def _safe_link(family: Family) -> str:

@@ -34,9 +34,10 @@ def estimates(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
     if variances is None:
         variances = user_variances(estimate.basis, uncertainty.covariance)
     size = len(fitted.names)
+    unknown = (variances < 0) | np.isin(estimate.column_indices, uncertainty.cancelling)
     return (
         estimate.spread(estimate.basis.to_user(estimate.theta), size),
-        estimate.spread(np.sqrt(np.where(variances < 0, np.nan, variances)), size),
+        estimate.spread(np.sqrt(np.where(unknown, np.nan, variances)), size),
     )
 
 

@@ -253,3 +253,49 @@ def test_no_rows_leave_the_fit_as_it_was(draw):
 def test_the_summary_counts_the_step_that_begins_from_the_old_estimate(draw):
     fit = sgdglm("y ~ x + g", draw(3000)).add_rows(draw(3000))
     assert "to begin from a warm start" in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.parametrize("moved", ["everyone", "slope", "level"])
+def test_robust_errors_that_a_drift_left_too_small_get_a_warning(draw, moved):
+    old, new = draw(1000, "aaaaabbbbc"), draw(1000, "aaaaabbbbc")
+    new["y"] += {"everyone": 5, "slope": 0.4 * (new.x - 50), "level": 5 * (new.g == "c")}[moved]
+    name = {"everyone": "Intercept", "slope": "x", "level": "g[T.c]"}[moved]
+    with pytest.warns(SgdglmWarning, match="may be too small") as caught:
+        fit, whole = both("y ~ x + g", [old, new], cov_type="HC1")
+    message = str(caught[0].message)
+    assert f"'{name}'" in message and (moved != "level" or "'x'" not in message)
+    factor = float(message.split("up to ")[1].split(". ")[0])
+    assert factor == pytest.approx((whole.bse / fit.bse).max(), rel=0.15)
+
+
+def test_so_do_those_of_a_model_with_several_predictors(draw):
+    old, new = draw(1000), draw(1000)
+    new["visits"] *= 6
+    with pytest.warns(SgdglmWarning) as caught:
+        both("visits ~ x", [new, old], "hurdle_poisson", cov_type="HC0")
+    assert any("'Intercept', 'x' may be too small" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "options"),
+    [
+        ("visits", "negative_binomial", {}),
+        ("size", "gamma", {"link": "log"}),
+        ("event", "binomial", {"link": "probit", "cov_type": "HC1"}),
+    ],
+)
+def test_single_steady_rows_raise_no_alarm(draw, response, family, options):
+    data, formula = draw(240), f"{response} ~ x + g"
+    fit = sgdglm(formula, data[:200], family, **options)
+    for row in range(200, 240):
+        fit = fit.add_rows(data[row : row + 1])  # any warning is an error
+    assert gap(fit, sgdglm(formula, data, family, **options)) < 0.25
+
+
+def test_single_rows_that_drift_still_raise_one(draw):
+    data = draw(300)
+    data.loc[200:, "visits"] *= 5
+    with pytest.warns(SgdglmWarning, match="from a fit of all the rows"):
+        parts = [data[:200], *(data[row : row + 1] for row in range(200, 300))]
+        fit, whole = both("visits ~ x + g", parts, "negative_binomial")
+    assert gap(fit, whole) > 0.5

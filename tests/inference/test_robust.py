@@ -76,6 +76,7 @@ def test_a_file_gives_what_a_frame_does(data, options, tmp_path):
     assert b.update("~ x1").deviance == pytest.approx(a.update("~ x1").deviance)
 
 
+@pytest.mark.filterwarnings("ignore:The scores cancel")
 @pytest.mark.parametrize(
     ("cluster", "most_bytes"), [("g", 1000), ("within", 1000), ("few", 2000), ("crossed", np.inf)]
 )
@@ -99,5 +100,7 @@ def test_clusters_beside_a_large_factor(cluster, most_bytes, monkeypatch, tmp_pa
     fit.save(tmp_path / "fit.json")
     for each in (fit, load(tmp_path / "fit.json")):
         np.testing.assert_allclose(each.cov_params(), expected, rtol=1e-5, atol=1e-9)
-        np.testing.assert_allclose(each.bse, np.sqrt(expected.diagonal()), rtol=1e-5)
+        has_error = (each.bse.index == "x") | (cluster != "g")
+        errors = np.where(has_error, np.sqrt(expected.diagonal()), np.nan)
+        np.testing.assert_allclose(each.bse, errors, rtol=1e-5)
     assert (tmp_path / "fit.json").stat().st_size < most_bytes * levels

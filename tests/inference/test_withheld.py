@@ -77,7 +77,7 @@ def test_a_level_with_only_the_lowest_outcome(data, family):
 @pytest.mark.filterwarnings("ignore:There are only")
 def test_a_negative_two_way_variance_gives_no_interval():
     a, b = np.divmod(np.arange(64) % 16, 4)
-    data = pd.DataFrame({"a": a, "b": b, "y": (-1.0) ** (a + b) + np.arange(64) // 16})
+    data = pd.DataFrame({"a": a, "b": b, "y": (-1.0) ** (a + b) + (a + b) / 20})
     with pytest.warns(SgdglmWarning, match="negative variance"):
         fit = sgdglm("y ~ 1", data, cluster=["a", "b"])
     for ask in (

@@ -18,6 +18,8 @@ from sgdglm._sources.source import add_fields
 
 # A leverage this near to 1 is 1 but for rounding.
 ALL_LEVERAGE = 1 - 1e-8
+# The same, allowing for an information that was formed just before the last step.
+_NEARLY_ALL_LEVERAGE = 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,18 @@ class Scores(ABC):
         """In the estimate's coordinates."""
         return sandwich(self.bread, meat)
 
+    def on_theta(self, matrix: CurvatureMatrix) -> CurvatureMatrix:
+        """A bread or a meat, in the estimate's coordinates."""
+        information = self.estimate.information
+        assert information is not None
+        if self.bread is information:
+            return matrix
+        return CurvatureMatrix.dense(information @ (information @ self.sandwich(matrix).matrix()).T)
+
+    def uncancelled(self) -> CurvatureMatrix:
+        """The meat if no score cancelled another, nor was fitted away."""
+        return self.outer()
+
     def clustered_rank(self, ways: int) -> int:
         """K in the clustered HC1's correction, given how many cluster columns there are."""
         return self.estimate.rank
@@ -55,6 +69,12 @@ def _block_inflated(
     leverage = terms.weight / block.frequencies * block.variances(inverse)
     outer = block.information(terms.slope**2 / block.frequencies / (1 - leverage) ** power)
     return outer, int((leverage > ALL_LEVERAGE).sum())
+
+
+def _block_saturated(loss: RowLoss, inverse: Covariance, block: Block) -> CurvatureMatrix:
+    weight = loss.term("weight", block)
+    leverage = weight / block.frequencies * block.variances(inverse)
+    return block.information(weight * (leverage > _NEARLY_ALL_LEVERAGE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +98,14 @@ class SourceScores(Scores):
                 f'{counted(saturated, "row")}, as for a level with one row. Use cov_type="HC1".'
             )
         return outer
+
+    def uncancelled(self) -> CurvatureMatrix:
+        """A row whose leverage is one has no residual, so the model's variance stands for it."""
+        objective, estimate = self.objective, self.estimate
+        if not isinstance(objective, Glm):
+            return self.outer()
+        function = partial(_block_saturated, objective.at(estimate.theta), self.bread.inverse)
+        return self.outer() + objective.source.reduce(function).times(estimate.dispersion)
 
     def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
         return cluster_scores(self.objective, self.estimate.theta, way, codes)

@@ -1,7 +1,7 @@
 """Sandwich covariances, as R's sandwich::vcovHC and vcovCL give them."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy
@@ -14,6 +14,7 @@ from sgdglm._errors import SgdglmError
 from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import STUDENT, Estimate, Uncertainty
 from sgdglm._fitting.options import Options
+from sgdglm._fitting.variances.cancelling import cancelling
 from sgdglm._fitting.variances.scores import Scores
 
 # With fewer coefficients than this, a whole matrix is small.
@@ -37,12 +38,21 @@ class Heteroskedastic:
         estimate = scores.estimate
         meat = scores.outer({"HC2": 1, "HC3": 2}.get(self.kind, 0))
         multiple = estimate.nobs / estimate.df_resid if self.kind == "HC1" else 1.0
-        covariance, reason = (
-            scores.sandwich(meat).times(multiple),
-            f"Robust sandwich ({self.kind}).",
+        found = replace(
+            estimate.uncertainty,
+            covariance=scores.sandwich(meat).times(multiple),
+            reason=f"Robust sandwich ({self.kind}).",
+            cancelling=tuple(sorted(cancelling(scores, meat, estimate.nobs))),
         )
-        found = replace(estimate.uncertainty, covariance=covariance, reason=reason)
         return replace(estimate, uncertainty=found)
+
+
+class _Sandwich(NamedTuple):
+    """A clustered covariance, before any small-sample correction."""
+
+    covariance: Covariance
+    counts: list[int]  # for each way, the clusters that have rows
+    cancelling: set[int]
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,7 @@ class Clustered:
     def applied(self, scores: Scores) -> Estimate:
         estimate, names = scores.estimate, self.names
         found = _factored(scores, self.codes[0]) if len(names) == 1 else None
-        covariance, counts = (found, list(self.codes)) if found else self._whole(scores)
+        covariance, counts, cancelled = found or self._whole(scores)
         fewest, name = min(zip(counts, names, strict=False))
         if fewest < 2:
             raise SgdglmError(f"Clustered errors need two clusters or more, but {name} has one.")
@@ -70,23 +80,35 @@ class Clustered:
         reason = (
             f"Sandwich ({self.kind}) clustered by {' and '.join(names)}, with {sizes} clusters."
         )
-        uncertainty = Uncertainty(covariance.times(multiple), reason, STUDENT, fewest - 1)
+        uncertainty = Uncertainty(
+            covariance.times(multiple),
+            reason,
+            STUDENT,
+            fewest - 1,
+            cancelling=tuple(sorted(cancelled)),
+        )
         return replace(estimate, uncertainty=uncertainty).having(
             findings.few_clusters(fewest, name)
         )
 
-    def _whole(self, scores: Scores) -> tuple[Covariance, list[int]]:
-        """The sandwich as a whole matrix, and how many clusters of each way have rows."""
-        size, counts = len(scores.bread.panel), [0] * len(self.codes)
+    def _whole(self, scores: Scores) -> _Sandwich:
+        """As a whole matrix."""
+        size, counts, cancelled = len(scores.bread.panel), [0] * len(self.codes), set()
         meat = np.zeros((size, size))
-        for way, (codes, sign) in enumerate(zip(self.codes, (1, 1, -1), strict=False)):
+        for way, codes in enumerate(self.codes):
+            own = np.zeros((size, size))
             for lot in scores.by_cluster(way, codes):
-                meat += sign * lot.outer()
+                own += lot.outer()
                 counts[way] += lot.present
-        return scores.sandwich(CurvatureMatrix.dense(meat)), counts
+            if way < len(self.names):
+                meat += own
+                cancelled |= cancelling(scores, CurvatureMatrix.dense(own), counts[way])
+            else:  # the two columns' intersection
+                meat -= own
+        return _Sandwich(scores.sandwich(CurvatureMatrix.dense(meat)), counts, cancelled)
 
 
-def _factored(scores: Scores, count: int) -> Covariance | None:
+def _factored(scores: Scores, count: int) -> _Sandwich | None:
     """The one-way sandwich beside a large factor's dummies, if it needs no whole matrix.
 
     It doesn't if the clusters are few, since its rank is their number. Nor does it if each cluster
@@ -97,15 +119,17 @@ def _factored(scores: Scores, count: int) -> Covariance | None:
         return None
     lots = (lot.sparse() for lot in scores.by_cluster(0, count))
     if 2 * count < size:
-        loadings = scores.bread.inverse @ scipy.sparse.vstack(list(lots)).T.toarray()
-        return Factored(np.zeros(size), loadings, np.eye(count))
+        sums = scipy.sparse.vstack(list(lots)).T.toarray()
+        covariance = Factored(np.zeros(size), scores.bread.inverse @ sums, np.eye(count))
+        diagonal = CurvatureMatrix(np.empty((size, 0)), np.einsum("ij,ij->i", sums, sums))
+        return _Sandwich(covariance, [count], cancelling(scores, diagonal, count))
     meat = CurvatureMatrix.zeros(size, size - border)
     for lot in lots:
         levels = lot[:, border:]
         if (levels != 0).sum(axis=1).max() > 1:
             return None
         meat += CurvatureMatrix((lot.T @ lot[:, :border]).toarray(), levels.power(2).sum(axis=0))
-    return scores.sandwich(meat)
+    return _Sandwich(scores.sandwich(meat), [count], cancelling(scores, meat, count))
 
 
 def variance_of(options: Options, spec: Spec) -> Variance | None:

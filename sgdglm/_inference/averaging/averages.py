@@ -132,6 +132,13 @@ def estimates_and_errors(
         )
     if (separated := averages.separated & ~np.isnan(value)).any():
         withheld.warn_of_separation(_named(table, separated, noun))
+    with np.errstate(all="ignore"):
+        cancelling = withheld.is_cancelling(
+            fitted, variances, lambda own: delta_variances(own, averages.gradient)
+        )
+    if cancelling.any():
+        variances[cancelling] = np.nan
+        withheld.warn_of_cancelling(_named(table, cancelling, noun))
     if (negative := withheld.is_negative(fitted, variances)).any():
         withheld.warn_of_negative(_named(table, negative, noun))
     if refusal:

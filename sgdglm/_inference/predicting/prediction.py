@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -158,7 +159,11 @@ class _Predictor:
         q = critical_value(fitted.estimate.uncertainty, asked.alpha)
         # A lone mean of a lone η takes its interval from η's, as its slope may be zero to rounding.
         on_eta = found.slopes.shape[:2] == (1, 1) and asked.scale == "response"
-        variances = linear.variances(np.ones((1, 1, 1)) if on_eta else found.slopes, covariance)
+        under = partial(linear.variances, np.ones((1, 1, 1)) if on_eta else found.slopes)
+        variances = under(covariance)
+        cancelling = withheld.is_cancelling(fitted, variances, under)
+        self.flagged["cancelling"] += int(cancelling.any(axis=0).sum())
+        variances = np.where(cancelling, np.nan, variances)
         negative = withheld.is_negative(fitted, variances)
         self.flagged["negative"] += int(negative.any(axis=0).sum())
         root = withheld.standard_errors(fitted, variances)
@@ -182,6 +187,8 @@ class _Predictor:
             withheld.warn_of_aliased_as_zero(f"prediction for {rows['aliased']}")
         if "separated" in rows:
             withheld.warn_of_separation(f"the prediction for {rows['separated']}")
+        if "cancelling" in rows:
+            withheld.warn_of_cancelling(f"the prediction for {rows['cancelling']}")
         if "negative" in rows:
             withheld.warn_of_negative(f"the prediction for {rows['negative']}")
         if self.asked.interval is not None:

@@ -79,6 +79,14 @@ def _not_estimable(
     return separated, aliased
 
 
+def _refuse_cancelling(fitted: Fitted, columns: np.ndarray) -> None:
+    if len(lost := np.intersect1d(columns, fitted.estimate.uncertainty.cancelling).astype(int)):
+        raise SgdglmError(
+            f"The scores cancel for {listed(fitted.names[k] for k in lost)}, so there is no "
+            "robust error to test by. Name only the other coefficients."
+        )
+
+
 def _check_clusters(fitted: Fitted, count: int) -> None:
     """The clusters' scores add up to zero, so their covariance has rank G − 1 at most."""
     most = fitted.estimate.uncertainty.df
@@ -94,6 +102,7 @@ def _joint(fitted: Fitted, columns: np.ndarray) -> tuple[np.ndarray, mahalanobis
     estimate, indices = fitted.estimate, fitted.parameter_indices[columns]
     _refuse(fitted, columns[indices < 0], "aliased")
     _refuse(fitted, columns[np.isin(columns, estimate.separated)], "separated")
+    _refuse_cancelling(fitted, columns)
     _check_clusters(fitted, len(indices))
     covariance, clustered = estimate.uncertainty.covariance, fitted.options.clustered
     length = mahalanobis.of_coefficients(covariance, estimate.basis, indices, form=clustered)
@@ -167,6 +176,7 @@ def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
         _refuse(fitted, involved[fitted.parameter_indices[involved] < 0], "aliased")
         involved = np.flatnonzero(matrix[separated].any(axis=0))
         _refuse(fitted, np.intersect1d(involved, estimate.separated).astype(int), "separated")
+        _refuse_cancelling(fitted, np.flatnonzero(matrix.any(axis=0)))
         _check_clusters(fitted, len(values))
         if aliased.any():
             withheld.warn_of_aliased_as_zero(f"test of {listed(compress(labels, aliased))}")
@@ -205,6 +215,10 @@ def contrast(
     if (separated := separated & ~aliased).any():
         found[separated] = np.nan
         withheld.warn_of_separation(listed(names[separated]))
+    lost = np.isin(np.arange(len(fitted.names)), estimate.uncertainty.cancelling)
+    if (cancelling := matrix[:, lost].any(axis=1) & ~np.isnan(found)).any():
+        found[cancelling] = np.nan
+        withheld.warn_of_cancelling(listed(names[cancelling]))
     if (negative := withheld.is_negative(fitted, found)).any():
         withheld.warn_of_negative(listed(names[negative]))
     withheld.warn_of_edge(fitted)

@@ -32,6 +32,8 @@ _MOST_MISS = 2.0
 _MARGIN = 1.25
 # Mean rows give their rows' gradient to within about this share.
 _MEAN_ROWS_MISS = 0.1
+# With fewer rows than this to a coefficient, a sum of their residuals is mostly noise.
+_FEW_ROWS = 50
 
 
 class Compared(NamedTuple):
@@ -54,6 +56,11 @@ class _Move(NamedTuple):
 def _rank(part: CurvatureMatrix, ridge: np.ndarray) -> int:
     """Each direction that a ridge alone holds up adds one to the trace of ridge × inverse."""
     return round(len(ridge) - ridge @ part.stable_factor(ridge).inverse().diagonal())
+
+
+def are_few(rows: int, coefficients: int) -> bool:
+    """Whether the new rows' residuals are too few to stand for the earlier rows'."""
+    return rows < _FEW_ROWS * coefficients
 
 
 def informed(earlier: Earlier, whole: CurvatureMatrix) -> Cholesky:
@@ -98,7 +105,8 @@ def _drifted(
     """With `missed` and `bend` brought up to date."""
     step, lag, ridge, steadying = move
     anchors = [theta - step - lag, theta]
-    if not rows.traits.canonical:
+    by_hessian = not rows.traits.canonical and are_few(nobs, len(theta))
+    if not (rows.traits.canonical or by_hessian):
         # The curvature then depends on the residuals, which balance only at a part's own optimum.
         anchors.insert(
             0, theta - (at.information + steadying).stable_factor(ridge).solve(at.gradient)
@@ -112,6 +120,8 @@ def _drifted(
         return drift._replace(missed=np.full(len(theta), np.inf))
     new = there.information
     solver = (new + steadying).stable_factor(ridge)
+    # The observed curvature takes up the residuals' noise, and leaves only how the loss bends.
+    curvature = rows.sums(anchor, Detail.HESSIAN).information if by_hessian else new
 
     def squared(v: np.ndarray, metric: CurvatureMatrix) -> float:
         return abs(float(v @ (metric @ v)))
@@ -119,12 +129,12 @@ def _drifted(
     if not (squared(step, new) > 0 and squared(step, old) > 0):
         return drift
     # The move of η by which the new rows' quadratic errs, as coefficients.
-    error = solver.solve(end.gradient - start.gradient - new @ step)
+    error = solver.solve(end.gradient - start.gradient - curvature @ step)
     sizes = [squared(error, metric) / squared(step, metric) for metric in (new, old)]
     error *= min(1.0, _MOST_MISS * np.sqrt(sizes[0] / sizes[1])) if sizes[1] > 0 else 1.0
 
     total, weight = lag + step, squared(step, old)
-    whole_error = solver.solve(end.gradient - there.gradient - new @ total)
+    whole_error = solver.solve(end.gradient - there.gradient - curvature @ total)
     bend = np.sqrt(squared(whole_error, new) * nobs) / squared(total, new)
     bend = (drift.bend * drift.spread + np.nan_to_num(bend) * weight) / (drift.spread + weight)
     return drift._replace(missed=drift.missed + old @ error, bend=float(bend))

@@ -17,6 +17,7 @@ from sgdglm._fitting.variances.scores import Scores, SourceScores
 from sgdglm._models.adding import columns, drift
 from sgdglm._models.adding.earlier import Earlier
 from sgdglm._models.adding.part import Part
+from sgdglm._models.adding.stale_sandwich import stale_sandwich
 from sgdglm._models.adding.widening import diagonal_size, widened
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.joint.model import PreparedJoint, check_names
@@ -84,6 +85,8 @@ class _Prepared(Prepared):
         estimate = self.together.described(fitted.estimate, tally, null)
         estimate = replace(estimate, pearson=estimate.pearson + part.old.estimate.pearson)
         found = drift.compared(self.together.joint, earlier, estimate, part.scaling.observations)
+        stale = stale_sandwich(self.together.joint, earlier, found.drift, estimate, fitted.names)
+        estimate = estimate.having(stale)
         assert estimate.history is not None
         history = replace(
             estimate.history,

@@ -22,6 +22,7 @@ from sgdglm._models.adding import columns, drift, figures
 from sgdglm._models.adding.earlier import Earlier
 from sgdglm._models.adding.part import Part
 from sgdglm._models.adding.separated_rows import mean_rows, still_perfect
+from sgdglm._models.adding.stale_sandwich import stale_sandwich
 from sgdglm._models.adding.widening import diagonal_size
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm.shape import Shape
@@ -98,6 +99,7 @@ class _Prepared(Prepared):
             glm = replace(glm, family=family)
             before, after = (each.sums(theta, Detail.GRADIENT) for each in (self.glm, glm))
             multiple = part.old.estimate.nobs / part.scaling.observations
+            multiple *= not drift.are_few(part.scaling.observations, glm.size)
             earlier = earlier.reshaped(family, before, after, multiple)
         return glm, replace(earlier, theta=theta)
 
@@ -121,6 +123,9 @@ class _Prepared(Prepared):
 
         newest = Penalized(glm, earlier.penalties[1:])  # mean rows keep their own loss
         found = drift.compared(newest, earlier, estimate, part.scaling.observations)
+        estimate = estimate.having(
+            stale_sandwich(glm, earlier, found.drift, estimate, fitted.names)
+        )
         scaled = glm.family.estimates_dispersion or fitted.options.is_robust
         assert estimate.history is not None
         history = replace(

@@ -99,7 +99,9 @@ def read_estimate(record: Field, spec: Spec, model: Model) -> Estimate:
         standard=standard or arrangement.basis,
         designs=designs,
         information=information,
-        uncertainty=_read_uncertainty(record["uncertainty"], rank, information),
+        uncertainty=_read_uncertainty(
+            record["uncertainty"], arrangement.column_indices, information
+        ),
         separated=diagnosis["separated"].places(len(likelihood.coefficients(spec))),
         separation=diagnosis["separation"].optional(Field.vector, rank),
         on_edge=diagnosis["on_edge"].flag(),
@@ -163,10 +165,15 @@ def _write_uncertainty(
         "distribution": uncertainty.distribution,
         "df": uncertainty.df,
         "reason": uncertainty.reason,
+        "cancelling": list(uncertainty.cancelling),
     }
 
 
-def _read_uncertainty(field: Field, rank: int, information: CurvatureMatrix | None) -> Uncertainty:
+def _read_uncertainty(
+    field: Field, estimated: np.ndarray, information: CurvatureMatrix | None
+) -> Uncertainty:
+    """`estimated` has the column indices of θ."""
+    rank = len(estimated)
     distribution = field["distribution"].one_of([NORMAL, STUDENT, RANDOM_SCALING])
     df = field["df"].optional(Field.count, 1)
     field["df"].require((df is not None) == (distribution == STUDENT), "given for t alone")
@@ -174,7 +181,8 @@ def _read_uncertainty(field: Field, rank: int, information: CurvatureMatrix | No
     is_scaled = distribution == RANDOM_SCALING
     field["variances"].require((variances is not None) == is_scaled, "given for random scaling")
     covariance = matrices.read_covariance(field["covariance"], rank, information)
-    return Uncertainty(covariance, field["reason"].text(), distribution, df, variances)
+    cancelling = tuple(field["cancelling"].places(int(estimated.max(initial=0)) + 1))
+    return Uncertainty(covariance, field["reason"].text(), distribution, df, variances, cancelling)
 
 
 def _write_run(run: Run, information: CurvatureMatrix | None) -> dict[str, Any]:

@@ -21,6 +21,7 @@ def migrated(old: Field) -> dict[str, Any]:
         "own": old["effects"].optional(_effects),
         "rows": _values(old["rows"]) | {"dropped": dropped},
         "coordinates": _values(old["coordinates"]) | {"gap": gap},
+        "uncertainty": _values(old["uncertainty"]) | {"cancelling": []},
         "diagnosis": _values(old["diagnosis"]) | {"findings": findings},
         "run": _values(old["run"])
         | {"last_step": False, "full_steps": {_PURPOSE: steps} if steps else {}},
