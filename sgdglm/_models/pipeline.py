@@ -59,6 +59,7 @@ def _with_all_work(run: Run, request: Request) -> Run:
     progress = request.progress
     warm_ups = progress.passes - run.passes if run.certifies else run.warm_ups
     reads = 1 + round(request.rows.source.reads.total)  # the first one checked the values
+    reads -= progress.outside_passes - run.last_step  # the summary names those steps apart
     return replace(
         run,
         warm_ups=warm_ups,

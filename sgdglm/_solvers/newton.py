@@ -86,7 +86,7 @@ def _step(problem: Problem, here: _Newton) -> np.ndarray | None:
 
 
 def _count(search: Search, problem: Problem, here: _Newton, purpose: str) -> None:
-    problem.progress.count(purpose)
+    problem.progress.count(purpose, is_pass=True)
     search.record(problem.distance(here.at, here.gap))
 
 

@@ -20,7 +20,9 @@ class Progress:
     report: Callable[[str], None] = lambda _: None
     passes: int = 0
     full_steps: Counter[str] = field(default_factory=Counter)
+    outside_passes: int = 0  # how many of `full_steps` are not also among `passes`
 
-    def count(self, purpose: str) -> None:
+    def count(self, purpose: str, is_pass: bool = False) -> None:
         """Count a step on all the rows."""
         self.full_steps[purpose] += 1
+        self.outside_passes += not is_pass
