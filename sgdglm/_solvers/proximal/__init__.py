@@ -1,0 +1,1 @@
+"""Proximal steps, for a loss with a lasso or ridge penalty."""
