@@ -5,7 +5,7 @@ from dataclasses import replace
 from sgdglm._fitting.shrinkage import ONE_SE, Shrinkage
 from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
-from sgdglm._models.penalized.path import Path, path_of
+from sgdglm._models.path import Path, path_of
 
 
 def describe(fitted: Fitted, plain: Description) -> Description:

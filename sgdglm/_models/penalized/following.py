@@ -7,7 +7,7 @@ import numpy as np
 from sgdglm._fitting.estimate import Finding
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.shrinkage import Shrinkage
-from sgdglm._models.penalized.path import Path, choice, held_out_deviance
+from sgdglm._models.path import Path, choice, held_out_deviance
 from sgdglm._models.penalized.reading import FoldLosses
 from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._solvers.progress import Progress

@@ -27,7 +27,7 @@ from sgdglm._models.model import Model, Prepared, Request, Round
 from sgdglm._models.penalized import description, saved
 from sgdglm._models.penalized.folds import Folds, Moments, check_training_outcomes
 from sgdglm._models.penalized.following import Follower
-from sgdglm._models.penalized.path import Path
+from sgdglm._models.path import Path
 from sgdglm._models.penalized.reading import FoldLosses
 from sgdglm._models.residuals import OpenRows, Residuals
 from sgdglm._objectives.glm import Glm

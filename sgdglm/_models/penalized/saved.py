@@ -3,7 +3,7 @@
 import numpy as np
 
 from sgdglm._models.fitted import Fitted
-from sgdglm._models.penalized.path import Path, path_of
+from sgdglm._models.path import Path, path_of
 from sgdglm._records.fields import Field
 from sgdglm._records.tagged import listed_array
 

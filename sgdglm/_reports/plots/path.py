@@ -5,7 +5,7 @@ from typing import Any
 
 from sgdglm._errors import SgdglmError
 from sgdglm._models.fitted import Fitted
-from sgdglm._models.penalized.path import path_of
+from sgdglm._models.path import path_of
 from sgdglm._reports.plots.canvas import BLUE, COLOURS, GUIDE, add_axes, blank, literal
 
 
