@@ -23,6 +23,11 @@ def sgdglm(
     link: str | None = None,
     zero: str | None = None,
     firth: bool = False,
+    penalty: str | None = None,
+    l1_ratio: float | None = None,
+    strength: float | str | Sequence[float] = "cv",
+    folds: Any = 10,
+    unpenalized: str | Sequence[str] | None = None,
     weights: Any = None,
     freq_weights: Any = None,
     offset: Any = None,
@@ -60,6 +65,13 @@ def sgdglm(
             formula's, without its offset.
         firth: Add Firth's penalty to a binomial or Poisson likelihood. It gives finite estimates
             under separation, and less biased ones in small samples.
+        penalty: `"lasso"`, `"ridge"` or `"elastic_net"`, on standardized columns, as in glmnet.
+        l1_ratio: The lasso's share of an elastic net, from 0 to 1; 0.5 by default.
+        strength: The penalty's: `"cv"` for the least held-out deviance, `"cv-1se"` for the largest
+            within a standard error of that, a number, or a list to choose from.
+        folds: For cross-validation: a count, or a column's name or an array of labels. With
+            `cluster`, each cluster stays in one fold.
+        unpenalized: Terms that have no penalty. The intercept never has one.
         weights: R's prior weights: a column's name, or an array.
         freq_weights: How many times each row occurred: a column's name, or an array. The fit is
             that of the repeated rows.

@@ -59,6 +59,11 @@ def _number_or_word(text: str) -> Any:
     return text
 
 
+def _strengths(text: str) -> Any:
+    values = [_number_or_word(word) for word in text.split(",") if word]
+    return values if "," in text else _number_or_word(text)
+
+
 def for_fitting() -> argparse.ArgumentParser:
     about = "Fit a generalized linear model by stochastic gradient descent, and print its summary."
     parser = _Parser("sgdglm", "FORMULA DATA", about, _FIT_EPILOG)
@@ -91,6 +96,19 @@ def for_fitting() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="cluster the standard errors by this column, or by two: --cluster a b",
     )
+
+    add = parser.add_argument_group("penalty").add_argument
+    add("--penalty", metavar="KIND", help="lasso, ridge or elastic_net")
+    add("--l1-ratio", type=float, metavar="R", help="the lasso's share of the net (default: 0.5)")
+    add(
+        "--strength",
+        type=_strengths,
+        default="cv",
+        metavar="S",
+        help="cv (default), cv-1se, a number, or several to choose from, as in 0.1,0.01",
+    )
+    add("--folds", type=_number_or_word, default=10, help="a count (default: 10) or a column")
+    add("--unpenalized", action="append", metavar="TERM", help="a free term; may be repeated")
 
     add = parser.add_argument_group("optimizer (nothing here needs setting)").add_argument
     auto: dict[str, Any] = {"default": "auto", "type": _number_or_word}

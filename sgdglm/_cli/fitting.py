@@ -19,6 +19,7 @@ from sgdglm._results.fit import Fit
 # Flags that are `sgdglm()`'s arguments as they stand.
 _PASSED_ON = "formula link zero firth weights freq_weights offset subset method learning_rate"
 _PASSED_ON += " passes batch_size replace start cov_type cluster tol seed"
+_PASSED_ON += " penalty l1_ratio strength folds unpenalized"
 
 
 def run(given: Namespace) -> None:

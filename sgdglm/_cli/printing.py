@@ -41,6 +41,8 @@ def as_json(fit: Fit, given: Namespace) -> str:
     }
     if fit.power is not None:
         record["power"] = fit.power
+    if fit.strength is not None:
+        record |= {"strength": fit.strength, "path": _records(fit.path())}
     if given.compare:
         record["comparison"] = _records(fit.compare_mle().reset_index(names="term"))
     return json.dumps(record, indent=2, allow_nan=False)

@@ -11,6 +11,7 @@ from sgdglm._errors import SgdglmError, choose
 from sgdglm._family import Family
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import COV_TYPES, DEFAULT_METHOD, DEFAULT_TOL, Options
+from sgdglm._fitting.shrinkage import Shrinkage
 from sgdglm._rates.selectors import SELECTORS
 
 
@@ -73,6 +74,7 @@ def check_options(
     tol: Any,
     seed: Any,
     firth: Any = False,
+    penalty: Shrinkage | None = None,
 ) -> Options:
     rate, kind = _rate(learning_rate)
     _dimensions("start", start)
@@ -91,7 +93,8 @@ def check_options(
         standardize=flag("standardize", standardize),
         start=start,
         cov_type=choose("cov_type", cov_type, COV_TYPES),
-        clustered=clustered,
+        clustered=clustered and penalty is None,  # a penalty's clusters are for its folds
+        penalty=penalty,
         tol=DEFAULT_TOL if _is_auto(tol) else _positive("tol", tol),
         seed=int(seed),
         firth=flag("firth", firth),

@@ -100,6 +100,7 @@ class Estimate:
     information: CurvatureMatrix | None = None  # at the optimum, from the methods that certify it
     separation: np.ndarray | None = None  # where there is separation; a Separation.null_vector
     absorbed: int = 0  # how many absorbed effects are identified
+    zeroed: int = 0  # how many coefficients a penalty has set to zero
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
     shape_se: float | None = None  # of `family.shape`, where that was estimated
     history: History | None = None  # what add_rows needs of the rows so far
@@ -123,7 +124,7 @@ class Estimate:
 
     @property
     def df_resid(self) -> int:
-        return self.nobs - self.rank - self.absorbed
+        return max(self.nobs - self.rank + self.zeroed - self.absorbed, 0)
 
     @property
     def parameters(self) -> int:

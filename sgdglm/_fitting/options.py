@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sgdglm._fitting.shrinkage import Shrinkage
 from sgdglm._solvers.problem import DEFAULT_TOL
 
 DEFAULT_METHOD = "natural"
@@ -25,6 +26,7 @@ class Options:
     tol: float = DEFAULT_TOL
     seed: int = 0
     firth: bool = False
+    penalty: Shrinkage | None = None
 
     @property
     def is_robust(self) -> bool:

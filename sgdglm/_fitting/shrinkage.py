@@ -57,7 +57,9 @@ def _strength(value: Any) -> str | float | tuple[float, ...]:
         return choose("strength", value.replace("_", "-"), [LEAST, ONE_SE])
     values = list(value) if _is_list(value) else [value]
     if not 0 < len(values) <= MOST_STRENGTHS:
-        raise SgdglmError(f"strength may list 1 to {MOST_STRENGTHS:,} numbers; got {len(values):,}.")
+        raise SgdglmError(
+            f"strength may list 1 to {MOST_STRENGTHS:,} numbers; got {len(values):,}."
+        )
     for each in values:
         if not _is_within(each, sys.float_info.max):
             raise SgdglmError(
@@ -114,9 +116,10 @@ def check_shrinkage(arguments: Mapping[str, Any], clustered: bool) -> Shrinkage 
         _terms(arguments["unpenalized"]),
     )
     if not found.is_validated and (clustered or found.folds != DEFAULTS["folds"]):
+        name = "cluster" if clustered else "folds"
         raise SgdglmError(
-            f"With one strength there is no cross-validation, so {'cluster' if clustered else 'folds'}"
-            "= can't apply. To cross-validate that strength, put it in a list."
+            f"With one strength there is no cross-validation, so {name}= can't apply. To "
+            "cross-validate that strength, put it in a list."
         )
     if clustered and found.folds is None:
         raise SgdglmError(

@@ -11,6 +11,7 @@ from sgdglm._design.matrix.basis import user_variances
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.estimate import Estimate, Uncertainty
 from sgdglm._inference.distributions import check_alpha, critical_value, p_value
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 
 
@@ -86,7 +87,7 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def wald_intervals(fitted: Fitted, alpha: float) -> pd.DataFrame:
-    if not fitted.estimate.uncertainty.has_intervals:
+    if not fitted.estimate.uncertainty.has_intervals and fitted.options.penalty is None:
         working_covariance(fitted.estimate)
     return table(fitted, alpha)[["lower", "upper"]]
 
@@ -98,6 +99,7 @@ def covariance(fitted: Fitted) -> pd.DataFrame:
 
 def learning_rate(fitted: Fitted) -> float | pd.DataFrame:
     """On the standardized columns, unless the fit was made with standardize=False."""
+    fitted.require(limits.LEARNING_RATE)
     estimate, rate = fitted.estimate, fitted.estimate.run.rate
     if isinstance(rate, float):
         return rate

@@ -50,6 +50,7 @@ class Description:
     heading: Callable[[str, Label], str] = _capitalized
     main_group: str | None = ""
     main_ratio: str = ""
+    shows_zeros: bool = True  # whether a summary lists the coefficients that are exactly zero
 
     residual: str = "deviance"  # the kind to plot, which is centred on zero if the model is right
 

@@ -1,5 +1,7 @@
 """Which model a call means. Each is imported on first use, so that a process starts sooner."""
 
+from dataclasses import replace
+
 from sgdglm._design.formula.binding import Formula
 from sgdglm._family import Family
 from sgdglm._fitting.options import Options
@@ -8,6 +10,10 @@ from sgdglm._models.model import Model
 
 def model_of(formula: Formula, family: Family, options: Options) -> Model:
     """The first that the call asks for. Its limits refuse whatever else it can't have."""
+    if options.penalty:
+        from sgdglm._models.penalized.model import PenalizedModel
+
+        return PenalizedModel(model_of(formula, family, replace(options, penalty=None)))
     if options.firth:
         from sgdglm._models.glm.firth import FirthModel
 

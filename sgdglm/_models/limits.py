@@ -25,8 +25,14 @@ AVERAGE_ERRORS = "the standard errors of most margins and effects"
 HAT = "leverage(), cooks_distance() or standardized residuals"
 RESIDUALS = {kind: f"{kind} residuals" for kind in ("deviance", "pearson", "working", "quantile")}
 RESIDUAL_PLOT = 'plot("residuals")'
+ROBUST = "cov_type="
+SCHEDULE = "passes=, batch_size= or start="
+OTHER_FAMILY = "a family that is not a GLM's, multinomial or ordinal"
+LEARNING_RATE = "fit.learning_rate"
+CONVERGENCE_PLOT = 'plot("convergence")'
 
 # The names that models go by.
+PENALIZED = "penalty="
 ABSORBING = "a model with absorbed factors"
 FIRTH = "firth=True"
 JOINT = "a multinomial, ordinal or two-part model"
@@ -45,6 +51,7 @@ _EFFECTS_ERRORS = (
 )
 _OTHER_RESIDUALS = 'Use "deviance" or "response".'
 _NO_DISTRIBUTION = "it gives a mean and a variance but no distribution."
+_BIASED = "the estimates are biased on purpose, and have no standard errors."
 
 LIMITS: dict[str, dict[str, str]] = {
     ABSORBING: {
@@ -91,6 +98,22 @@ LIMITS: dict[str, dict[str, str]] = {
     ORDINAL: {
         NO_INTERCEPT: "its thresholds take the intercept's place. Leave out the 0 or the -1."
     },
+    PENALIZED: {
+        ABSORBED: _AS_TERMS,
+        FIRTH: "a fit has one penalty, and this one also keeps the estimates finite.",
+        OTHER_FAMILY: "its loss is not one whose folds can share a read of the rows.",
+        OTHER_METHOD: f"only the default has a proximal step. {_USE_DEFAULT}",
+        SCHEDULE: "each strength starts from the last, and steps until it is within tol.",
+        UNSTANDARDIZED: "the penalty is on standardized columns.",
+        ROBUST: _BIASED,
+        INTERVAL: _BIASED,
+        LIKELIHOOD_RATIO: f"{_BIASED} Compare fits by their held-out deviance.",
+        NESTED: f"{_BIASED} Compare fits by their held-out deviance.",
+        HAT: "they need the hat matrix of a fit without a penalty.",
+        ADD_ROWS: f"the strength and the columns' scales depend on all the rows. {REFIT}",
+        LEARNING_RATE: "it changes along the path, and is not kept.",
+        CONVERGENCE_PLOT: 'its steps follow a path, and not passes. Use plot("path").',
+    },
     QUASI: {
         RESIDUALS["quantile"]: f"{_NO_DISTRIBUTION} {_OTHER_RESIDUALS}",
         PREDICTION_INTERVAL: (
@@ -111,6 +134,9 @@ def asked_for(formula: Formula, options: Options) -> list[str]:
         UNSTANDARDIZED: not options.standardize,
         OFFSET: formula.offsets,
         NO_INTERCEPT: not formula.intercept,
+        FIRTH: options.firth,
+        ROBUST: options.cov_type != "learning-rate",
+        SCHEDULE: options.passes or options.batch_size or options.start is not None,
     }
     return [what for what, is_asked in asks.items() if is_asked]
 

@@ -19,7 +19,7 @@ _FALLING = 0.01
 class Path(Extras):
     """The arrays have an entry for each strength, largest first. `chosen` is the fit's.
 
-    `traces` are the standardized coefficients along the path, of the few that are largest in the fit.
+    `traces` are the standardized coefficients along the path, of the fit's largest few.
     """
 
     strengths: np.ndarray
@@ -56,7 +56,7 @@ def path_of(extras: Extras) -> Path:
 
 
 def held_out_deviance(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row's mean and its standard error, from each (strength, fold)'s loss and the folds' weights.
+    """A row's mean and its standard error, from each (strength, fold)'s loss and each fold's weight.
 
     It is infinite at a strength that gives some held-out row a mean that it can't have.
     """

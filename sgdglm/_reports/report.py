@@ -33,6 +33,8 @@ def report(
     estimate, entries, own = fitted.estimate, entries_of(fitted), fitted.description
     shown = chosen(entries, keep, drop)
     table = coefficients.table(fitted, alpha)
+    if hides_zeros := not own.shows_zeros and keep is None:
+        shown = (shown & (table["estimate"] != 0).to_numpy()).tolist()
     compared = comparison(fitted, mle, alpha) if isinstance(mle, Mle) and not mle.failure else None
     letter = "z" if estimate.uncertainty.distribution == NORMAL else "t"
     name = own.ratio if exponentiate else "Estimate"
@@ -55,7 +57,8 @@ def report(
 
     below = []
     if len(rows) < len(entries):
-        below.append(("Shown", f"{len(rows):,} of {len(entries):,} coefficients"))
+        rest = "; the others are zero" * (hides_zeros and drop is None)
+        below.append(("Shown", f"{len(rows):,} of {len(entries):,} coefficients{rest}"))
     if any(row.power for row in rows):
         below.append(("Units", "multiply a row's estimates, SEs and limits by its power of ten"))
     below += [("Intervals", intervals(fitted, alpha, exponentiate))]

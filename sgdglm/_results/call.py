@@ -3,6 +3,7 @@
 from collections import ChainMap, Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from sgdglm._design.formula.binding import (
     CLUSTER,
+    FOLDS,
     FREQUENCIES,
     OFFSET,
     SECOND_CLUSTER,
@@ -22,6 +24,7 @@ from sgdglm._errors import SgdglmError, caller, unknown, warn
 from sgdglm._family import resolve
 from sgdglm._fitting.checks import check_options
 from sgdglm._fitting.methods import METHODS
+from sgdglm._fitting.shrinkage import check_shrinkage
 from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.pipeline import fit_model
@@ -34,6 +37,7 @@ STAND_INS = {
     WEIGHTS: "weights",
     FREQUENCIES: "freq_weights",
     OFFSET: "offset",
+    FOLDS: "folds",
     SUBSET: "subset",
     CLUSTER: "cluster",
     SECOND_CLUSTER: "cluster",
@@ -92,6 +96,8 @@ def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
         STAND_INS[stand_in]: column(arguments[STAND_INS[stand_in]], stand_in)
         for stand_in in _ONE_COLUMN
     }
+    folds = arguments["folds"]
+    columns["folds"] = None if isinstance(folds, Integral) else column(folds, FOLDS)
     ways = _clusters(arguments["cluster"], arguments["data"])
     columns["cluster"] = list(map(column, ways, (CLUSTER, SECOND_CLUSTER))) or None
     return columns, arrays
@@ -104,6 +110,7 @@ def columns_by_role(formula: Formula) -> dict[str, Any]:
     columns = {role: node and node.value for role, node in nodes.items()}
     return columns | {
         "subset": formula.subset,
+        "folds": formula.folds and formula.folds.value,
         "cluster": [n.value for n in formula.clusters] or None,
     }
 
@@ -114,6 +121,7 @@ def run(
     """`arguments` are all of `sgdglm()`'s, by name. `guess` is a warm start."""
     family = resolve(arguments["family"], arguments["link"])
     solver = {name: arguments[name] for name in SOLVER_OPTIONS}
+    solver["penalty"] = penalty = check_shrinkage(arguments, arguments["cluster"] is not None)
     options = check_options(clustered=arguments["cluster"] is not None, **solver)
     columns, arrays = _columns_and_arrays(arguments)
     handle = Handle(arguments["data"], arrays, arguments["read_options"])
@@ -127,6 +135,7 @@ def run(
             index_columns=table.index_columns,
             **columns,
         )
+        formula = replace(formula, numbered=bool(penalty and penalty.is_validated))
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, formula, family, options, progress, guess)

@@ -21,6 +21,7 @@ from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle, LazyRowsChanged
 from sgdglm._models.absorbed.effects import effects_of, fixed_effects
 from sgdglm._models.fitted import Fitted
+from sgdglm._models.path import path_of
 from sgdglm._reports.summary import Summary
 from sgdglm._results import context
 from sgdglm._results.call import callers_names, handle_on, with_new_rows
@@ -153,6 +154,11 @@ class Fit:
         """The Tweedie's variance power, given or estimated; None for other families."""
         family = self._fitted.estimate.family
         return family.shape if family.shape_name == "power" else None
+
+    @property
+    def strength(self) -> float | None:
+        """The penalty's strength, given or chosen; None without a penalty."""
+        return path_of(self._fitted.extras).strength if self._fitted.options.penalty else None
 
     @property
     def method(self) -> str:
@@ -361,6 +367,7 @@ class Fit:
         Args:
             kind: `"coefficients"`, `"convergence"`, `"residuals"`, `"effect"` for the curve of
                 `margins` with its band, or `"calibration"` for observed against predicted, by bin.
+                A penalized fit has `"path"`, for its deviance and coefficients by strength.
             keep: For the coefficients, only these terms, as in `summary`.
             drop: For the coefficients, the terms to leave out.
             exponentiate: For the coefficients, show ratios.
@@ -384,6 +391,14 @@ class Fit:
             alpha=alpha,
             held_out=data,
         )
+
+    def path(self) -> pd.DataFrame:
+        """A row for each strength of the penalty that was tried, largest first.
+
+        The columns are `strength`, the count of `nonzero` coefficients beside the intercept,
+        `cv_deviance`, which is a held-out row's mean deviance, and its standard error `cv_se`.
+        """
+        return path_of(self._fitted.extras).table()
 
     def fixed_effects(self) -> dict[str, pd.Series]:
         """For each factor after the formula's `|`, its effects by level."""

@@ -9,6 +9,7 @@ import numpy as np
 from sgdglm._design.expressions.values import missing, numbers
 from sgdglm._design.formula.binding import SUBSET, Formula, bind
 from sgdglm._family import make_family, resolve
+from sgdglm._fitting import shrinkage
 from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
 from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
@@ -17,7 +18,7 @@ from sgdglm._results.dots import updated_formula, updated_zero
 from sgdglm._results.keywords import unknown_option
 
 _ARGUMENTS = ["data", "family", "link", "zero", "read_options", "progress", *SOLVER_OPTIONS]
-_ARGUMENTS += dict.fromkeys(STAND_INS.values())
+_ARGUMENTS += dict.fromkeys([*STAND_INS.values(), *shrinkage.DEFAULTS])
 
 
 def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
@@ -30,6 +31,8 @@ def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
     columns = columns_by_role(formula)
     clusters = [handle.arrays.get(name, name) for name in columns.pop("cluster") or ()]
     arguments |= {role: handle.arrays.get(name, name) for role, name in columns.items()}
+    labels = {"folds": arguments["folds"]} if formula.folds else {}
+    arguments |= (options.penalty.arguments() if options.penalty else shrinkage.DEFAULTS) | labels
     return arguments | {
         "formula": formula.text,
         "zero": formula.zero and formula.zero.text,
@@ -40,6 +43,20 @@ def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
         "link": family.link,
         "progress": "auto",
     }
+
+
+def _outdated(fitted: Fitted, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults of those arguments of a penalty that the changes leave without a meaning."""
+    if fitted.options.penalty is None:
+        return {}
+    if changes.get("penalty", "") is None:
+        return shrinkage.DEFAULTS
+    found: dict[str, Any] = (
+        {"l1_ratio": None} if changes.get("penalty") in ("lasso", "ridge") else {}
+    )
+    if isinstance(changes.get("strength"), int | float | np.number):
+        found |= {"folds": shrinkage.DEFAULTS["folds"], "cluster": None}
+    return found
 
 
 def _same_rows(fitted: Fitted, handle: Handle, formula: Formula, subset: Any) -> Any:
@@ -90,4 +107,4 @@ def update(
     estimate = fitted.estimate
     guess = fitted.by_name(estimate.basis.to_user(estimate.theta))
     cold = estimate.separated or changes.keys() & {"family", "link"}
-    return run(arguments | changes, namespace, None if cold else guess)
+    return run(arguments | _outdated(fitted, changes) | changes, namespace, None if cold else guess)

@@ -73,8 +73,8 @@ def _add_ids(first: dict[str, IdParts], second: dict[str, IdParts]) -> dict[str,
     return {key: first[key] + second[key] for key in first}
 
 
-def _code(coder: Coder, part: _Part) -> _Part:
-    return _Part(coder(part.rows), part.phase, part.nbytes)
+def _code(coder: Coder, firsts: list[int], number: int, part: _Part) -> _Part:
+    return _Part(coder(replace(part.rows, first=firsts[number])), part.phase, part.nbytes)
 
 
 def _apply(function: Callable[[Scope, int], Any], formula: Formula, number: int, data: Any) -> Any:
@@ -140,8 +140,11 @@ def total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
 class DaskStore:
     """Coded rows on Dask's workers. `parts` has a delayed `_Part` for each partition."""
 
-    def __init__(self, parts: list[Any], coder: Coder) -> None:
-        self.parts = dask.persist(*beside_each(parts, _code, coder, large=True))
+    def __init__(self, parts: list[Any], sizes: list[int], coder: Coder) -> None:
+        firsts = np.cumsum([0, *sizes]).tolist()
+        self.parts = dask.persist(
+            *beside_each(parts, _code, coder, firsts, numbered=True, large=True)
+        )
         parts.clear()  # the workers may forget the uncoded rows
 
     def fold(
@@ -210,7 +213,7 @@ class DaskTable:
         scan = folded(scans, operator.add) or Scan()
         if self._parts and formula.groupings():
             scan = replace(scan, ids=total(beside_each(self._parts, _ids), _add_ids))
-        return scan, partial(DaskStore, self._parts)
+        return scan, partial(DaskStore, self._parts, [s.used for s in scans if s and s.used])
 
     def close(self) -> None:
         self._parts.clear()

@@ -16,6 +16,7 @@ from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import (
     FREQUENCIES,
     OFFSET,
+    POSITION,
     RESPONSE,
     WEIGHTS,
     ZERO_OFFSET,
@@ -110,6 +111,9 @@ class Spec:
             clusters=_recode_ids(chunk, keys[len(self.formula.absorbed) :], self.clusters),
             frequencies=_role(chunk, FREQUENCIES),
             zero_offset=_role(chunk, ZERO_OFFSET),
+            positions=chunk.first + chunk.numbers[POSITION][0]
+            if POSITION in chunk.numbers
+            else None,
         )
 
     def _response(self, chunk: Chunk) -> tuple[np.ndarray | None, ...]:

@@ -16,6 +16,7 @@ RESPONSE, WEIGHTS, OFFSET = "(response)", "(weights)", "(offset)"
 CLUSTER, SECOND_CLUSTER, SUBSET = "(cluster)", "(second cluster)", "(subset)"
 FREQUENCIES, ZERO_OFFSET = "(freq_weights)", "(zero offset)"
 _ARRAY_COLUMNS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
+FOLDS, POSITION = "(folds)", "(position)"
 _MAKE_FACTORS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
 _MAKE_TEXT = ("as.character", "paste", "paste0")
 
@@ -61,6 +62,8 @@ class Formula:
     second_cluster: Node | None = None
     frequencies: Node | None = None
     zero: ZeroPart | None = None
+    folds: Node | None = None  # labels for cross-validation, which are coded as a cluster's are
+    numbered: bool = False  # whether each row is read with its position among those used
     labelled_response: bool = False  # whether even a response of numbers is read as labels
     # For a fit from format 1: whether as.character writes 2.0 and True, as it did then, and by
     # variable, the fit's own spelling of labels that it would now write otherwise.
@@ -84,6 +87,7 @@ class Formula:
         """The absorbed factors, the ways of clustering and their intersection, by chunk key."""
         found = {f"(absorbed {k})": factor for k, factor in enumerate(self.absorbed)}
         sets = [] if predicting else [node.args or (node,) for node in self.clusters]
+        sets += [(self.folds,)] if self.folds and not predicting else []
         sets += [sets[0] + sets[1]] if len(sets) == 2 else []
         for key, parts in zip((CLUSTER, SECOND_CLUSTER, "(both clusters)"), sets, strict=False):
             found[key] = Grouping("^".join(node.text for node in parts), parts)
@@ -96,6 +100,7 @@ class Formula:
         yield from (part for factor in self.absorbed for part in factor.parts)
         if not predicting:
             yield from filter(None, (self.response, self.weights, *self.clusters, self.frequencies))
+            yield from filter(None, [self.folds])
 
     def columns_to_learn(self, transform: Node) -> list[str]:
         """The data's columns that a transform reads while it learns."""
@@ -143,6 +148,7 @@ def bind(
     freq_weights: str | None = None,
     zero: str | None = None,
     labelled_response: bool = False,
+    folds: str | None = None,
     index_columns: Collection[str] = (),
 ) -> Formula:
     """Read a formula against the data's columns and the caller's names.
@@ -167,7 +173,7 @@ def bind(
     if response.text in (part.text for part in parts):
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
     taken = {*_ARRAY_COLUMNS, *(name for node in (response, *parts) for name in columns_of(node))}
-    dot = [name for name in columns if name not in index_columns]
+    dot = [name for name in columns if name not in index_columns and name != folds]
     main = _bound_terms(right, dot, taken, binder, response)
     variables, zero_part = main.variables, None
     if zero is not None:
@@ -192,6 +198,7 @@ def bind(
         frequencies=None if freq_weights is None else binder.column(freq_weights),
         zero=zero_part,
         labelled_response=labelled_response,
+        folds=None if folds is None else binder.column(folds),
     )
 
 

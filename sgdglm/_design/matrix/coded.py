@@ -19,6 +19,7 @@ _ARRAYS = (
     "trials",
     "frequencies",
     "zero_offset",
+    "positions",
 )
 
 
@@ -43,6 +44,7 @@ class CodedRows:
     clusters: np.ndarray | None = None
     frequencies: np.ndarray | None = None
     zero_offset: np.ndarray | None = None
+    positions: np.ndarray | None = None  # among the rows used, in the data's own order
 
     def arrays(self) -> list[Any]:
         """Every array or None, as `from_arrays` takes them. Rows are the last axis."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.formula.binding import (
+    POSITION,
     Formula,
 )
 from sgdglm._design.reading.scan import Scan, scan_of
@@ -31,6 +32,7 @@ class Chunk:
     codes: dict[str, np.ndarray]
     levels: dict[str, Any]  # what this chunk's codes stand for: an Index, or a grouping's Ids
     rows: np.ndarray | None  # the rows to use; None for all
+    first: int = 0  # how many rows were used from the chunks before it
 
     @property
     def count(self) -> int:
@@ -95,6 +97,8 @@ def _chunk(found: Variables, formula: Formula, kept: np.ndarray) -> Chunk:
         if parts := [arrays.pop(f"{role}{k}")[0] for k in range(len(nodes))]:
             with np.errstate(invalid="ignore"):  # inf − inf, in a row that isn't used
                 arrays[role] = (reduce(np.add, (part.astype(float, copy=False) for part in parts)),)
+    if formula.numbered:
+        arrays[POSITION] = (np.cumsum(kept) - 1.0,)
     levels = {name: levels.values for name, levels in found.levels.items()} | found.ids
     rows = None if kept.all() else np.flatnonzero(kept)
     return Chunk(len(kept), arrays, found.codes, levels, rows)

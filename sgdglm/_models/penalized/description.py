@@ -16,7 +16,9 @@ def describe(fitted: Fitted, plain: Description) -> Description:
     kind += f" (l1_ratio {shrinkage.l1_ratio:g})" * (shrinkage.kind == "elastic_net")
     free = f"; none on {', '.join(shrinkage.unpenalized)}" * bool(shrinkage.unpenalized)
     nonzero = f"{path.nonzero[path.chosen]:,}"
-    lines = [("Penalty", f"{kind} of strength {path.strength:.4g}, leaving {nonzero} non-zero{free}")]
+    lines = [
+        ("Penalty", f"{kind} of strength {path.strength:.4g}, leaving {nonzero} non-zero{free}")
+    ]
     if path.folds:
         lines.append(("Validation", _validation(fitted, shrinkage, path)))
     return replace(
@@ -24,7 +26,12 @@ def describe(fitted: Fitted, plain: Description) -> Description:
         on_fit=lines,
         findings=(),
         optimum="the penalized optimum",
-        foot={**plain.foot, "Penalty": kind, "Strength": f"{path.strength:.3g}", "Non-zero": nonzero},
+        foot={
+            **plain.foot,
+            "Penalty": kind,
+            "Strength": f"{path.strength:.3g}",
+            "Non-zero": nonzero,
+        },
         shows_zeros=False,
     )
 

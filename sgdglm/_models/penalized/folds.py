@@ -105,7 +105,7 @@ def _block_moments(folds: Folds, block: Block) -> tuple[np.ndarray, ...]:
 
 
 class Moments(NamedTuple):
-    """A line for each fit, on its training rows. `squares` is each column's weighted mean square."""
+    """A line for each fit, on its training rows. `squares` are the columns' mean squares."""
 
     rows: np.ndarray
     weights: np.ndarray

@@ -112,7 +112,9 @@ class Follower:
                 self._share_rate(descents)
             descents.aim(strength, self.shrinkage.l1_ratio)
             doing = f"strength {k + 1} of {len(strengths)}"
-            unsettled += not descents.settle(_LOOSER * options.tol, _ALONG if folds else _LAST, doing)
+            unsettled += not descents.settle(
+                _LOOSER * options.tol, _ALONG if folds else _LAST, doing
+            )
             thetas.append((whole.at.theta, np.count_nonzero(whole.end[self.is_counted])))
             held_out.append([fit.at.held_out for fit in folds])
         deviance, se, chosen = np.full(1, np.nan), np.full(1, np.nan), 0
@@ -127,7 +129,11 @@ class Follower:
             f"At {unsettled} of the {len(strengths)} strengths some fold did not converge, so the "
             "held-out deviance there is approximate."
         )
-        return path, along[chosen].copy(), [*path.findings(), *[stalled] * bool(unsettled and folds)]
+        return (
+            path,
+            along[chosen].copy(),
+            [*path.findings(), *[stalled] * bool(unsettled and folds)],
+        )
 
     @property
     def is_counted(self) -> np.ndarray:
@@ -143,7 +149,7 @@ class Follower:
         return {names[positions[k]]: standard[:, k].copy() for k in largest if standard[:, k].any()}
 
     def finish(self, theta: np.ndarray, strength: float, tol: float) -> Descent:
-        """The whole fit at that strength, in double precision, and a tenth of `tol` if it can be."""
+        """The whole fit at that strength, in double precision, to a tenth of `tol` if it can."""
         descents = self._descents(1, theta)
         descents.aim(strength, self.shrinkage.l1_ratio)
         descents.settle(tol / 10, _LAST, "certifying", exact=True)

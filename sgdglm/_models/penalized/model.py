@@ -24,10 +24,10 @@ from sgdglm._models.glm.shape import first_shape, next_shape, power_at_edge
 from sgdglm._models.joint.optimum import null_deviance
 from sgdglm._models.joint.tally import Tally, check_outcomes
 from sgdglm._models.model import Model, Prepared, Request, Round
+from sgdglm._models.path import Path
 from sgdglm._models.penalized import description, saved
 from sgdglm._models.penalized.folds import Folds, Moments, check_training_outcomes
 from sgdglm._models.penalized.following import Follower
-from sgdglm._models.path import Path
 from sgdglm._models.penalized.reading import FoldLosses
 from sgdglm._models.residuals import OpenRows, Residuals
 from sgdglm._objectives.glm import Glm
@@ -61,7 +61,9 @@ class PenalizedModel(Model):
         if not (family.is_glm or family.has_labels):
             limits.refuse([limits.PENALIZED], [limits.OTHER_FAMILY])
         is_free = _free_columns(spec, shrinkage.unpenalized)
-        found = list(map(Finding, check_outcomes(spec, rows.scan, family) if family.has_labels else []))
+        found = list(
+            map(Finding, check_outcomes(spec, rows.scan, family) if family.has_labels else [])
+        )
         response = None
         if family.is_glm:
             response = describe_response(rows.source, family, spec.formula.response.text)
@@ -75,7 +77,9 @@ class PenalizedModel(Model):
             start = _joint_start(objective)
         else:
             assert response is not None
-            start = default_start(source, losses.family, fit_null(source, losses.family, response))[0]
+            start = default_start(source, losses.family, fit_null(source, losses.family, response))[
+                0
+            ]
         at = objective.sums(start, Detail.LOSS)
         if not at.is_finite():
             raise SgdglmError("No start gives every row a valid mean. Check the offset.")
@@ -210,7 +214,9 @@ class PreparedPenalized(Prepared):
             deviance=float(max(2 * at.loss, 0)),
             null_deviance=np.nan,
             pearson=float(at.pearson) if family.is_glm else np.nan,
-            dispersion=float(at.pearson / df if df > 0 else np.nan) if family.estimates_dispersion else 1.0,
+            dispersion=float(at.pearson / df if df > 0 else np.nan)
+            if family.estimates_dispersion
+            else 1.0,
             llf=np.nan,
             run=run,
         )

@@ -54,8 +54,10 @@ class Piece(NamedTuple):
     @classmethod
     def of(cls, block: Block, folds: Folds, precision: type = np.float64) -> "Piece":
         numbers = folds.numbers(block.coded, block.rows)
-        dense = block.dense.astype(precision, copy=False)
-        return cls(dense, block.columns, block.values, block.y, block.weights, block.offset, numbers)
+        dense: np.ndarray = block.dense.astype(precision, copy=False)
+        return cls(
+            dense, block.columns, block.values, block.y, block.weights, block.offset, numbers
+        )
 
 
 def _rough_pieces(design: Design, folds: Folds, coded: CodedRows, rows: np.ndarray) -> list[Piece]:
@@ -89,16 +91,20 @@ class _Trial(NamedTuple):
         """The rows' weighted losses as (fit, row), and their slopes as (fit, predictor, row)."""
         fits, size = len(self.held_out), len(piece.y)
         if isinstance(self.loss, Family):
-            terms = self.loss.terms(eta.ravel(), np.tile(piece.y, fits), np.tile(piece.weights, fits))
+            terms = self.loss.terms(
+                eta.ravel(), np.tile(piece.y, fits), np.tile(piece.weights, fits)
+            )
             return terms.loss.reshape(fits, size), terms.slope.reshape(fits, 1, size)
         linear: Any = SimpleNamespace(block=piece)  # slopes need only its response and weights
         constants = np.repeat(self.thresholds[:, :, None], size, axis=2)
         lines = np.concatenate([constants, eta.reshape(fits, -1, size)], axis=1)
-        losses, slopes, _ = zip(*(self.loss.terms(linear, own, Detail.GRADIENT) for own in lines), strict=True)
+        losses, slopes, _ = zip(
+            *(self.loss.terms(linear, own, Detail.GRADIENT) for own in lines), strict=True
+        )
         return losses * piece.weights, slopes * piece.weights
 
     def add(self, piece: Piece, losses: np.ndarray, cuts: np.ndarray, lines: np.ndarray) -> None:
-        """Add to the fits' losses, and to their gradients in the thresholds and the coefficients."""
+        """Add to the fits' losses, and their gradients in the thresholds and the coefficients."""
         by_row, slopes = self._terms(piece, self._eta(piece))
         kept = np.empty(slopes.shape, piece.dense.dtype)
         split(by_row, slopes, piece.folds, self.held_out, kept, losses)

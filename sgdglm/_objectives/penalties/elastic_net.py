@@ -1,4 +1,4 @@
-"""The elastic net of Zou and Hastie (2005). It has no gradient at zero, so its steps are proximal."""
+"""The elastic net of Zou and Hastie (2005). It has no gradient at zero, so steps are proximal."""
 
 from typing import NamedTuple
 

@@ -9,17 +9,20 @@ from sgdglm._inference.comparison import Mle
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.scoring import observed_and_predicted
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.plots.calibration import plot_calibration
 from sgdglm._reports.plots.coefficients import plot_coefficients
 from sgdglm._reports.plots.convergence import plot_convergence
 from sgdglm._reports.plots.effect import plot_effect
+from sgdglm._reports.plots.path import plot_path
 from sgdglm._reports.plots.residuals import plot_residuals
 
 # The options that each kind of plot takes.
 _OPTIONS = {
     "coefficients": ("keep", "drop", "exponentiate", "alpha"),
     "convergence": (),
+    "path": (),
     "residuals": (),
     "effect": ("at", "over", "alpha"),
     "calibration": ("alpha",),
@@ -52,7 +55,11 @@ def plot(
         if value is not None and name not in _OPTIONS[kind]:
             kinds = listed(other for other, options in _OPTIONS.items() if name in options)
             raise SgdglmError(f"The {kind!r} plot takes no {name}=. That is for {kinds}.")
+    if kind == "convergence":
+        fitted.require(limits.CONVERGENCE_PLOT)
     require("matplotlib.pyplot", "plot")  # before any long work
+    if kind == "path":
+        return plot_path(fitted)
     if kind == "convergence":
         return plot_convergence(fitted)
     if kind == "residuals":

@@ -1,4 +1,4 @@
-"""The plot of a penalized fit's path: its held-out deviance and largest coefficients by strength."""
+"""The plot of a penalized fit's path: held-out deviance and coefficients, by strength."""
 
 from itertools import cycle
 from typing import Any

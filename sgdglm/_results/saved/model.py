@@ -53,7 +53,7 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Formula:
     text, zero = field["formula"].text(), field["zero"].optional(Field.text)
     roles: dict[str, Any] = {
         role: field[role].optional(Field.text)
-        for role in ("weights", "freq_weights", "offset", "subset")
+        for role in ("weights", "freq_weights", "offset", "subset", "folds")
     }
     cluster = field["cluster"].optional(Field.texts)
     entries = {name: _read_name(entry) for name, entry in field["names"].entries().items()}

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._errors import SgdglmError
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import COV_TYPES, Options
+from sgdglm._fitting.shrinkage import DEFAULTS, Shrinkage, check_shrinkage
 from sgdglm._rates.selectors import SELECTORS
-from sgdglm._records.fields import Field
+from sgdglm._records.fields import Damaged, Field
 from sgdglm._records.tagged import listed_array
 
 
@@ -30,6 +32,7 @@ def write_options(options: Options, names: list[str]) -> dict[str, Any]:
         "start": None if start is None else listed_array(np.asarray(start, dtype=float)),
         "cov_type": options.cov_type,
         "firth": options.firth,
+        "penalty": options.penalty and options.penalty.arguments(),
         "tol": options.tol,
         "seed": options.seed,
     }
@@ -42,7 +45,19 @@ def _read_rate(field: Field, size: int) -> Any:
     return field.positive() if is_number else field.matrix(size, size, finite=False)
 
 
+def _read_penalty(field: Field, clustered: bool) -> Shrinkage | None:
+    """Null folds were given as labels, which the model names."""
+    field["penalty"].text()
+    arguments = {name: field[name].value for name in DEFAULTS}
+    arguments["folds"] = field["folds"].optional(Field.count, 2) or "labels"
+    try:
+        return check_shrinkage(arguments, clustered)
+    except SgdglmError as error:
+        raise Damaged(f"{field.path} is no penalty. {error}") from error
+
+
 def read_options(field: Field, size: int, clustered: bool) -> Options:
+    penalty = field["penalty"].optional(_read_penalty, clustered)
     return Options(
         method=field["method"].one_of(METHODS),
         learning_rate=field["learning_rate"].optional(_read_rate, size),
@@ -52,7 +67,8 @@ def read_options(field: Field, size: int, clustered: bool) -> Options:
         standardize=field["standardize"].flag(),
         start=field["start"].optional(Field.vector, size, False),
         cov_type=field["cov_type"].one_of(COV_TYPES),
-        clustered=clustered,
+        clustered=clustered and penalty is None,
+        penalty=penalty,
         firth=field["firth"].flag(),
         tol=field["tol"].positive(),
         seed=field["seed"].count(0, math.inf),

@@ -17,6 +17,8 @@ def migrated(old: Field) -> dict[str, Any]:
     findings = [{"text": text, "level": WARNING} for text in old["diagnosis"]["warnings"].texts()]
     dropped = [_dropped(each) for each in old["rows"]["dropped"].each()]
     gap = old["history"].optional(lambda history: history["gap"].value)
+    record["model"] = _values(old["model"]) | {"folds": None}
+    record["options"] = _values(old["options"]) | {"penalty": None}
     return record | {
         "own": old["effects"].optional(_effects),
         "rows": _values(old["rows"]) | {"dropped": dropped},

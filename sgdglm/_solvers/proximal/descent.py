@@ -27,14 +27,14 @@ _ROUGH_ROUNDING, _ROUNDING = 2e-7, 1e-13  # of a loss, relative
 _SHORTEST = 1e-12
 # A matrix is formed anew after this many steps that each left over this share of the distance.
 _SLOW_STEPS, _SLOW = 2, 0.4
-# A working set has room for this many coefficients that are still zero, plus this share of the rest.
+# A working set has room for this many coefficients that are zero, plus this share of the rest.
 _SPARE, _SPARE_SHARE = 30, 0.4
 # An exact fit has no standard errors, so they count as at least those of this share of the loss.
 _LEAST_LOSS = 1e-12
 
 
 class Reading(NamedTuple):
-    """One fit's mean loss and its gradient at θ, and the total loss of the rows that it holds out."""
+    """One fit's mean loss and its gradient at θ, and the total loss of its held-out rows."""
 
     theta: np.ndarray
     loss: float
@@ -200,7 +200,9 @@ class Descents:
                 break
             self.progress.count(purpose)
             pairs = list(zip(moving, self._read(moving, [f.end for f in moving]), strict=True))
-            gained = on_threads(lambda pair: pair[0].advance(self.losses, pair[1], self.rough), pairs)
+            gained = on_threads(
+                lambda pair: pair[0].advance(self.losses, pair[1], self.rough), pairs
+            )
             if self.rough and (steps == _MOST_ROUGH_STEPS or not all(gained)):
                 self.read_exactly()
             elif not (moving := [fit for fit, gain in zip(moving, gained, strict=True) if gain]):

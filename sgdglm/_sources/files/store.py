@@ -3,7 +3,8 @@
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, pairwise
+from dataclasses import replace
+from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,13 +52,13 @@ def spill_chunk(spill: SpillFile, chunk: Chunk, seed: int, number: int) -> Spill
     return SpilledChunk(chunk.size, phase, placement, widths)
 
 
-def _coded(spill: SpillFile, spilled: SpilledChunk, coder: Coder) -> _CodedPart:
+def _coded(spill: SpillFile, spilled: SpilledChunk, coder: Coder, first: int) -> _CodedPart:
     """Add the arrays that coding makes, so that it is done once and not in every batch."""
     stored = spill.view(spilled.placement)
     levels, rest = pickle.loads(stored[0].data), iter(stored[1:])
     numbers = {name: tuple(islice(rest, width)) for name, width in spilled.widths.items()}
     chunk = Chunk(spilled.size, numbers, dict(zip(levels, rest, strict=True)), levels, None)
-    arrays = coder(chunk).arrays()
+    arrays = coder(replace(chunk, first=first)).arrays()
     old = set(map(id, stored))
     new = {id(array): array for array in arrays if array is not None and id(array) not in old}
     position = {key: k for k, key in enumerate([*map(id, stored), *new])}
@@ -86,7 +87,8 @@ class FileStore:
 
     def __init__(self, spill: SpillFile, spilled: Sequence[SpilledChunk], coder: Coder) -> None:
         self._spill = spill
-        self._parts = [_unmapping(_coded, spill, each, coder) for each in spilled]
+        firsts = accumulate((each.size for each in spilled), initial=0)
+        self._parts = [_unmapping(_coded, spill, each, coder, next(firsts)) for each in spilled]
         self._sizes = np.array([each.size for each in spilled])
         self._phases = np.array([each.phase for each in spilled])
 
