@@ -56,7 +56,7 @@ def path_of(extras: Extras) -> Path:
 
 
 def held_out_deviance(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row's mean and its standard error, from each (strength, fold)'s loss and each fold's weight.
+    """A row's mean and its standard error, from losses by strength and fold, and folds' weights.
 
     It is infinite at a strength that gives some held-out row a mean that it can't have.
     """
