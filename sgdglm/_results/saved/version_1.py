@@ -73,6 +73,7 @@ def _model(old: Field) -> dict[str, Any]:
         "zero_terms": None,
         "weights": named.get("weights"),
         "freq_weights": None,
+        "folds": None,
         "offset": named.get("offset"),
         "cluster": [named["cluster"]] if "cluster" in named else None,
         "columns": list(dict.fromkeys(columns)),
