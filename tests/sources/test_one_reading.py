@@ -100,13 +100,20 @@ ROUTES = {
     "arrow": lambda rows: rows.table,
     "polars": lambda rows: as_polars(rows),
     "arrow from polars": lambda rows: pa.table(as_polars(rows)),
-    "parquet": lambda rows: rows.written(lambda path: pq.write_table(rows.table, path, 5)),
+    "parquet": lambda rows: rows.written(lambda path: pq.write_table(writable(rows), path, 5)),
     "parquet from polars": lambda rows: rows.written(as_polars(rows).write_parquet),
     "parquet files": lambda rows: [rows.written(piece.to_parquet) for piece in rows.pieces()],
     "dask": lambda rows: dd.from_pandas(rows.frame, npartitions=2),
     "stream": lambda rows: iter(rows.pieces()),
     "arrow stream": lambda rows: iter(rows.table.to_batches(7)),
 }
+
+
+def writable(rows):
+    """The table, as this pyarrow can write it. String views came to its Parquet in version 21."""
+    if int(pa.__version__.split(".")[0]) >= 21 or rows.table["c"].type != pa.string_view():
+        return rows.table
+    return rows.table.drop_columns("c").append_column("c", rows.table["c"].cast(pa.string()))
 
 
 def as_polars(rows):
@@ -306,6 +313,8 @@ def test_a_subset_across_rows_is_refused_in_chunks(query, shuffled):
     ],
 )
 def test_a_subset_by_row_is_not(query, shuffled):
+    if "@np." in query and pd.__version__.startswith("2."):
+        pytest.skip("pandas 2 takes the module in a query for an array, since it has an `ndim`")
     frame = shuffled.assign(g=np.where(shuffled.x.abs() < 1, "ab", "ba"))
     assert sgdglm("y ~ x", [frame[:30], frame[30:]], subset=query).nobs == (frame.g == "ab").sum()
 
