@@ -54,6 +54,7 @@ def test_every_family(name):
     pd.testing.assert_series_equal(fit.fittedvalues, expected.fittedvalues, rtol=2e-3, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The scores cancel.*factor")
 @settings(max_examples=12)
 @given(
     seed=st.integers(0, 10_000),
@@ -69,6 +70,7 @@ def test_random_models(seed, name, factors, errors):
 
 
 @pytest.mark.filterwarnings("ignore:Two-way clustering gives a negative.*factor")
+@pytest.mark.filterwarnings("ignore:The scores cancel.*factor")
 def test_two_way_clusters():
     options = {"family": "poisson", "cluster": ["a", "region"]}
     fit, expected = both_fits(panel(), "count", (0,), "ab", "x + z", **options)
