@@ -10,7 +10,7 @@ from sgdglm._errors import warn
 from sgdglm._family import Family
 from sgdglm._fitting import findings
 from sgdglm._fitting.checks import check_family
-from sgdglm._fitting.estimate import Run
+from sgdglm._fitting.estimate import Finding, Run
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.response import check_response_kind
 from sgdglm._fitting.variances.variance import variance_of
@@ -49,6 +49,7 @@ def fit_model(
         fitted = found.prepared.report(Fitted.of(model, request, found.estimate))
     estimate = replace(fitted.estimate, run=_with_all_work(fitted.estimate.run, request))
     estimate = estimate.having(findings.of_any_fit(estimate, fitted.names, options))
+    estimate = estimate.having(map(Finding, fitted.spec.warnings))
     for message in estimate.warnings:
         warn(message)
     return replace(fitted, estimate=estimate)

@@ -73,7 +73,7 @@ def _crossed(left: Block, right: Block, weight: np.ndarray) -> np.ndarray:
 def _add_one_hots(
     one_hots: OneHots, dense: np.ndarray, others: OneHots, out: np.ndarray
 ) -> np.ndarray:
-    """Add the slots' products with other slots to `out`, and give those with the dense columns."""
+    """Add the one-hot blocks' cross products to `out`, and give those with the dense columns."""
     with_dense = np.zeros((len(out), len(dense)))
     by_row = (np.array(lines.T, order="C") for lines in (*one_hots, dense, *others))
     add_crossed(*by_row, with_dense, out)

@@ -225,12 +225,12 @@ class Joint:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """Each working column's root mean square. A slot's numbers are not standardized."""
+        """Each working column's root mean square. One-hot blocks are not standardized."""
         squares = self.source.reduce(partial(_block_squares, self.arrangement.predictors))
         return np.where(squares > 0, np.sqrt(squares / self.source.count), 1)
 
     def involved(self, null_vector: np.ndarray) -> np.ndarray:
-        """Which of the user's coefficients, in the working order, have a part in a witness."""
+        """Which of the user's coefficients, in the working order, have a part in a null vector."""
         basis = self.arrangement.basis
         parts = np.abs(basis.to_user(null_vector)) * basis.scale * self.sizes
         return parts > _PART * parts.max()

@@ -24,7 +24,7 @@ _PAIR_VALUES = 2_000_000
 class Design(NamedTuple):
     """The columns of one list of terms that were estimated, and their working coordinates.
 
-    `witness` is there if some columns are aliased; see `aliasing.Screened`.
+    `null_vector` is there if some columns are aliased; see `aliasing.Screened`.
     """
 
     layout: Layout

@@ -1,6 +1,6 @@
 """From the arguments of a call to a finished fit. `sgdglm()` and `update()` both come here."""
 
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -20,7 +20,7 @@ from sgdglm._design.formula.binding import (
     Formula,
     bind,
 )
-from sgdglm._errors import SgdglmError, caller, unknown, warn
+from sgdglm._errors import SgdglmError, caller
 from sgdglm._family import resolve
 from sgdglm._fitting.checks import check_options
 from sgdglm._fitting.methods import METHODS
@@ -29,7 +29,6 @@ from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.pipeline import fit_model
 from sgdglm._results.progress import showing
-from sgdglm._sources.table import Table
 
 # Some arguments may give a value for each row in place of a column's name. The values then become
 # a column under one of these stand-in names.
@@ -139,7 +138,6 @@ def run(
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, formula, family, options, progress, guess)
-    _check_names_and_warn(fitted)
     if fitted.spec.clusters:  # their labels may be as many as the rows, and a result holds no rows
         fitted = replace(fitted, spec=replace(fitted.spec, clusters=()))
     return replace(fitted, read_options=handle.options_to_keep()), handle
@@ -167,33 +165,8 @@ def with_new_rows(
         if stand_in in needed and stand_in not in table.columns:
             role = STAND_INS[stand_in]
             raise SgdglmError(f"The fit's {role}= was an array, so give the new rows' as {role}=.")
-    if _is_empty(table, fitted.spec.formula):
-        return fitted
     with showing(progress) as shown:
-        fitted = add_rows(fitted, table, shown)
-    _check_names_and_warn(fitted)
-    return fitted
-
-
-def _is_empty(table: Table, formula: Formula) -> bool:
-    """Whether it has the formula's columns, but no rows. Only its first rows are read."""
-    table.prepare(formula)
-    columns = formula.columns()
-    if absent := [name for name in columns if name not in table.columns]:
-        raise unknown("column", absent[0], table.columns)
-    return not any(len(chunk) for chunk in table.chunks(columns))
-
-
-def _check_names_and_warn(fitted: Fitted) -> None:
-    """Refuse a name that two parts of a model share, and warn of how the rows were read."""
-    if len(set(fitted.names)) < len(fitted.names):
-        name = Counter(fitted.names).most_common(1)[0][0]
-        raise SgdglmError(
-            f"Two coefficients would both be named {name!r}, in different parts of the model. "
-            "Rename the column or the level that it comes from."
-        )
-    for message in fitted.spec.warnings:
-        warn(message)
+        return add_rows(fitted, table, shown)
 
 
 def handle_on(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> Handle:

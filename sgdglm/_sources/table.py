@@ -47,7 +47,7 @@ class Table(Protocol):
         """The sum of function(scope, the chunk's number) over the chunks."""
 
     def read(self, formula: Formula, seed: int) -> tuple[Scan, Callable[[Coder], Store]]:
-        """Read every chunk. The store can be made once the survey has settled the coding."""
+        """Read every chunk. The store can be made once the scan has settled the coding."""
 
     def close(self) -> None:
         """Free what `prepare` and `read` hold. The table can be used again."""
@@ -132,10 +132,6 @@ class Dropped(NamedTuple):
         return f"{self.rows:,} {self.cause}"
 
 
-class EmptyTable(SgdglmError):
-    """The data have no rows at all."""
-
-
 def dropped(scan: Scan) -> list[Dropped]:
     by_column = ", ".join(f"{name}: {count:,}" for name, count in scan.missing.most_common(6))
     more = f", and {len(scan.missing) - 6:,} more columns" if len(scan.missing) > 6 else ""
@@ -150,7 +146,7 @@ def dropped(scan: Scan) -> list[Dropped]:
 def _check(scan: Scan, table: Table) -> None:
     if scan.used == 0:
         why = "".join(f"; {cause}" for cause in dropped(scan))
-        raise (SgdglmError if scan.total else EmptyTable)(
+        raise SgdglmError(
             f"No rows are left to fit: the data have {counted(scan.total, 'row')}{why}."
         )
     if scan.across_rows and not table.in_memory:

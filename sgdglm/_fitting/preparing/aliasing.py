@@ -26,7 +26,7 @@ _PART = 1e-7
 class Screened(NamedTuple):
     """A source of full rank, in the coordinates for a matrix rate.
 
-    `witness` is coefficients, by position, that give zero on every row but involve every aliased
+    `null_vector` is coefficients, by column, that give zero on every row but involve every aliased
     column. A new row on which they don't give zero is one that the fit can't predict.
     """
 

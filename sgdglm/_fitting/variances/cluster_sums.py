@@ -30,7 +30,7 @@ class KeyedSums(NamedTuple):
     bound: int
 
 
-# Sums not yet merged: of the dense columns by cluster, and of the slots by cluster and column.
+# Sums not yet merged: of the dense columns by cluster, and of one-hot blocks by cluster and column.
 # The third item is the places in θ of the dense columns.
 Parts = tuple[list[KeyedSums], list[KeyedSums], np.ndarray]
 
@@ -66,7 +66,7 @@ def _block_gradients(
     cluster = block.coded.clusters[way].take(block.rows).astype(np.int64) - clusters.start
     inside = (cluster >= 0) & (cluster < len(clusters))
     rows = slice(None) if inside.all() else inside
-    cluster, width = cluster[rows], size + 1  # a slot's column −1 takes the spare place
+    cluster, width = cluster[rows], size + 1  # column −1, for none, takes the spare index
     places, dense, columns, values = scores(block)
     cells = (cluster * width + 1 + columns[:, rows]).ravel()
     return (

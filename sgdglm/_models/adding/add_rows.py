@@ -1,6 +1,7 @@
 """Adding new rows to a fit, without its old ones. docs/new-rows.md gives the method."""
 
-from sgdglm._errors import SgdglmError, listed
+from sgdglm._design.formula.binding import Formula
+from sgdglm._errors import SgdglmError, listed, unknown
 from sgdglm._family import LARGEST_THETA
 from sgdglm._fitting.findings import REFIT
 from sgdglm._models import limits
@@ -8,7 +9,7 @@ from sgdglm._models.adding.descent import IS_IMPLICIT
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.pipeline import fit_model
 from sgdglm._solvers.progress import Progress
-from sgdglm._sources.table import EmptyTable, Table
+from sgdglm._sources.table import Table
 
 
 def add_rows(old: Fitted, table: Table, progress: Progress) -> Fitted:
@@ -16,10 +17,18 @@ def add_rows(old: Fitted, table: Table, progress: Progress) -> Fitted:
     limits.refuse(old.model.names(old.family), [limits.ADD_ROWS])
     if reason := _obstacle(old):
         raise SgdglmError(f"Rows can't be added to this fit: {reason}")
-    try:
-        return fit_model(table, old.spec.formula, old.family, old.options, progress, earlier=old)
-    except EmptyTable:
+    if _is_empty(table, old.spec.formula):
         return old
+    return fit_model(table, old.spec.formula, old.family, old.options, progress, earlier=old)
+
+
+def _is_empty(table: Table, formula: Formula) -> bool:
+    """Whether it has the formula's columns, but no rows. Only its first rows are read."""
+    table.prepare(formula)
+    columns = formula.columns()
+    if absent := [name for name in columns if name not in table.columns]:
+        raise unknown("column", absent[0], table.columns)
+    return not any(len(chunk) for chunk in table.chunks(columns))
 
 
 def _obstacle(old: Fitted) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from sgdglm._algebra.covariance import Unknown
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.block import Block
-from sgdglm._errors import SgdglmError, listed
+from sgdglm._errors import SgdglmError
 from sgdglm._family import LARGEST_THETA, Family
 from sgdglm._fitting import intervals
 from sgdglm._fitting.estimate import Estimate, Finding, Uncertainty
@@ -121,8 +121,8 @@ def check_names(family: Family, spec: Spec) -> None:
     names = Counter(c.name for c in joint_likelihood(family, spec).coefficients(spec))
     if shared := [name for name, count in names.items() if count > 1]:
         raise SgdglmError(
-            f"Two coefficients of the {family.name} model would be named {listed(shared)}. "
-            "Rename that column."
+            f"Two coefficients would both be named {shared[0]!r}, in different parts of the model. "
+            "Rename the column or the level that it comes from."
         )
 
 
