@@ -131,6 +131,10 @@ def table(
     drop: str | Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     alpha: float = 0.05,
+    statistic: str = "interval",
+    stars: bool | Sequence[float] = False,
+    caption: str | None = None,
+    notes: str | Sequence[str] | None = None,
 ) -> Summary:
     """Models side by side, as a table for a paper, in the formats of `summary()`.
 
@@ -142,8 +146,13 @@ def table(
         labels: Text to show in place of the name of a coefficient, term, column, level, absorbed
             factor or response.
         alpha: One minus the intervals' level.
+        statistic: What stands under each estimate: its `"interval"`, or its `"se"`.
+        stars: Mark p-values under 0.05, 0.01 and 0.001, or under those of a list.
+        caption: Text above the table.
+        notes: Text under the table, or a list of texts.
     """
     from sgdglm._reports.table import table as side_by_side
+    from sgdglm._reports.table_style import Style
 
     titles = [str(title) for title in fits] if isinstance(fits, Mapping) else None
     given = list(fits.values()) if isinstance(fits, Mapping) else fits
@@ -153,6 +162,7 @@ def table(
     return side_by_side(
         [fit._fitted for fit in given],
         titles,
+        style=Style.checked(statistic, stars, caption, notes),
         exponentiate=exponentiate,
         keep=keep,
         drop=drop,

@@ -42,6 +42,7 @@ class Description:
     # The rows at the foot of a table of models, after N, by their labels.
     foot: Mapping[str, str] = field(default_factory=dict)
     explained: str = "Deviance explained"  # what 1 − deviance / null deviance is called
+    shares: Mapping[str, float] = field(default_factory=dict)  # more such shares, by their labels
     # Whether the deviance is measured from a saturated model's. If not, it is −2 × `llf`.
     from_saturated: bool = True
 

@@ -37,6 +37,10 @@ class Line(NamedTuple):
     label: tuple[str, ...]  # an interaction has several pieces, which a times sign joins
     cells: list[str]
     indented: bool = False
+    stars: tuple[int, ...] = ()  # how many follow each cell, if any do
+
+    def starred(self) -> list[tuple[str, int]]:
+        return list(zip(self.cells, self.stars or [0] * len(self.cells), strict=True))
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class SideBySide:
     header: list[list[str]]
     sections: list[tuple[str, list[Line]]]  # each with its title, which may be empty
     notes: list[str]
+    caption: str = ""
 
 
 def printable(text: str) -> str:

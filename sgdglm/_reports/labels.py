@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sgdglm._design.formula.binding import Formula, columns_of
 from sgdglm._design.formula.syntax import Node
 from sgdglm._errors import SgdglmError, unknown
+from sgdglm._models.fitted import Fitted
 from sgdglm._reports.documents import printable
-from sgdglm._reports.entries import Entry, Piece
+from sgdglm._reports.entries import Entry, Piece, entries_of
 
 # These only say how a column is coded, which the rows under its heading show anyway.
 _CODINGS = ("C", "factor", "as.factor", "ordered", "relevel")
@@ -25,15 +26,27 @@ class Labels:
 
     @classmethod
     def checked(
-        cls, given: Any, models: Sequence[Formula], entries: Sequence[Entry], levels: set[str]
+        cls,
+        given: Any,
+        fitteds: Sequence[Fitted],
+        shown: Mapping[str, Iterable[object]] | None = None,
     ) -> "Labels":
-        """A label for something that no model has is an error, since it is probably misspelt."""
+        """A label for something that no model has is an error, since it is probably misspelt.
+
+        `shown` are further columns that may be labelled, with their values.
+        """
         if given is None:
             return cls({}, {})
         if not isinstance(given, Mapping) or not all(isinstance(v, str) for v in given.values()):
             raise SgdglmError('labels= takes a dict from names to text, such as {"age": "Age"}.')
-        known = {name for e in entries for name in (e.name, e.short, *e.spellings)}
-        for formula in models:
+        entries = [entry for fitted in fitteds for entry in entries_of(fitted)]
+        known = {name for e in entries for name in (e.name, e.short, *e.spellings)} | {
+            *(shown or ())
+        }
+        levels = {str(value) for values in (shown or {}).values() for value in values}
+        for spec, formula in ((fitted.spec, fitted.spec.formula) for fitted in fitteds):
+            levels |= {str(k) for v in spec.variables.values() for k in v.levels or ()}
+            levels |= {str(outcome) for outcome in spec.outcomes or ()}
             known |= {formula.response.text, *formula.variables, *formula.columns()}
             known |= {factor.name for factor in formula.absorbed}
         for name in map(str, given):
@@ -72,6 +85,21 @@ class Labels:
         found = {name: self.expression(name, node) for name, node in formula.variables.items()}
         uses = Counter(found.values())
         return {name: text if uses[text] == 1 else self.of(name) for name, text in found.items()}
+
+    def of_entry(
+        self, entry: Entry, variables: dict[str, str]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """A coefficient's heading, and its label under that heading."""
+        heading = tuple(variables[piece.variable] for piece in entry.pieces)
+        if not heading:
+            heading = (self.of(entry.term),)
+        elif len(heading) > 1 and (given := self.of_interaction(entry)) is not None:
+            heading = (given,)
+        label = tuple(filter(None, map(self.within, entry.pieces)))
+        if entry.name in self.given or entry.short in self.given:
+            own = (self.of(entry.name, entry.short),)
+            heading, label = (heading, own) if label else (own, ())
+        return heading, label
 
     def within(self, piece: Piece) -> str:
         """A piece's level, or its column of a spline or the like. Empty for a plain number."""

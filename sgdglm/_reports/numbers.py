@@ -95,18 +95,19 @@ class Interval(NamedTuple):
     lower: float
     upper: float
     is_ratio: bool
+    se: float | None = None  # if it is to be shown in place of the limits
 
     @property
     def decimals(self) -> int:
-        """Enough for two digits of the width, and of a ratio however small."""
-        needed = _needed(self.estimate, self.upper - self.lower)
+        """Enough for two digits of the width or the error, and of a ratio however small."""
+        needed = _needed(self.estimate, self.upper - self.lower if self.se is None else self.se)
         if self.is_ratio and 0 < self.estimate < math.inf:
             return max(needed, _SE_DIGITS - 1 - _magnitude(self.estimate))
         return needed
 
 
 def written(row: Sequence[Interval]) -> list[tuple[str, str]]:
-    """Each estimate and its interval as text. A row shares its decimals where its sizes allow."""
+    """Each estimate and its interval or error as text. A row shares its decimals where it can."""
     wanted = [max(cell.decimals, 2 if cell.is_ratio else _FEWEST_DECIMALS) for cell in row]
     shared = max((count for count in wanted if count <= _MOST_DECIMALS), default=_MOST_DECIMALS)
     return [_written(cell, shared) for cell in row]
@@ -117,8 +118,12 @@ def _written(cell: Interval, shared: int) -> tuple[str, str]:
     if size >= 10**_MOST_DIGITS or (cell.decimals > _MOST_DECIMALS and size < _SMALL):
         digits = min(max(_magnitude(size) + cell.decimals, 1), _MOST_DIGITS)
         texts = [_scientific(x, digits) if math.isfinite(x) else fixed(x, 0) for x in cell[:3]]
+        se = _scientific(cell.se) if cell.se and math.isfinite(cell.se) else "0"
     else:
         room = 3 - _magnitude(max(size, 1))  # four digits in all, unless the interval needs more
         decimals = min(max(min(shared, room), cell.decimals, 0), _MOST_DIGITS + 2)
         texts = [fixed(x, decimals, positive=cell.is_ratio) for x in cell[:3]]
+        se = fixed(cell.se or 0, decimals, positive=True)
+    if cell.se is not None:
+        return texts[0], f"({se})" if math.isfinite(cell.se) else ""
     return texts[0], f"[{texts[1]}, {texts[2]}]" if texts[1] else ""

@@ -16,6 +16,7 @@ from sgdglm._reports.ratios import as_ratios
 from sgdglm._reports.report import marks_of
 from sgdglm._reports.summary import Summary
 from sgdglm._reports.table_foot import foot, footnotes
+from sgdglm._reports.table_style import Style
 
 _REFERENCE = "(reference)"
 
@@ -33,12 +34,14 @@ class _Cell(NamedTuple):
 
     figures: numbers.Interval | None
     mark: str = ""
+    stars: int = 0
 
 
 def table(
     fitteds: Sequence[Fitted],
     titles: Sequence[Any] | None = None,
     *,
+    style: Style,
     exponentiate: Any = False,
     keep: Any = None,
     drop: Any = None,
@@ -52,14 +55,12 @@ def table(
     ratios = _flags(exponentiate, len(fitteds))
     entries = in_one_order([entries_of(fitted) for fitted in fitteds])
     everything = [entry for own in entries for entry in own]
-    levels = {str(k) for f in fitteds for v in f.spec.variables.values() for k in v.levels or ()}
-    levels |= {str(outcome) for fitted in fitteds for outcome in fitted.spec.outcomes or ()}
-    names = Labels.checked(labels, [f.spec.formula for f in fitteds], everything, levels)
+    names = Labels.checked(labels, fitteds)
     wanted = dict(zip(everything, chosen(everything, keep, drop), strict=True))
 
     columns, hidden, main = [], [], _main_sections(fitteds)
     for fitted, own, ratio, section in zip(fitteds, entries, ratios, main, strict=True):
-        cells = zip(own, _cells(fitted, own, ratio, alpha), strict=True)
+        cells = zip(own, _cells(fitted, own, ratio, alpha, style), strict=True)
         columns.append(_column(fitted, [pair for pair in cells if wanted[pair[0]]], section, names))
         hidden.append(sum(not wanted[entry] for entry in own))
     titles = [f"({k + 1})" for k in range(len(fitteds))] if titles is None else titles
@@ -74,10 +75,13 @@ def table(
     ]
     marks = {cell.mark for column in columns for cell in column.values()}
     sections = [*_sections(columns), ("", foot(fitteds, hidden, names))]
-    notes = _other_references(fitteds, columns, names) + footnotes(
-        fitteds, header[0], ratios, marks, alpha
-    )
-    return Summary(SideBySide(header, sections, notes))
+    notes = _other_references(fitteds, columns, names)
+    if any(fitted.estimate.uncertainty.has_intervals for fitted in fitteds):
+        notes += style.legend(alpha)
+    if style.shows_errors and any(ratios):
+        notes.append("A ratio's standard error is by the delta method.")
+    notes += footnotes(fitteds, header[0], ratios, marks) + style.notes
+    return Summary(SideBySide(header, sections, notes, style.caption))
 
 
 def _flags(exponentiate: Any, count: int) -> list[bool]:
@@ -87,14 +91,17 @@ def _flags(exponentiate: Any, count: int) -> list[bool]:
     return [flag("exponentiate", each) for each in flags]
 
 
-def _cells(fitted: Fitted, entries: list[Entry], ratio: bool, alpha: float) -> Iterator[_Cell]:
+def _cells(
+    fitted: Fitted, entries: list[Entry], ratio: bool, alpha: float, style: Style
+) -> Iterator[_Cell]:
     found = coefficients.table(fitted, alpha)
     marks = marks_of(fitted, found)
     found = as_ratios(found, entries) if ratio else found
-    rows = found[["estimate", "lower", "upper"]].to_numpy()
-    for entry, mark, (estimate, lower, upper) in zip(entries, marks, rows, strict=True):
-        figures = numbers.Interval(estimate, lower, upper, ratio and not entry.is_threshold)
-        yield _Cell(None, f"({mark})") if mark else _Cell(figures)
+    rows = found[["estimate", "lower", "upper", "se", "pvalue"]].to_numpy()
+    for entry, mark, (estimate, lower, upper, se, pvalue) in zip(entries, marks, rows, strict=True):
+        is_ratio, shown = ratio and not entry.is_threshold, se if style.shows_errors else None
+        figures = numbers.Interval(estimate, lower, upper, is_ratio, shown)
+        yield _Cell(None, f"({mark})") if mark else _Cell(figures, stars=style.stars_for(pvalue))
 
 
 def _column(
@@ -106,7 +113,7 @@ def _column(
     column: dict[_Key, _Cell] = {}
     for entry, cell in cells:
         section = main if entry.group == own.main_group else own.heading(entry.group, names.level)
-        key = _Key(section, *_labels(entry, variables, names))
+        key = _Key(section, *names.of_entry(entry, variables))
         if (
             len(entry.pieces) == 1
             and (level := references[entry.design].get(entry.term)) is not None
@@ -128,22 +135,6 @@ def _main_sections(fitteds: Sequence[Fitted]) -> list[str]:
     return [titles.get(d.main_ratio or d.ratio, "") for d in own]
 
 
-def _labels(
-    entry: Entry, variables: dict[str, str], names: Labels
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """A coefficient's heading, and its label under that heading."""
-    heading = tuple(variables[piece.variable] for piece in entry.pieces)
-    if not heading:
-        heading = (names.of(entry.term),)
-    elif len(heading) > 1 and (given := names.of_interaction(entry)) is not None:
-        heading = (given,)
-    label = tuple(filter(None, map(names.within, entry.pieces)))
-    if entry.name in names.given or entry.short in names.given:
-        own = (names.of(entry.name, entry.short),)
-        heading, label = (heading, own) if label else (own, ())
-    return heading, label
-
-
 def _sections(columns: list[dict[_Key, _Cell]]) -> Iterator[tuple[str, list[Line]]]:
     """Sections, terms and levels each come in the order in which the models first have them."""
     tree: dict[str, dict[tuple[str, ...], list[_Key]]] = {}
@@ -161,11 +152,12 @@ def _sections(columns: list[dict[_Key, _Cell]]) -> Iterator[tuple[str, list[Line
 
 
 def _lines(label: tuple[str, ...], cells: list[_Cell], indented: bool) -> list[Line]:
-    """A row of estimates, and under it their intervals."""
+    """A row of estimates, and under it their intervals or errors."""
     written = iter(numbers.written([cell.figures for cell in cells if cell.figures]))
     pairs = [next(written) if cell.figures else (cell.mark, "") for cell in cells]
     estimates, intervals = map(list, zip(*pairs, strict=True))
-    return [Line(label, estimates, indented)] + [Line((), intervals)] * any(intervals)
+    stars = tuple(cell.stars for cell in cells)
+    return [Line(label, estimates, indented, stars)] + [Line((), intervals)] * any(intervals)
 
 
 def _other_references(

@@ -59,6 +59,7 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         "Standard errors": _errors(fitted),
         "Clustered by": ", ".join(names.of(given(node)) for node in formula.clusters),
         own.explained: numbers.fixed(explained, 3),
+        **{label: numbers.fixed(share, 3) for label, share in own.shares.items()},
         "Deviance": numbers.total(estimate.deviance) if own.from_saturated else "",
         "Log-likelihood": numbers.total(estimate.llf),
         "AIC": numbers.total(2 * (estimate.parameters - estimate.llf)),
@@ -78,11 +79,9 @@ def _errors(fitted: Fitted) -> str:
 
 
 def footnotes(
-    fitteds: Sequence[Fitted], titles: list[str], ratios: list[bool], marks: set[str], alpha: float
+    fitteds: Sequence[Fitted], titles: list[str], ratios: list[bool], marks: set[str]
 ) -> list[str]:
-    intervals = any(fitted.estimate.uncertainty.has_intervals for fitted in fitteds)
-    notes = [f"{100 * (1 - alpha):g}% confidence intervals are in brackets."] * intervals
-    notes += filter(None, {f.description.ratio_note: None for f in compress(fitteds, ratios)})
+    notes = list(filter(None, {f.description.ratio_note: None for f in compress(fitteds, ratios)}))
     notes += [note for mark, note in _MARKS.items() if mark in marks]
     for fitted, title in zip(fitteds, titles, strict=True):
         if not fitted.estimate.run.converged:

@@ -270,8 +270,9 @@ class Fit:
             at: The columns to set in every row: a name, a list of names, or a dict of values. A
                 factor's name stands for its levels, and a numeric column's for a grid.
             over: Average within the groups of these columns.
-            contrast: `"difference"` or `"ratio"`, of each value of the first `at` column with its
-                first value.
+            contrast: `"difference"`, `"ratio"` or `"odds_ratio"`, of each value of the first `at`
+                column with its first value. `"interaction"` is the difference of those differences
+                between values of the second column.
             alpha: One minus the intervals' level.
             data: The fitted rows, for a saved fit.
 
@@ -359,6 +360,9 @@ class Fit:
         exponentiate: bool = False,
         at: Any = None,
         over: Names | None = None,
+        contrast: str | None = None,
+        compare: bool | str = "auto",
+        labels: Mapping[str, str] | None = None,
         alpha: float = 0.05,
         data: Any = None,
     ) -> Any:
@@ -373,6 +377,9 @@ class Fit:
             exponentiate: For the coefficients, show ratios.
             at: For an effect, the column along the axis and any others to set, as in `margins`.
             over: For an effect, a column whose groups each get a curve.
+            contrast: For an effect, draw each value against the reference, as in `margins`.
+            compare: For the coefficients, whether to show statsmodels' MLE, as in `summary`.
+            labels: For the coefficients or an effect, text in place of names, as in `table`.
             alpha: One minus the intervals' level.
             data: The fitted rows, for a saved fit. For calibration, any rows, as in `score`.
         """
@@ -382,7 +389,7 @@ class Fit:
             self._fitted,
             kind,
             rows=lambda: self._rows(data),
-            mle=lambda: self._mle_if_quick(data),
+            mle=lambda: self._beside(compare, data),
             keep=keep,
             drop=drop,
             exponentiate=exponentiate,
@@ -390,6 +397,9 @@ class Fit:
             over=over,
             alpha=alpha,
             held_out=data,
+            contrast=contrast,
+            compare=compare,
+            labels=labels,
         )
 
     def path(self) -> pd.DataFrame:
@@ -403,6 +413,13 @@ class Fit:
     def fixed_effects(self) -> dict[str, pd.Series]:
         """For each factor after the formula's `|`, its effects by level."""
         return fixed_effects(effects_of(self._fitted.extras), self._fitted.spec.absorbed)
+
+    def _beside(self, compare: bool | str, data: Any) -> _inference.comparison.Mle | str | None:
+        """The comparison that `compare=` asks for."""
+        if isinstance(compare, str):
+            choose("compare", compare, ["auto"])
+            return self._mle_if_quick(data)
+        return self._mle(data) if flag("compare", compare) else None
 
     def _mle_if_quick(self, data: Any) -> _inference.comparison.Mle | str:
         """The comparison, or why it was not run."""
@@ -452,12 +469,7 @@ class Fit:
         from sgdglm._reports.report import report
 
         check_alpha(alpha)
-        beside: _inference.comparison.Mle | str | None = None
-        if isinstance(compare, str):
-            choose("compare", compare, ["auto"])
-            beside = self._mle_if_quick(data)
-        elif flag("compare", compare):
-            beside = self._mle(data)
+        beside = self._beside(compare, data)
         exponentiate = flag("exponentiate", exponentiate)
         return Summary(report(self._fitted, beside, exponentiate, alpha, keep=keep, drop=drop))
 

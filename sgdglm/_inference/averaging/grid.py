@@ -113,6 +113,15 @@ def axis(means: MeanFunction, name: str, given: Any, seen: Values) -> Axis:
     )
 
 
+def from_reference(spec: Spec, axis: Axis) -> Axis:
+    """With the level that the model's coefficients are measured from first, if there is one."""
+    if axis.variable not in spec.factors:
+        return axis
+    baseline = spec.factors[str(axis.variable)][spec.variables[str(axis.variable)].baseline]
+    order = np.argsort([level != baseline for level in axis.levels], kind="stable")
+    return axis._replace(values=axis.values.iloc[order], levels=[axis.levels[k] for k in order])
+
+
 def _own_values(means: MeanFunction, name: str, seen: Values) -> pd.Series:
     """The values that a bare name stands for: each level, or a grid over its range."""
     spec, count = means.spec, len(seen.distinct)

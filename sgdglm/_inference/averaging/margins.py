@@ -1,18 +1,25 @@
-"""Margins: average predictions with some columns set, and their differences and ratios."""
+"""Margins: average predictions with some columns set, and their contrasts."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from sgdglm._design.formula.binding import columns_of
-from sgdglm._errors import SgdglmError, choose, counted
+from sgdglm._errors import SgdglmError
 from sgdglm._inference.averaging import averages
+from sgdglm._inference.averaging.contrasts import Contrast, compared, contrast_of
 from sgdglm._inference.averaging.distinct_values import DistinctValues, Groups
-from sgdglm._inference.averaging.grid import Axis, axis, check_at, check_size, names_in
+from sgdglm._inference.averaging.grid import (
+    Axis,
+    axis,
+    check_at,
+    check_size,
+    from_reference,
+    names_in,
+)
 from sgdglm._inference.averaging.many_levels import level_totals
 from sgdglm._inference.averaging.scenarios import Scenario, reading
 from sgdglm._inference.averaging.totals import Totals, mean_totals
@@ -31,48 +38,39 @@ def margins(
     over: object = None,
     contrast: str | None = None,
     alpha: float = 0.05,
+    with_reference: bool = False,
 ) -> pd.DataFrame:
+    """`with_reference` is for a plot: it keeps a line for the reference, which is the model's."""
     check_alpha(alpha)
     wanted, by, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
-    if contrast is not None:
-        contrast = choose("contrast", contrast, ["difference", "ratio"])
-        if not wanted:
-            raise SgdglmError("A contrast compares values of the first column in at=. Give one.")
+    kind = None if contrast is None else contrast_of(fitted, contrast, len(wanted))
     with averages.sweeping(fitted, handle, means, by) as sweep:
         seen = DistinctValues({}, pd.DataFrame())
         if wanted or by:
             seen = sweep(partial(DistinctValues.of, names=list(wanted), over=by))
         axes = [axis(means, name, given, seen.values[name]) for name, given in wanted.items()]
+        if kind is not None and with_reference:
+            axes = [from_reference(fitted.spec, a) if wanted[a.name] is None else a for a in axes]
         groups = Groups.of(means, seen.combinations)
         check_size(math.prod(len(a.values) for a in axes) * len(groups.table) * means.outcomes)
-        if contrast is not None and len(axes[0].values) < 2:
-            raise SgdglmError(f"A contrast needs two values or more of {axes[0].name!r}.")
+        for each in axes[: kind.columns if kind else 0]:
+            if len(each.values) < 2:
+                raise SgdglmError(f"A contrast needs two values or more of {each.name!r}.")
         totals = sweep(partial(_totals, axes, groups))
     frames = [pd.DataFrame({axis.name: axis.values}) for axis in axes]
     with np.errstate(all="ignore"):
         found = totals.over(totals.weight)
-        if contrast is not None:
-            frames[0] = frames[0].iloc[1:]
-            found = _compared(*found.against_first(len(axes[0].values)), contrast)
+        if kind is not None:
+            first = 0 if with_reference else 1
+            found = compared(found, kind, [len(frame) for frame in frames], first)
+            for k, start in enumerate([first, 1][: kind.columns]):
+                frames[k] = frames[k].iloc[start:]
     table = averages.labels(fitted, *frames, groups.table)
-    return pd.concat([table, _figures(fitted, found, table, axes, contrast, alpha)], axis=1)
+    return pd.concat([table, _figures(fitted, found, table, axes, kind, alpha)], axis=1)
 
 
 def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> Totals:
     return averages.at_settings(groups.applied(rows), axes, mean_totals, level_totals)
-
-
-def _compared(later: Totals, first: Totals, contrast: str) -> Totals:
-    """Their differences, or for a ratio the differences of their logs."""
-    if contrast == "difference":
-        return later.minus(first)
-    ratio = later.value / first.value
-    if count := int((ratio < 0).sum()):
-        raise SgdglmError(
-            f"In {counted(count, 'ratio')} the two margins differ in sign, so there is no interval "
-            'on the log scale. Use contrast="difference".'
-        )
-    return replace(later.over(later.value).minus(first.over(first.value)), value=np.log(ratio))
 
 
 def _figures(
@@ -80,12 +78,12 @@ def _figures(
     found: Totals,
     table: pd.DataFrame,
     axes: Sequence[Axis],
-    contrast: str | None,
+    contrast: Contrast | None,
     alpha: float,
 ) -> pd.DataFrame:
     # The contrast that compares the rows' linear predictors, from which absorbed effects cancel.
-    link, noun = fitted.estimate.family.link, contrast or "margin"
-    is_linear = (link, contrast) in (("identity", "difference"), ("log", "ratio"))
+    link, noun = fitted.estimate.family.link, contrast.noun if contrast else "margin"
+    is_linear = contrast is not None and link == contrast.scale and link in ("identity", "log")
     is_constant = is_linear and _changes_all_rows_alike(fitted, axes)
     extras_cancel = is_constant or (is_linear and link == "identity")
     value, se = averages.estimates_and_errors(fitted, found, table, noun, extras_cancel)
@@ -94,7 +92,7 @@ def _figures(
     figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)
     if contrast is None:
         return figures.drop(columns=["statistic", "pvalue"])
-    return exponentiated(figures) if contrast == "ratio" else figures
+    return exponentiated(figures) if contrast.is_ratio else figures
 
 
 def _changes_all_rows_alike(fitted: Fitted, axes: Sequence[Axis]) -> bool:

@@ -22,7 +22,20 @@ def describe(fitted: Fitted, effects: Effects) -> Description:
         plain,
         on_rows=[("Absorbed", line) for line in _factors(effects)],
         findings=[*plain.findings, *_findings(effects, fitted.estimate)],
+        shares=_within(fitted.estimate),
     )
+
+
+def _within(estimate: Estimate) -> dict[str, float]:
+    """A linear model's R², of the variation that the factors leave.
+
+    The information is that of the projected columns, so they explain θᵀIθ of it.
+    """
+    if not estimate.family.is_linear or estimate.information is None or not estimate.rank:
+        return {}
+    explained = float(estimate.theta @ estimate.information.matrix() @ estimate.theta)
+    total = explained + estimate.deviance
+    return {"Within R-squared": explained / total} if total > 0 else {}
 
 
 def _factors(effects: Effects) -> Iterator[str]:

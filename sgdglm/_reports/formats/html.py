@@ -64,13 +64,15 @@ def _line(line: Line, models: int) -> str:
         f"text-align: left; font-weight: normal; padding: 0.1em {1.5 if line.indented else 0.3}em"
     )
     label = " &times; ".join(map(escape, line.label))
-    cells = "".join(f"<td {_CELL}>{escape(cell)}</td>" for cell in line.cells or [""] * models)
+    texts = [escape(cell) + "*" * stars for cell, stars in line.starred()] or [""] * models
+    cells = "".join(f"<td {_CELL}>{text}</td>" for text in texts)
     return f'<tr><th style="{style}">{label}</th>{cells}</tr>'
 
 
 def table_as_html(table: SideBySide) -> str:
     models = len(table.header[0])
     text = [_START, '<table style="border-collapse: collapse; border-top: 2px solid">']
+    text += [f"<caption>{escape(table.caption)}</caption>"] * bool(table.caption)
     text.append(f"<thead {_RULED}>")
     for cells in table.header:
         text.append(f"<tr><th></th>{''.join(f'<th {_CELL}>{escape(c)}</th>' for c in cells)}</tr>")

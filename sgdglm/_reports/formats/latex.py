@@ -78,16 +78,26 @@ def _cell(cell: str) -> str:
     return _number(cell.replace(",", "{,}")) if _NUMBER.fullmatch(cell) else _text(cell)
 
 
+def _stars(count: int) -> str:
+    """They take no width, so that the estimate stays over its error."""
+    return rf"\rlap{{$^{{{'*' * count}}}$}}" if count else ""
+
+
 def _table_line(line: Line, models: int) -> str:
     label = r"\quad " * line.indented + r" $\times$ ".join(map(_text, line.label))
     if not line.label:  # the intervals
         return _line(["", *map(_number, line.cells)])
-    return _line([label, *map(_cell, line.cells or [""] * models)])
+    cells = [_cell(cell) + _stars(stars) for cell, stars in line.starred()]
+    return _line([label, *(cells or [""] * models)])
 
 
 def table_as_latex(table: SideBySide) -> str:
     models = len(table.header[0])
-    columns, notes = f"{{@{{}}l{'c' * models}@{{}}}}", _text(" ".join(table.notes))
+    stars = max((k for _, lines in table.sections for line in lines for k in line.stars), default=0)
+    with_room = rf"c@{{\hspace{{{0.5 * (stars + 1):g}em}}}}"  # stars stand out of their column
+    columns = f"{{@{{}}l{with_room * models if stars else 'c' * models + '@{}'}}}"
+    notes = _text(" ".join(table.notes))
+    caption = [rf"\caption{{{_text(table.caption)}}}"] * bool(table.caption)
     head = [r"\toprule", *(_line(["", *map(_text, cells)]) for cells in table.header), r"\midrule"]
     body = []
     for title, lines in table.sections:
@@ -95,9 +105,11 @@ def table_as_latex(table: SideBySide) -> str:
         body += [*(_table_line(line, models) for line in lines), r"\midrule"]
     body[-1] = r"\bottomrule"
     if len(body) <= _PAGE:
-        start = [r"\begin{table}", r"\centering\small", rf"\begin{{tabular}}{columns}", *head]
+        start = [r"\begin{table}", r"\centering\small", *caption]
+        start += [rf"\begin{{tabular}}{columns}", *head]
         end = [r"\end{tabular}", rf"\par\smallskip{{\footnotesize {notes}\par}}", r"\end{table}"]
     else:
-        start = [r"{\small", rf"\begin{{longtable}}{columns}", *head, r"\endhead"]
+        first = [*caption, r"\\", *head, r"\endfirsthead"] if caption else []
+        start = [r"{\small", rf"\begin{{longtable}}{columns}", *first, *head, r"\endhead"]
         end = [r"\end{longtable}", rf"\centering\footnotesize {notes}\par}}"]
     return "\n".join([*start, *body, *end, ""])

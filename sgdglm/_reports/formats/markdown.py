@@ -15,6 +15,11 @@ def _text(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", escape(text, quote=False))
 
 
+def _paragraph(text: str) -> str:
+    """At the start of a line, some more characters would make a heading, a list or a rule."""
+    return re.sub(r"^(\d*)([#+=:.)-])", r"\1\\\2", _text(text))
+
+
 def _facts(facts: Facts) -> list[str]:
     return [f"- **{label}:** {_text(text)}" for label, text in facts]
 
@@ -54,7 +59,7 @@ def report_as_markdown(report: Report) -> str:
 def _table_line(line: Line, models: int) -> str:
     label = "&emsp;" * line.indented + " &times; ".join(map(_text, line.label))
     # Only an interval has no label. It holds none of the user's text, so it needs no escapes.
-    cells = list(map(_text, line.cells)) if line.label else line.cells
+    cells = [_text(c + "*" * stars) for c, stars in line.starred()] if line.label else line.cells
     return _line([label, *(cells or [""] * models)])
 
 
@@ -62,8 +67,9 @@ def table_as_markdown(table: SideBySide) -> str:
     """A pipe table has one row of headings and no rules, so an empty row stands for a rule."""
     models = len(table.header[0])
     titles, *header = (_line(["", *map(_text, cells)]) for cells in table.header)
-    text = [titles, _line([":--", *[":-:"] * models]), *header]
+    text = [f"**{_text(table.caption)}**", ""] * bool(table.caption)
+    text += [titles, _line([":--", *[":-:"] * models]), *header]
     for title, lines in table.sections:
         text += _section(title, models) or [_line([""] * (1 + models))]
         text += [_table_line(line, models) for line in lines]
-    return "\n".join([*text, "", _text(" ".join(table.notes)), ""])
+    return "\n".join([*text, "", _paragraph(" ".join(table.notes)), ""])

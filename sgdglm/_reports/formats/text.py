@@ -93,9 +93,15 @@ def _label(line: Line) -> str:
     return "  " * line.indented + ":".join(line.label)
 
 
+def _with_stars(line: Line) -> Line:
+    """With as many spaces before an estimate as stars after it, so that it stays in the centre."""
+    return line._replace(cells=[" " * k + cell + "*" * k for cell, k in line.starred()])
+
+
 def table_as_text(table: SideBySide) -> str:
     header = [Line((), cells) for cells in table.header]
-    filled = header + [line for _, lines in table.sections for line in lines if line.cells]
+    sections = [(title, list(map(_with_stars, lines))) for title, lines in table.sections]
+    filled = header + [line for _, lines in sections for line in lines if line.cells]
     indent = max(len(_label(line)) for line in filled)
     widths = [max(map(len, cells)) for cells in zip(*(line.cells for line in filled), strict=True)]
 
@@ -103,10 +109,9 @@ def table_as_text(table: SideBySide) -> str:
         return "   ".join([_label(line).ljust(indent), *map(str.center, line.cells, widths)])
 
     rule = "-" * len(written(header[0]))
-    text = [rule, *map(written, header), rule]
-    for title, lines in table.sections:
+    wrap = textwrap.TextWrapper(min(max(len(rule), 60), WIDTH), break_on_hyphens=False).wrap
+    text = [*wrap(table.caption), rule, *map(written, header), rule]
+    for title, lines in sections:
         text += [title] * bool(title) + [*map(written, lines), rule]
-    text += textwrap.wrap(
-        " ".join(table.notes), min(max(len(rule), 60), WIDTH), break_on_hyphens=False
-    )
+    text += wrap(" ".join(table.notes))
     return "\n".join(line.rstrip() for line in text)

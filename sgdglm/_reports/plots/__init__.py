@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sgdglm._errors import SgdglmError, choose, listed, require
+from sgdglm._errors import SgdglmError, choose, listed, require, warn
 from sgdglm._fitting.checks import flag
 from sgdglm._inference.comparison import Mle
 from sgdglm._inference.distributions import check_alpha
@@ -11,6 +11,7 @@ from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.scoring import observed_and_predicted
 from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
+from sgdglm._reports.labels import Labels
 from sgdglm._reports.plots.calibration import plot_calibration
 from sgdglm._reports.plots.coefficients import plot_coefficients
 from sgdglm._reports.plots.convergence import plot_convergence
@@ -20,11 +21,11 @@ from sgdglm._reports.plots.residuals import plot_residuals
 
 # The options that each kind of plot takes.
 _OPTIONS = {
-    "coefficients": ("keep", "drop", "exponentiate", "alpha"),
+    "coefficients": ("keep", "drop", "exponentiate", "alpha", "compare", "labels"),
     "convergence": (),
     "path": (),
     "residuals": (),
-    "effect": ("at", "over", "alpha"),
+    "effect": ("at", "over", "alpha", "contrast", "labels"),
     "calibration": ("alpha",),
 }
 
@@ -33,7 +34,7 @@ def plot(
     fitted: Fitted,
     kind: str,
     rows: Callable[[], Handle],
-    mle: Callable[[], Mle | str],
+    mle: Callable[[], Mle | str | None],
     *,
     keep: Any = None,
     drop: Any = None,
@@ -42,6 +43,9 @@ def plot(
     over: Any = None,
     alpha: float = 0.05,
     held_out: Any = None,
+    contrast: str | None = None,
+    compare: bool | str = "auto",
+    labels: Any = None,
 ) -> Any:
     """A matplotlib Figure. `rows` and `mle` are called only by the kinds that need them.
 
@@ -51,6 +55,8 @@ def plot(
     check_alpha(alpha)
     given = {"keep": keep, "drop": drop, "at": at, "over": over}
     given |= {"exponentiate": exponentiate or None, "alpha": None if alpha == 0.05 else alpha}
+    given |= {"contrast": contrast, "labels": labels}
+    given["compare"] = None if isinstance(compare, str) and compare == "auto" else compare
     for name, value in given.items():
         if value is not None and name not in _OPTIONS[kind]:
             kinds = listed(other for other, options in _OPTIONS.items() if name in options)
@@ -65,9 +71,12 @@ def plot(
     if kind == "residuals":
         return plot_residuals(fitted, rows())
     if kind == "effect":
-        return plot_effect(fitted, rows(), at, over, alpha)
+        return plot_effect(fitted, rows(), at, over, alpha, contrast, labels)
     if kind == "calibration":
         return plot_calibration(fitted, observed_and_predicted(fitted, rows, held_out), alpha)
+    names = None if labels is None else Labels.checked(labels, [fitted])
     beside = mle()
+    if compare is True and isinstance(beside, Mle) and beside.failure:
+        warn(beside.failure)
     compared = beside if isinstance(beside, Mle) else None
-    return plot_coefficients(fitted, compared, keep, drop, exponentiate, alpha)
+    return plot_coefficients(fitted, compared, keep, drop, exponentiate, alpha, names)

@@ -58,12 +58,14 @@ def is_probability(fitted: Fitted) -> bool:
     return fitted.family.is_binomial or fitted.likelihood.outcomes is not None
 
 
-def mean_name(fitted: Fitted) -> str:
+def mean_name(fitted: Fitted, names: Labels | None = None) -> str:
     """What the model predicts, for an axis."""
-    if is_probability(fitted):
-        return "probability"
-    response = fitted.spec.formula.response
-    return literal(Labels({}, {}).expression(response.text, response), 30)
+    response, names = fitted.spec.formula.response, names or Labels({}, {})
+    name = names.expression(response.text, response)
+    if not is_probability(fitted):
+        return literal(name, 30)
+    is_labelled = response.text in names.given
+    return f"probability of {literal(name, 30)}" if is_labelled else "probability"
 
 
 def shortened(name: Any, longest: int = _LONGEST_NAME) -> str:

@@ -13,7 +13,8 @@ from sgdglm._errors import SgdglmError
 from sgdglm._inference import coefficients
 from sgdglm._inference.comparison import Mle, comparison
 from sgdglm._models.fitted import Fitted
-from sgdglm._reports.entries import chosen, entries_of
+from sgdglm._reports.entries import Entry, chosen, entries_of
+from sgdglm._reports.labels import Labels
 from sgdglm._reports.plots.canvas import (
     BLUE,
     GUIDE,
@@ -40,8 +41,9 @@ def plot_coefficients(
     drop: Any = None,
     exponentiate: bool = False,
     alpha: float = 0.05,
+    names: Labels | None = None,
 ) -> Any:
-    table = _shown(fitted, mle, keep, drop, exponentiate, alpha)
+    table = _shown(fitted, mle, keep, drop, exponentiate, alpha, names)
     level = f" and {100 * (1 - alpha):g}% interval" * fitted.estimate.uncertainty.has_intervals
     scale = fitted.description.ratio if exponentiate else "Estimate"
     if exponentiate:
@@ -72,7 +74,13 @@ def plot_coefficients(
 
 
 def _shown(
-    fitted: Fitted, mle: Mle | None, keep: Any, drop: Any, exponentiate: bool, alpha: float
+    fitted: Fitted,
+    mle: Mle | None,
+    keep: Any,
+    drop: Any,
+    exponentiate: bool,
+    alpha: float,
+    names: Labels | None,
 ) -> pd.DataFrame:
     """Intercepts and thresholds would flatten the rest, so they are left out unless asked for."""
     entries, table = entries_of(fitted), coefficients.table(fitted, alpha)
@@ -87,7 +95,26 @@ def _shown(
         shown &= np.array([not entry.is_threshold for entry in entries], dtype=bool)
     if not shown.any():
         raise SgdglmError("No coefficient has a finite estimate to plot.")
-    return table.assign(term=[entry.own_term or entry.term for entry in entries])[shown]
+    table = table.assign(term=[entry.own_term or entry.term for entry in entries])
+    if names is not None:
+        table = table.set_axis(_readable(fitted, entries, names))
+        table["term"] = [names.of(term) for term in table["term"]]
+    return table[shown]
+
+
+def _readable(fitted: Fitted, entries: list[Entry], names: Labels) -> list[str]:
+    """What a table calls each coefficient, on one line. Its own label stands alone."""
+    variables, own, found = names.variables(fitted.spec.formula), fitted.description, []
+    for entry in entries:
+        parts = [" \N{MULTIPLICATION SIGN} ".join(p) for p in names.of_entry(entry, variables) if p]
+        group = own.heading(entry.group, names.level) if entry.group else ""
+        if entry.name in names.given:
+            found.append(names.of(entry.name))
+        else:
+            found.append(
+                ": ".join(filter(None, [group, *parts[-1 * (entry.short in names.given) :]]))
+            )
+    return found
 
 
 def _large_terms(terms: pd.Series) -> list[str]:
