@@ -23,6 +23,7 @@ def sgdglm(
     link: str | None = None,
     zero: str | None = None,
     firth: bool = False,
+    ties: str = "efron",
     penalty: str | None = None,
     l1_ratio: float | None = None,
     strength: float | str | Sequence[float] = "cv",
@@ -57,8 +58,8 @@ def sgdglm(
             of frames or paths.
         family: gaussian, binomial, poisson, gamma, inverse_gaussian, quasibinomial, quasipoisson,
             negative_binomial, tweedie, multinomial, ordinal, zero_inflated_poisson,
-            zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial; a value
-            from `families`; or a statsmodels family.
+            zero_inflated_negative_binomial, hurdle_poisson, hurdle_negative_binomial, cox or
+            conditional_logit; a value from `families`; or a statsmodels family.
         link: identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt. The
             default is R's.
         zero: The terms of a two-part model's zero part, as in `"~ a + b"`. By default they are the
@@ -72,6 +73,7 @@ def sgdglm(
         folds: For cross-validation: a count, or a column's name or an array of labels. With
             `cluster`, each cluster stays in one fold.
         unpenalized: Terms that have no penalty. The intercept never has one.
+        ties: For Cox's model, how to treat events at one time: `"efron"` or `"breslow"`.
         weights: R's prior weights: a column's name, or an array.
         freq_weights: How many times each row occurred: a column's name, or an array. The fit is
             that of the repeated rows.

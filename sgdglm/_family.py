@@ -48,6 +48,10 @@ JOINT_KINDS = {
     "hurdle_negative_binomial": JointKind(("log",), "negative_binomial"),
 }
 
+# Families whose likelihood compares rows within sets, and so has no intercept, with their links.
+CONDITIONAL_KINDS = {"cox": "log", "conditional_logit": "logit"}
+_NAMES = [*KINDS, *JOINT_KINDS, *CONDITIONAL_KINDS]
+
 # Past this theta, the negative binomial is the Poisson in all but name.
 LARGEST_THETA = 1e6
 
@@ -112,7 +116,7 @@ class Family:
     @property
     def count(self) -> str | None:
         """The family of a two-part model's count."""
-        return None if self.is_glm else JOINT_KINDS[self.name].count_family
+        return JOINT_KINDS[self.name].count_family if self.name in JOINT_KINDS else None
 
     @property
     def has_zero_part(self) -> bool:
@@ -121,11 +125,13 @@ class Family:
     @property
     def has_labels(self) -> bool:
         """Whether the response is one of several outcomes, even if they are written as numbers."""
-        return not (self.is_glm or self.has_zero_part)
+        return self.name in JOINT_KINDS and not self.has_zero_part
 
     @property
     def links(self) -> tuple[str, ...]:
         """Those that the family can have, the default first."""
+        if self.name in CONDITIONAL_KINDS:
+            return (CONDITIONAL_KINDS[self.name],)
         if not self.is_glm:
             return JOINT_KINDS[self.name].links
         any_link = self.is_binomial or self.name == "gaussian"
@@ -163,6 +169,8 @@ class Family:
     def has_edge(self) -> bool:
         """Whether some finite η gives a mean that the family can't have."""
         link = self.link_function
+        if self.name in CONDITIONAL_KINDS:
+            return False
         return not (link.probability if self.is_binomial else link.unitless or self.is_linear)
 
     @property
@@ -259,7 +267,7 @@ class Family:
 
 
 def make_family(name: str, link: str | None = None, shape: float | None = None) -> Family:
-    name = choose("family", _underscored(name), [*KINDS, *JOINT_KINDS])
+    name = choose("family", _underscored(name), _NAMES)
     links = Family(name, "").links
     link = links[0] if link is None else choose("link", _underscored(link), LINKS)
     if link in links:
@@ -308,9 +316,7 @@ def resolve(family: Any, link: str | None) -> Family:
 def _from_statsmodels(family: Any) -> Family:
     names = {kind.statsmodels: name for name, kind in reversed(KINDS.items())}
     if type(family).__name__ not in names or not hasattr(family, "link"):
-        raise SgdglmError(
-            f"family must be one of {listed([*KINDS, *JOINT_KINDS], None)}; got {family!r}."
-        )
+        raise SgdglmError(f"family must be one of {listed(_NAMES, None)}; got {family!r}.")
     name, power = names[type(family).__name__], getattr(family.link, "power", None)
     link = type(family.link).__name__
     for ours, known in LINKS.items():

@@ -78,13 +78,15 @@ def for_fitting() -> argparse.ArgumentParser:
         default="gaussian",
         help="gaussian (default), binomial, poisson, gamma, inverse_gaussian, quasibinomial, "
         "quasipoisson, negative_binomial, tweedie, multinomial, ordinal, zero_inflated_poisson, "
-        "zero_inflated_negative_binomial, hurdle_poisson or hurdle_negative_binomial",
+        "zero_inflated_negative_binomial, hurdle_poisson, hurdle_negative_binomial, cox or "
+        "conditional_logit",
     )
     add("--link", help="identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt")
     add("--theta", type=float, help="the negative binomial's shape (default: estimated)")
     add("--power", type=float, help="the Tweedie's variance power (default: estimated)")
     add("--zero", metavar="TERMS", help='the terms of the zero part, such as "~ a + b"')
     add("--firth", action="store_true", help="Firth's penalty, a remedy for separation")
+    add("--ties", default="efron", help="for Cox's model: efron (default) or breslow")
     add("--weights", metavar="COLUMN", help="prior weights")
     add("--freq-weights", metavar="COLUMN", help="how many times each row occurred")
     add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
@@ -186,7 +188,12 @@ def for_predicting() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="columns to copy from the data, such as an ID",
     )
-    add("--type", default="response", help="response (default) for the mean; link, class or zero")
+    add(
+        "--type",
+        default="response",
+        help="response (default) for the mean; link, class, zero or survival",
+    )
+    add("--times", type=float, nargs="+", metavar="T", help="the times for --type survival")
     add("--unseen", default="error", help="for a new level, error (default), or nan to go on")
     add("--interval", metavar="KIND", help="confidence or prediction; adds se, lower and upper")
     add("--offset", metavar="COLUMN", help="in place of the fit's --offset")

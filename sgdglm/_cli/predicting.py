@@ -23,6 +23,7 @@ def run(given: Namespace) -> None:
     chunks = Fit(fitted, None).predict_chunks(
         rows,
         type=given.type,
+        times=given.times,
         interval=given.interval,
         alpha=given.alpha,
         offset=given.offset,

@@ -10,7 +10,7 @@ from sgdglm._design.formula.binding import Formula
 from sgdglm._errors import SgdglmError, choose
 from sgdglm._family import Family
 from sgdglm._fitting.methods import METHODS
-from sgdglm._fitting.options import COV_TYPES, DEFAULT_METHOD, DEFAULT_TOL, Options
+from sgdglm._fitting.options import COV_TYPES, DEFAULT_METHOD, DEFAULT_TOL, EFRON, TIES, Options
 from sgdglm._fitting.shrinkage import Shrinkage
 from sgdglm._rates.selectors import SELECTORS
 
@@ -74,6 +74,7 @@ def check_options(
     tol: Any,
     seed: Any,
     firth: Any = False,
+    ties: Any = EFRON,
     penalty: Shrinkage | None = None,
 ) -> Options:
     rate, kind = _rate(learning_rate)
@@ -98,6 +99,7 @@ def check_options(
         tol=DEFAULT_TOL if _is_auto(tol) else _positive("tol", tol),
         seed=int(seed),
         firth=flag("firth", firth),
+        ties=choose("ties", ties, TIES),
     )
 
     converges, rates = METHODS[method].certifies, METHODS[method].rates
@@ -132,6 +134,29 @@ def check_family(formula: Formula, family: Family, options: Options) -> None:
         )
     if options.firth:
         _check_firth(family)
+    _check_survival(formula, family, options)
+
+
+def _check_survival(formula: Formula, family: Family, options: Options) -> None:
+    is_cox, is_matched = family.name == "cox", family.name == "conditional_logit"
+    if is_cox and not formula.is_survival:
+        raise SgdglmError(
+            "Cox's model needs the response Surv(time, event) or Surv(start, stop, event); got "
+            f"{formula.response.text!r}. A function of your own named Surv hides that one."
+        )
+    only_for_cox = {
+        formula.response.text: formula.is_survival,
+        "".join(formula.stratified_by[:1]): formula.stratified_by and not is_matched,
+        f'ties="{options.ties}"': options.ties != EFRON,
+    }
+    for what, is_given in only_for_cox.items():
+        if is_given and not is_cox:
+            raise SgdglmError(f'{what} is for family="cox", not the {family.name} family.')
+    if is_matched and len(formula.absorbed) != 1:
+        raise SgdglmError(
+            "Conditional logit needs one factor after a bar, whose levels are the matched sets, as "
+            "in 'case ~ x | set'. For a set at each pair of levels, write a^b."
+        )
 
 
 def _check_firth(family: Family) -> None:

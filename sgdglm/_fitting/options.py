@@ -7,6 +7,8 @@ from sgdglm._fitting.shrinkage import Shrinkage
 from sgdglm._solvers.problem import DEFAULT_TOL
 
 DEFAULT_METHOD = "natural"
+EFRON = "efron"
+TIES = (EFRON, "breslow")
 COV_TYPES = ("learning-rate", "HC0", "HC1", "HC2", "HC3")
 
 
@@ -26,6 +28,7 @@ class Options:
     tol: float = DEFAULT_TOL
     seed: int = 0
     firth: bool = False
+    ties: str = EFRON
     penalty: Shrinkage | None = None
 
     @property

@@ -14,6 +14,14 @@ def model_of(formula: Formula, family: Family, options: Options) -> Model:
         from sgdglm._models.penalized.model import PenalizedModel
 
         return PenalizedModel(model_of(formula, family, replace(options, penalty=None)))
+    if family.name == "cox":
+        from sgdglm._models.survival.cox import CoxModel
+
+        return CoxModel()
+    if family.name == "conditional_logit":
+        from sgdglm._models.survival.conditional_logit import ConditionalLogitModel
+
+        return ConditionalLogitModel()
     if options.firth:
         from sgdglm._models.glm.firth import FirthModel
 

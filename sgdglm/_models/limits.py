@@ -25,6 +25,11 @@ AVERAGE_ERRORS = "the standard errors of most margins and effects"
 HAT = "leverage(), cooks_distance() or standardized residuals"
 RESIDUALS = {kind: f"{kind} residuals" for kind in ("deviance", "pearson", "working", "quantile")}
 RESIDUAL_PLOT = 'plot("residuals")'
+RESPONSE_RESIDUALS = "response residuals"
+CALIBRATION_PLOT = 'plot("calibration")'
+PRIOR_WEIGHTS = "weights="
+SCORE = "score()"
+MEAN_MARGINS = 'marginal_effects(), plot("effect"), or margins() without times='
 ROBUST = "cov_type="
 SCHEDULE = "passes=, batch_size= or start="
 OTHER_FAMILY = "a family that is not a GLM's, multinomial or ordinal"
@@ -39,6 +44,9 @@ JOINT = "a multinomial, ordinal or two-part model"
 MULTINOMIAL = "a multinomial model"
 ORDINAL = "an ordinal model"
 CATEGORICAL = "a multinomial or ordinal model"
+CONDITIONAL = "Cox's model or conditional logit"
+COX = "Cox's model"
+CONDITIONAL_LOGIT = "conditional logit"
 QUASI = "a quasi family"
 ADDED_TO = "a fit that rows were added to, unless it is linear"
 
@@ -50,6 +58,7 @@ _EFFECTS_ERRORS = (
     f"they depend on the absorbed effects, whose own errors are not estimated. {_BEFORE_THE_BAR}"
 )
 _OTHER_RESIDUALS = 'Use "deviance" or "response".'
+_NO_MEAN = "it compares rows with one another, and gives none a mean."
 _NO_DISTRIBUTION = "it gives a mean and a variance but no distribution."
 _BIASED = "the estimates are biased on purpose, and have no standard errors."
 
@@ -114,6 +123,26 @@ LIMITS: dict[str, dict[str, str]] = {
         LEARNING_RATE: "it changes along the path, and is not kept.",
         CONVERGENCE_PLOT: 'its steps follow a path, and not passes. Use plot("path").',
     },
+    CONDITIONAL: {
+        OTHER_METHOD: _ROW_BY_ROW,
+        LEVERAGED: 'they need leverages, which only a GLM has. Use cov_type="HC1".',
+        UNSTANDARDIZED: "it works on standardized columns.",
+        ADD_ROWS: f"new rows change the sets in which the old ones are compared. {REFIT}",
+        PREDICTION_INTERVAL: f'{_NO_MEAN} Use interval="confidence".',
+        **dict.fromkeys(
+            [HAT, RESIDUALS["pearson"], RESIDUALS["working"], RESIDUALS["quantile"]], _NO_MEAN
+        ),
+        **dict.fromkeys([RESPONSE_RESIDUALS, RESIDUAL_PLOT, CALIBRATION_PLOT], _NO_MEAN),
+    },
+    COX: {
+        ABSORBED: "for a baseline hazard in each level, write strata(g) among the terms.",
+        MEAN_MARGINS: f'{_NO_MEAN} Use margins(times=) or plot("survival").',
+    },
+    CONDITIONAL_LOGIT: {
+        PRIOR_WEIGHTS: "the exact likelihood has none. For repeated rows, use freq_weights=.",
+        MEAN_MARGINS: f"{_NO_MEAN} For odds ratios, use contrast().",
+        **dict.fromkeys([RESIDUALS["deviance"], SCORE], "only a whole set has a likelihood."),
+    },
     QUASI: {
         RESIDUALS["quantile"]: f"{_NO_DISTRIBUTION} {_OTHER_RESIDUALS}",
         PREDICTION_INTERVAL: (
@@ -128,7 +157,8 @@ LIMITS: dict[str, dict[str, str]] = {
 def asked_for(formula: Formula, options: Options) -> list[str]:
     """What a call to fit asks for, of the things that some model can't do."""
     asks = {
-        ABSORBED: formula.absorbed,
+        ABSORBED: formula.absorbed and not formula.stratified_by,
+        PRIOR_WEIGHTS: formula.weights,
         OTHER_METHOD: options.method != DEFAULT_METHOD,
         LEVERAGED: options.cov_type in ("HC2", "HC3"),
         UNSTANDARDIZED: not options.standardize,

@@ -16,10 +16,12 @@ from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import picking
 from sgdglm._design.matrix.layout import Layout
+from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.variances.scores import Scores
+from sgdglm._models.curves import Curves, CurveVariances
 from sgdglm._models.extras import Extras
 from sgdglm._objectives.likelihoods.kinds import likelihood_of
 from sgdglm._objectives.likelihoods.likelihood import Likelihood
@@ -204,6 +206,13 @@ class Model(ABC):
     def peer(self, fitted: Fitted) -> Peer | str:
         """statsmodels' fit of the same model, or a sentence on why there is none."""
         return "statsmodels has no such model."
+
+    def curves(self, fitted: Fitted, times: object, what: str) -> Curves:
+        """Its survival curves at the user's times, or without them at enough times to draw."""
+        raise SgdglmError(f'{what} is for family="cox", not the {fitted.family.name} family.')
+
+    def curve_variances(self, fitted: Fitted, rows: Opened, curves: Curves) -> CurveVariances:
+        raise NotImplementedError
 
     def residuals(self, fitted: Fitted, kind: str, rows: OpenRows) -> Residuals:
         """Of a kind in `limits.RESIDUALS`."""

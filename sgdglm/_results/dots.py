@@ -76,8 +76,9 @@ def updated_formula(formula: Formula, text: Any) -> str:
         simple = response.kind in ("name", "call", "group")
         new_left = _filled(left.text, response.text if simple else f"({response.text})")
     old = _terms(formula.terms, formula.variables, (), formula.spans_constant)
+    old = " + ".join([old, *formula.stratified_by])
     if after_bar is None:
-        after_bar = parse("~ ." if _has_dot(right) else "~ 0")[1]
+        after_bar = parse("~ ." if _has_dot(right) and not formula.stratified_by else "~ 0")[1]
     factors = " + ".join(_new_factors(formula, after_bar))
     return f"{new_left} ~ {_new_terms(right, old, formula.offsets)}" + (factors and f" | {factors}")
 

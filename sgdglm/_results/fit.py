@@ -255,6 +255,17 @@ class Fit:
         """
         return _inference.deviance.drop1(self._fitted, self._rows(data))
 
+    def test_proportional(self, *, data: Any = None) -> pd.DataFrame:
+        """For Cox's model, R's `cox.zph`: whether each term's hazard ratio is constant in time.
+
+        The columns are `statistic`, `df` and `pvalue`. The last row tests all the terms together.
+        """
+        from sgdglm._models.survival import proportional
+
+        proportional.check_testable(self._fitted)
+        with self._rows(data).open(self._fitted) as rows:
+            return proportional.proportional(self._fitted, rows.source)
+
     def margins(
         self,
         at: Any = None,
@@ -478,6 +489,7 @@ class Fit:
         newdata: Any = None,
         *,
         type: str = "response",
+        times: Any = None,
         interval: str | None = None,
         alpha: float = 0.05,
         offset: Any = None,
@@ -492,7 +504,9 @@ class Fit:
             newdata: Anything that `sgdglm()` takes as data.
             type: `"response"` for the mean, or `"link"` for the linear predictor. A
                 multinomial or ordinal model also takes `"class"` for the likeliest outcome, and a
-                two-part model `"zero"` for P(y = 0).
+                two-part model `"zero"` for P(y = 0). For Cox's model and conditional logit,
+                `"response"` is exp(η), not centred. Cox's model also takes `"survival"`.
+            times: For survival, the times. The result has a column for each.
             interval: `"confidence"` for the mean, or `"prediction"` for a new response.
             alpha: One minus the interval's level.
             offset: In place of the fit's `offset=`: a column's name, or an array.
@@ -509,7 +523,7 @@ class Fit:
             of probabilities with a column for each outcome.
         """
         fitted = self._fitted
-        asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen)
+        asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen, times)
         if newdata is None:
             if any(value is not None for value in (offset, weights, read_options)):
                 raise SgdglmError("offset=, weights= and read_options= are for newdata.")
@@ -527,6 +541,7 @@ class Fit:
         source: Any,
         *,
         type: str = "response",
+        times: Any = None,
         interval: str | None = None,
         alpha: float = 0.05,
         offset: Any = None,
@@ -535,7 +550,9 @@ class Fit:
         read_options: Mapping[str, Any] | None = None,
     ) -> Iterator[Any]:
         """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
-        asked = _inference.prediction.request(self._fitted, type, interval, alpha, weights, unseen)
+        asked = _inference.prediction.request(
+            self._fitted, type, interval, alpha, weights, unseen, times
+        )
         parts = _inference.prediction.new_rows(
             self._fitted, asked, source, offset, weights, read_options
         )
@@ -560,7 +577,8 @@ class Fit:
             read_options: For a CSV file, as in `sgdglm()`.
 
         Returns:
-            `nobs`, `deviance`, `null_deviance` and `llf`; for a binary response, `auc` and `brier`.
+            `nobs`, `deviance`, `null_deviance` and `llf`; for a binary response, `auc` and `brier`;
+            for Cox's model, `concordance`.
         """
         return _inference.scoring.score(
             self._fitted,

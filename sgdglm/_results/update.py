@@ -10,7 +10,7 @@ from sgdglm._design.expressions.values import missing, numbers
 from sgdglm._design.formula.binding import SUBSET, Formula, bind
 from sgdglm._family import make_family, resolve
 from sgdglm._fitting import shrinkage
-from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL
+from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL, EFRON
 from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
 from sgdglm._results.call import SOLVER_OPTIONS, STAND_INS, columns_by_role, run
@@ -88,6 +88,8 @@ def update(
     namespace = ChainMap(old.context, namespace)  # type: ignore[arg-type]
     if "family" in changes:
         arguments["link"] = None
+        if resolve(changes["family"], changes.get("link")).name != "cox":
+            arguments["ties"] = EFRON
         if not resolve(changes["family"], changes.get("link")).has_zero_part:
             arguments["zero"] = None
     same_data = changes.get("data") is None

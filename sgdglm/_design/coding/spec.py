@@ -97,6 +97,9 @@ class Spec:
 
         with np.errstate(all="ignore"):  # a row that isn't used may hold anything
             y, weights, trials = self._response(chunk)
+        start = stop = None
+        if y is not None and self.formula.is_survival:
+            start, stop, y = (_role(chunk, RESPONSE, k) for k in range(3))
         keys = [key for key in self.formula.groupings() if key in chunk.codes]
         return CodedRows(
             size=chunk.size,
@@ -111,6 +114,8 @@ class Spec:
             clusters=_recode_ids(chunk, keys[len(self.formula.absorbed) :], self.clusters),
             frequencies=_role(chunk, FREQUENCIES),
             zero_offset=_role(chunk, ZERO_OFFSET),
+            start=start,
+            stop=stop,
             positions=chunk.first + chunk.numbers[POSITION][0]
             if POSITION in chunk.numbers
             else None,
@@ -163,11 +168,11 @@ class Spec:
         return chunk
 
 
-def _role(chunk: Chunk, name: str) -> np.ndarray | None:
+def _role(chunk: Chunk, name: str, column: int = 0) -> np.ndarray | None:
     """The response, weights or offset, as kernels take them."""
     if name not in chunk.numbers:
         return None
-    return np.require(chunk.numbers[name][0], float, ["C", "A", "W"])
+    return np.require(chunk.numbers[name][column], float, ["C", "A", "W"])
 
 
 def _recode_ids(chunk: Chunk, keys: Sequence[str], known: Sequence[Ids]) -> np.ndarray | None:

@@ -18,6 +18,7 @@ from sgdglm._design.expressions.operators import (
     negated,
     sequence,
 )
+from sgdglm._design.expressions.survival import surv
 from sgdglm._design.expressions.text import TEXT_FUNCTIONS, as_character, by_label, is_single, spelt
 from sgdglm._design.expressions.values import (
     is_whole,
@@ -135,6 +136,7 @@ SECONDARY: dict[str, Callable[..., Any]] = {
     "as.double": _as_numeric,
     "as.ordered": partial(factor, ordered=True),
     "as.Date": _as_date,
+    "Surv": surv,
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

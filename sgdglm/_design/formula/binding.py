@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sgdglm._design import limits
 from sgdglm._design.formula.names import Binder
+from sgdglm._design.formula.strata import split_strata
 from sgdglm._design.formula.syntax import Node, label, parse
 from sgdglm._design.formula.terms import Expansion, Term, absorbed_factors, expand, split_at_bar
 from sgdglm._errors import SgdglmError, listed
@@ -69,11 +70,16 @@ class Formula:
     # variable, the fit's own spelling of labels that it would now write otherwise.
     python_text: bool = False
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    stratified_by: tuple[str, ...] = ()  # the calls of strata(), which make one absorbed factor
+
+    @property
+    def is_survival(self) -> bool:
+        return _is_surv(self.response)
 
     @property
     def spans_constant(self) -> bool:
         """Whether factors must leave out a level, as they do beside an intercept."""
-        return self.intercept or bool(self.absorbed)
+        return self.intercept or bool(self.absorbed) or self.is_survival
 
     @property
     def clusters(self) -> tuple[Node, ...]:
@@ -130,6 +136,10 @@ class Formula:
         return {node.value for node in used if node.kind == "column"}
 
 
+def _is_surv(node: Node) -> bool:
+    return (node.kind, node.value) == ("function", "Surv")
+
+
 def columns_of(node: Node) -> list[str]:
     if node.kind == "column":  # as most are
         return [node.value]
@@ -163,6 +173,9 @@ def bind(
     if left is None:
         raise SgdglmError("The formula needs a response to the left of ~, as in 'y ~ x'.")
     right, after_bar = split_at_bar(right)
+    stratified_by: tuple[str, ...] = ()
+    if not callable(namespace.get("strata")):
+        right, after_bar, stratified_by = split_strata(right, after_bar)
     binder = Binder(columns, namespace)
     response = binder.bind(left)._replace(text=label(left))
     absorbed = tuple(
@@ -175,6 +188,8 @@ def bind(
     taken = {*_ARRAY_COLUMNS, *(name for node in (response, *parts) for name in columns_of(node))}
     dot = [name for name in columns if name not in index_columns and name != folds]
     main = _bound_terms(right, dot, taken, binder, response)
+    if any(map(_is_surv, main.variables.values())):
+        raise SgdglmError("Surv() is a response, so it goes to the left of ~.")
     variables, zero_part = main.variables, None
     if zero is not None:
         second = _bound_terms(_zero_side(zero), dot, taken, binder, response)
@@ -186,7 +201,7 @@ def bind(
         response=response,
         variables=variables,
         terms=tuple(main.terms),
-        intercept=main.intercept and not absorbed,
+        intercept=main.intercept and not (absorbed or _is_surv(response)),
         offsets=(*main.offsets, *([] if offset is None else [binder.column(offset)])),
         weights=None if weights is None else binder.column(weights),
         cluster=clusters[0] if clusters else None,
@@ -198,6 +213,7 @@ def bind(
         frequencies=None if freq_weights is None else binder.column(freq_weights),
         zero=zero_part,
         labelled_response=labelled_response,
+        stratified_by=stratified_by,
         folds=None if folds is None else binder.column(folds),
     )
 

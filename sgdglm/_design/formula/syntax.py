@@ -45,7 +45,7 @@ _TOKENS = re.compile(
       (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?L?(?![\w.]))
     | (?P<symbol>%in%|%%|%/%|\*\*|//|&&|\|\||[<>=!]=|not\s+in\b|(?:and|or|not|in)(?![\w.])
         |[-+*/^%:~<>=!&|,$()\[\]{}])
-    | (?P<name>(?:(?:base|stats|splines)::)?[\w.]+)
+    | (?P<name>(?:(?:base|stats|splines|survival)::)?[\w.]+)
     | (?P<quoted>`[^`]+`)
     | (?P<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
     | (?P<other>\S))""",

@@ -19,6 +19,8 @@ _ARRAYS = (
     "trials",
     "frequencies",
     "zero_offset",
+    "start",
+    "stop",
     "positions",
 )
 
@@ -44,6 +46,8 @@ class CodedRows:
     clusters: np.ndarray | None = None
     frequencies: np.ndarray | None = None
     zero_offset: np.ndarray | None = None
+    start: np.ndarray | None = None  # the times of Surv(), whose event is `y`
+    stop: np.ndarray | None = None
     positions: np.ndarray | None = None  # among the rows used, in the data's own order
 
     def arrays(self) -> list[Any]:

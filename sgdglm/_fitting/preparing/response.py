@@ -87,7 +87,7 @@ def _block_label_counts(labels: int, block: Block) -> np.ndarray:
 def check_response_kind(spec: Spec, scan: Scan, source: Source, family: Family) -> None:
     """Labels and cbind() are for the binomial families only."""
     name, columns = spec.formula.response.text, scan.labels.get(RESPONSE) or ("",)
-    if len(columns) > (2 if family.is_binomial else 1):
+    if len(columns) > (2 if family.is_binomial else 1) and not spec.formula.is_survival:
         raise SgdglmError(
             f"The response {name!r} has {len(columns)} columns. It must have one, or be "
             "cbind(successes, failures) with a binomial family."
@@ -97,7 +97,7 @@ def check_response_kind(spec: Spec, scan: Scan, source: Source, family: Family) 
     labels = spec.outcomes
     if family.has_labels:
         return
-    if not family.is_binomial:
+    if not (family.is_binomial or family.name == "conditional_logit"):
         raise SgdglmError(
             f"The response {name!r} holds labels ({listed(labels, 4)}), but the {family.name} "
             'family needs numbers. For two labels, use family="binomial"; for more, "multinomial" '

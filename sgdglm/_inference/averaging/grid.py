@@ -76,6 +76,8 @@ def check_at(spec: Spec, at: Any) -> dict[str, Any]:
     wanted = dict.fromkeys(names_in("at", at)) | (dict(at) if isinstance(at, Mapping) else {})
     known = spec.formula.columns(predicting=True)
     for name in wanted:
+        if name in absorbed_columns(spec) and spec.formula.stratified_by:
+            raise SgdglmError(f"{name!r} gives the strata, so at= can't set it. Use over={name!r}.")
         if name in absorbed_columns(spec):
             raise SgdglmError(
                 f"{name!r} is absorbed, so at= can't set it. Use over={name!r}, or fixed_effects()."

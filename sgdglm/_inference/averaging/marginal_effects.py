@@ -31,6 +31,7 @@ from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.means import MeanFunction
 from sgdglm._models.fitted import Fitted
+from sgdglm._models.limits import MEAN_MARGINS
 
 
 class _Levels(NamedTuple):
@@ -47,6 +48,7 @@ def marginal_effects(
     fitted: Fitted, handle: Handle, alpha: float, *, at: object = None, over: object = None
 ) -> pd.DataFrame:
     check_alpha(alpha)
+    fitted.require(MEAN_MARGINS)
     spec, means = fitted.spec, MeanFunction.of(fitted)
     if across := [name for name in spec.across_rows if name in spec.variables]:
         raise axes.across_rows(across)

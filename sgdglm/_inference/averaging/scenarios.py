@@ -202,6 +202,8 @@ def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scena
         coded = means.extras.added(replace(means.spec.code(chunk), offset=None))
         rows, effects = coded.rows, coded.offset
     codes = {name: codes for name, codes in chunk.codes.items() if name in means.spec.variables}
+    if means.spec.formula.is_survival:  # a curve depends on the row's stratum
+        codes |= {key: chunk.codes[key] for key in means.spec.formula.groupings(predicting=True)}
     numbers = {name: columns for name, columns in chunk.numbers.items() if name != RESPONSE}
     if len(chunk.numbers.get(RESPONSE, ())) == 2:  # cbind's trials are part of the weights
         numbers[RESPONSE] = chunk.numbers[RESPONSE]

@@ -27,6 +27,7 @@ from sgdglm._inference.predicting.new_rows import (
     with_offset,
 )
 from sgdglm._models import limits
+from sgdglm._models.curves import Curves
 from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.likelihoods.likelihood import Sloped
 from sgdglm._objectives.predictors import Linear
@@ -43,14 +44,24 @@ class Request(NamedTuple):
     interval: str | None
     alpha: float
     unseen: str = "error"
+    curves: Curves | None = None  # for survival
 
 
 def request(
-    fitted: Fitted, scale: Any, interval: Any, alpha: Any, weights: Any, unseen: Any = "error"
+    fitted: Fitted,
+    scale: Any,
+    interval: Any,
+    alpha: Any,
+    weights: Any,
+    unseen: Any = "error",
+    times: Any = None,
 ) -> Request:
     """The user's options, checked before any row is read."""
-    scale = choose("type", scale, ["response", "link", *_ONLY_FOR])
-    if scale not in fitted.likelihood.scales:
+    scale = choose("type", scale, ["response", "link", *_ONLY_FOR, "survival"])
+    if (scale == "survival") != (times is not None):
+        raise SgdglmError('type="survival" and times= go together.')
+    curves = None if times is None else fitted.model.curves(fitted, times, 'type="survival"')
+    if curves is None and scale not in fitted.likelihood.scales:
         raise SgdglmError(
             f'type="{scale}" is for {_ONLY_FOR[scale]} models, not the {fitted.family.name} family.'
         )
@@ -61,12 +72,16 @@ def request(
         raise SgdglmError('weights= matters only with interval="prediction".')
     if weights is not None:
         fitted.require(limits.PREDICTION_WEIGHTS)
-    return Request(scale, interval, check_alpha(alpha), choose("unseen", unseen, ["error", "nan"]))
+    return Request(
+        scale, interval, check_alpha(alpha), choose("unseen", unseen, ["error", "nan"]), curves
+    )
 
 
 def _check_interval(fitted: Fitted, scale: str, interval: str) -> None:
     working_covariance(fitted.estimate)
     fitted.require(limits.INTERVAL)
+    if scale == "survival":
+        raise SgdglmError("For an interval on survival, set each column in margins(at=, times=).")
     if scale == "class":
         raise SgdglmError('A class has no interval. Its probability has, under type="response".')
     if interval == "prediction":
@@ -108,6 +123,8 @@ class _Predictor:
     @property
     def columns(self) -> list[Any] | None:
         """The labels of a row's predictions, if it has several."""
+        if self.asked.curves is not None:
+            return list(self.asked.curves.times.tolist())
         if self.asked.scale == "link":
             links = self.fitted.arrangement.links
             return [link.name for link in links] if len(links) > 1 or links[0].name else None
@@ -140,6 +157,8 @@ class _Predictor:
     def _on_block(self, linear: Linear) -> np.ndarray:
         """(field, quantity, row): the prediction, and with an interval its error and limits."""
         raw, scale = linear.eta(self.means.theta), self.asked.scale
+        if self.asked.curves is not None:
+            return np.exp(-self.asked.curves.cumulative_hazard(linear.block, raw[0]))[None]
         if scale == "link":
             ones = np.eye(len(raw))[..., None]
             eta, found = raw, Sloped(raw, np.broadcast_to(ones, (len(raw), *raw.shape)))

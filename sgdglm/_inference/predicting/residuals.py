@@ -55,6 +55,8 @@ def residuals(fitted: Fitted, handle: Handle, kind: str) -> Any:
 def means_and_residuals(fitted: Fitted, handle: Handle, kind: str) -> pd.DataFrame:
     """The columns `mu` and `residual`. For categories, `mu` is the expected rank, from 0."""
     kind = choose("type", kind, _KINDS)
+    if kind == "response":
+        fitted.require(limits.RESPONSE_RESIDUALS)
     hat = _hat(fitted, handle, "A standardized residual") if kind == "standardized" else None
     likelihood, dispersion = fitted.likelihood, fitted.estimate.dispersion or np.nan
     own = None if kind == "response" else _models_own(fitted, handle, "deviance" if hat else kind)

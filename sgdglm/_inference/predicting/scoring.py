@@ -14,6 +14,7 @@ from sgdglm._errors import choose, warn
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.predicting.held_out import scored_rows
 from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._objectives.predictors import Linear
 from sgdglm._sources.source import add_fields
@@ -81,6 +82,7 @@ def score(
     read_options: Mapping[str, Any] | None = None,
 ) -> pd.Series:
     """The figures of the same names that a fit has, for its predictions of these rows."""
+    fitted.require(limits.SCORE)
     unseen = choose("unseen", unseen, ["error", "nan"])
     estimate, family, means = fitted.estimate, fitted.estimate.family, MeanFunction.of(fitted)
     binary = family.is_binomial and not (family.estimates_dispersion and estimate.grouped)
@@ -121,6 +123,7 @@ def observed_and_predicted(
     fitted: Fitted, rows: Callable[[], Handle], data: Any = None
 ) -> Predicted:
     """On any rows, or on the fitted ones. Those at a new level are left out, with a warning."""
+    fitted.require(limits.CALIBRATION_PLOT)
     means = MeanFunction.of(fitted)
     with scored_rows(fitted, rows, data, unseen="nan") as source:
         fitted.model.scorer(fitted, source)  # for its check of the response

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from sgdglm._errors import SgdglmError
+from sgdglm._family import CONDITIONAL_KINDS
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.testing.refits import Refit, Refitter, check_likelihood, refitting
@@ -120,6 +121,11 @@ def _check_comparable(first: Fitted, other: Fitted) -> None:
         raise SgdglmError(
             f"The fits have different families ({first.family}; {other.family}), so their "
             "deviances can't be compared."
+        )
+    given = [(f.options.ties, [a.name for a in f.spec.formula.absorbed]) for f in (first, other)]
+    if first.family.name in CONDITIONAL_KINDS and given[0] != given[1]:
+        raise SgdglmError(
+            "The fits have different strata, sets or ties=, so their likelihoods can't be compared."
         )
     other.require(limits.NESTED)
 

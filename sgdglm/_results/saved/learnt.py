@@ -69,7 +69,8 @@ def read_learnt(field: Field, formula: Formula) -> Spec:
         field["outcomes"].require(outcomes and len(outcomes) > 1, "two labels or more")
     elif outcomes is not None:
         field["outcomes"].sequence(2)
-    absorbed = zip(field["absorbed"].each(len(formula.absorbed)), formula.absorbed, strict=True)
+    factors = formula.absorbed if field["absorbed"].sequence() else ()  # matched sets keep none
+    absorbed = zip(field["absorbed"].each(len(factors)), factors, strict=True)
     variables = {name: _read_variable(field["variables"][name]) for name in formula.variables}
     spellings = {k: found for k, v in variables.items() if (found := _spellings(formula, k, v))}
     spec = Spec(

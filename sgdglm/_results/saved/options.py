@@ -8,7 +8,7 @@ import pandas as pd
 
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.methods import METHODS
-from sgdglm._fitting.options import COV_TYPES, Options
+from sgdglm._fitting.options import COV_TYPES, EFRON, TIES, Options
 from sgdglm._fitting.shrinkage import DEFAULTS, Shrinkage, check_shrinkage
 from sgdglm._rates.selectors import SELECTORS
 from sgdglm._records.fields import Damaged, Field
@@ -32,6 +32,7 @@ def write_options(options: Options, names: list[str]) -> dict[str, Any]:
         "start": None if start is None else listed_array(np.asarray(start, dtype=float)),
         "cov_type": options.cov_type,
         "firth": options.firth,
+        **({} if options.ties == EFRON else {"ties": options.ties}),
         "penalty": options.penalty and options.penalty.arguments(),
         "tol": options.tol,
         "seed": options.seed,
@@ -70,6 +71,7 @@ def read_options(field: Field, size: int, clustered: bool) -> Options:
         clustered=clustered and penalty is None,
         penalty=penalty,
         firth=field["firth"].flag(),
+        ties=field["ties"].one_of(TIES) if "ties" in field.entries() else EFRON,
         tol=field["tol"].positive(),
         seed=field["seed"].count(0, math.inf),
     )

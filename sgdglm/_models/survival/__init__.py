@@ -1,0 +1,1 @@
+"""Cox's model and conditional logit, whose likelihoods condition a baseline away."""
