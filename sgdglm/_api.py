@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -24,6 +25,7 @@ def sgdglm(
     zero: str | None = None,
     firth: bool = False,
     ties: str = "efron",
+    reml: bool = True,
     penalty: str | None = None,
     l1_ratio: float | None = None,
     strength: float | str | Sequence[float] = "cv",
@@ -52,7 +54,8 @@ def sgdglm(
     Args:
         formula: The model, as in R: `"y ~ x + factor(g) + offset(log(t))"`. It may call your own
             functions, so a formula is code. Factors after a bar, as in `"y ~ x | firm + year"`,
-            are absorbed, and may have millions of levels.
+            are absorbed, and may have millions of levels. `(1 + x | g)` gives random effects, as in
+            lme4, and `s(x)` a smooth, as in mgcv.
         data: A pandas, polars or Dask frame, an Arrow table, a dict of arrays or a list of
             records; the path, folder or glob of CSV or Parquet files; or a list, or any iterable,
             of frames or paths.
@@ -74,6 +77,8 @@ def sgdglm(
             `cluster`, each cluster stays in one fold.
         unpenalized: Terms that have no penalty. The intercept never has one.
         ties: For Cox's model, how to treat events at one time: `"efron"` or `"breslow"`.
+        reml: Whether the variances of a linear mixed model, or of any model with a smooth, are
+            estimated by REML. If False, it is by maximum likelihood, as other mixed models are.
         weights: R's prior weights: a column's name, or an array.
         freq_weights: How many times each row occurred: a column's name, or an array. The fit is
             that of the repeated rows.
@@ -110,7 +115,8 @@ def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
     Args:
         *fits: One fit, whose terms are added in turn; or nested fits on the same rows, each of
             which is tested against the one before.
-        data: The fitted rows, for one saved fit.
+        data: The fitted rows, for one saved fit, or for saved fits by REML, which are made
+            again by ML.
 
     Returns:
         By term or by model: the `df` added, the residual `deviance`, `statistic` and `pvalue`.
@@ -119,9 +125,10 @@ def anova(*fits: Fit, data: Any = None) -> pd.DataFrame:
         raise SgdglmError("anova takes one fit or more, as in anova(small, large).")
     if len(fits) == 1:
         return _inference.deviance.sequential(fits[0]._fitted, fits[0]._rows(data))
-    if data is not None:
+    fitteds = [fit._fitted for fit in fits]
+    if data is not None and not any(fitted.model.is_restricted(fitted) for fitted in fitteds):
         raise SgdglmError("anova of several fits does not read their rows, so data= can't apply.")
-    return _inference.deviance.compare([fit._fitted for fit in fits])
+    return _inference.deviance.compare(fitteds, [partial(fit._rows, data) for fit in fits])
 
 
 @checking_keywords

@@ -23,7 +23,7 @@ def refusal(formula="y ~ x", **options):
         ({"cov_type": "HC7"}, "The choices are"),
         ({"formula": "y ~ lag(x)"}, "shift()"),
         ({"formula": "y ~ rcs(x, 4)"}, "ns(x, 4)"),
-        ({"formula": "y ~ x + (1|income)"}, "Random effects"),
+        ({"formula": "y ~ x + (1|income + x)"}, "a term each"),
         ({"formula": "y ~ I(x / mad(x))"}, "The choices are"),
         ({"family": "binomial", "link": "loglog"}, "opposite outcome"),
         ({"family": "betabinomial"}, "quasibinomial"),

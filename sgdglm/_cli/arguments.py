@@ -85,6 +85,7 @@ def for_fitting() -> argparse.ArgumentParser:
     add("--theta", type=float, help="the negative binomial's shape (default: estimated)")
     add("--power", type=float, help="the Tweedie's variance power (default: estimated)")
     add("--zero", metavar="TERMS", help='the terms of the zero part, such as "~ a + b"')
+    add("--no-reml", dest="reml", action="store_false", help="estimate variances by ML, not REML")
     add("--firth", action="store_true", help="Firth's penalty, a remedy for separation")
     add("--ties", default="efron", help="for Cox's model: efron (default) or breslow")
     add("--weights", metavar="COLUMN", help="prior weights")
@@ -195,6 +196,7 @@ def for_predicting() -> argparse.ArgumentParser:
     )
     add("--times", type=float, nargs="+", metavar="T", help="the times for --type survival")
     add("--unseen", default="error", help="for a new level, error (default), or nan to go on")
+    add("--no-random", dest="random", action="store_false", help="leave out the random effects")
     add("--interval", metavar="KIND", help="confidence or prediction; adds se, lower and upper")
     add("--offset", metavar="COLUMN", help="in place of the fit's --offset")
     add(

@@ -17,7 +17,7 @@ from sgdglm._results.atomic import replacing
 from sgdglm._results.fit import Fit
 
 # Flags that are `sgdglm()`'s arguments as they stand.
-_PASSED_ON = "formula link zero firth weights freq_weights offset subset method learning_rate"
+_PASSED_ON = "formula link zero firth reml weights freq_weights offset subset method learning_rate"
 _PASSED_ON += " passes batch_size replace start cov_type cluster tol seed"
 _PASSED_ON += " penalty l1_ratio strength folds unpenalized"
 _PASSED_ON += " ties"

@@ -29,6 +29,7 @@ def run(given: Namespace) -> None:
         offset=given.offset,
         weights=given.weights,
         unseen=given.unseen,
+        random=given.random,
         read_options=read_options(given),
     )
     with showing(or_auto(given.progress)) as progress:

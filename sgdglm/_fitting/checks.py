@@ -75,6 +75,7 @@ def check_options(
     seed: Any,
     firth: Any = False,
     ties: Any = EFRON,
+    reml: Any = True,
     penalty: Shrinkage | None = None,
 ) -> Options:
     rate, kind = _rate(learning_rate)
@@ -100,6 +101,7 @@ def check_options(
         seed=int(seed),
         firth=flag("firth", firth),
         ties=choose("ties", ties, TIES),
+        reml=flag("reml", reml),
     )
 
     converges, rates = METHODS[method].certifies, METHODS[method].rates
@@ -132,6 +134,8 @@ def check_family(formula: Formula, family: Family, options: Options) -> None:
             f"zero= gives the terms of a zero part, which the {family.name} family doesn't have. "
             'Use a family such as "zero_inflated_poisson" or "hurdle_poisson".'
         )
+    if not (options.reml or formula.random or formula.smooths):
+        raise SgdglmError("reml=False is for a formula with random effects or smooths.")
     if options.firth:
         _check_firth(family)
     _check_survival(formula, family, options)

@@ -29,6 +29,7 @@ class Options:
     seed: int = 0
     firth: bool = False
     ties: str = EFRON
+    reml: bool = True
     penalty: Shrinkage | None = None
 
     @property

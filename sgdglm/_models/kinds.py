@@ -14,6 +14,10 @@ def model_of(formula: Formula, family: Family, options: Options) -> Model:
         from sgdglm._models.penalized.model import PenalizedModel
 
         return PenalizedModel(model_of(formula, family, replace(options, penalty=None)))
+    if formula.random or formula.smooths:
+        from sgdglm._models.mixed.model import MixedModel
+
+        return MixedModel()
     if family.name == "cox":
         from sgdglm._models.survival.cox import CoxModel
 

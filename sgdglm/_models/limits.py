@@ -10,6 +10,8 @@ from sgdglm._fitting.options import DEFAULT_METHOD, Options
 
 # What can be asked for.
 ABSORBED = "absorbed factors"
+SHRUNK = "random effects or smooths"
+CLUSTERS = "cluster="
 OTHER_METHOD = f'a method other than "{DEFAULT_METHOD}"'
 LEVERAGED = 'cov_type="HC2" or "HC3"'
 UNSTANDARDIZED = "standardize=False"
@@ -38,6 +40,7 @@ CONVERGENCE_PLOT = 'plot("convergence")'
 
 # The names that models go by.
 PENALIZED = "penalty="
+SHRINKING = "a model with random effects or smooths"
 ABSORBING = "a model with absorbed factors"
 FIRTH = "firth=True"
 JOINT = "a multinomial, ordinal or two-part model"
@@ -61,6 +64,9 @@ _OTHER_RESIDUALS = 'Use "deviance" or "response".'
 _NO_MEAN = "it compares rows with one another, and gives none a mean."
 _NO_DISTRIBUTION = "it gives a mean and a variance but no distribution."
 _BIASED = "the estimates are biased on purpose, and have no standard errors."
+_NOT_INDEPENDENT = (
+    "a sandwich would ignore the shrinkage. To allow for a grouping, give it a random effect."
+)
 
 LIMITS: dict[str, dict[str, str]] = {
     ABSORBING: {
@@ -107,7 +113,18 @@ LIMITS: dict[str, dict[str, str]] = {
     ORDINAL: {
         NO_INTERCEPT: "its thresholds take the intercept's place. Leave out the 0 or the -1."
     },
+    SHRINKING: {
+        ABSORBED: "they are fitted in different ways. Make those factors random, as (1 | g).",
+        FIRTH: "a fit has one kind of penalty. To tame a separated factor, write it as (1 | g).",
+        OTHER_METHOD: f"the variances need the information. {_USE_DEFAULT}",
+        UNSTANDARDIZED: "it works on standardized columns.",
+        ROBUST: _NOT_INDEPENDENT,
+        CLUSTERS: _NOT_INDEPENDENT,
+        ADD_ROWS: f"the variances depend on all the rows. {REFIT}",
+        HAT: "they need the hat matrix of a fit without a penalty.",
+    },
     PENALIZED: {
+        SHRUNK: "they have penalties of their own, whose strengths are estimated.",
         ABSORBED: _AS_TERMS,
         FIRTH: "a fit has one penalty, and this one also keeps the estimates finite.",
         OTHER_FAMILY: "its loss is not one whose folds can share a read of the rows.",
@@ -159,6 +176,8 @@ def asked_for(formula: Formula, options: Options) -> list[str]:
     asks = {
         ABSORBED: formula.absorbed and not formula.stratified_by,
         PRIOR_WEIGHTS: formula.weights,
+        SHRUNK: formula.random or formula.smooths,
+        CLUSTERS: options.clustered,
         OTHER_METHOD: options.method != DEFAULT_METHOD,
         LEVERAGED: options.cov_type in ("HC2", "HC3"),
         UNSTANDARDIZED: not options.standardize,

@@ -149,6 +149,9 @@ class Model(ABC):
     them, which `Prepared.report` and `restored` fill in.
     """
 
+    # Whether effects are integrated out. Tests then compare −2 × the log-likelihood, by χ².
+    is_marginal: ClassVar[bool] = False
+
     @abstractmethod
     def names(self, family: Family) -> tuple[str, ...]:
         """What it goes by in the table of `limits.py`."""
@@ -202,6 +205,14 @@ class Model(ABC):
         None means that all have the distribution in `Uncertainty`.
         """
         return None
+
+    def is_restricted(self, fitted: Fitted) -> bool:
+        """Whether `llf` is REML's, which tests can't compare. `penalty` then fits by ML."""
+        return False
+
+    def shrunk_effects(self, fitted: Fitted, kind: str) -> dict[str, pd.DataFrame]:
+        """By title, the `estimate` and `se` of its "smooths", or of its "random" effects."""
+        return {}
 
     def peer(self, fitted: Fitted) -> Peer | str:
         """statsmodels' fit of the same model, or a sentence on why there is none."""

@@ -43,7 +43,7 @@ STAND_INS = {
 }
 _ONE_COLUMN = (WEIGHTS, FREQUENCIES, OFFSET, SUBSET)
 SOLVER_OPTIONS = ["method", "learning_rate", "passes", "batch_size", "replace", "standardize"]
-SOLVER_OPTIONS += ["start", "cov_type", "firth", "ties", "tol", "seed"]
+SOLVER_OPTIONS += ["start", "cov_type", "firth", "ties", "reml", "tol", "seed"]
 
 
 def callers_names() -> Mapping[str, Any]:

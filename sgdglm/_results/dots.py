@@ -33,11 +33,14 @@ def _has_dot(node: Node) -> bool:
     return _filled(node.text, "") != node.text
 
 
-def _new_terms(right: Node, old: str, offsets: Iterable[Node]) -> str:
-    """Offsets come with the dot, but stand outside it, since `. * z` must not cross them."""
-    kept = [node.text for node in offsets if node.kind != "column" and _has_dot(right)]
+def _new_terms(
+    right: Node, old: str, offsets: Iterable[Node], uncrossed: Iterable[str] = ()
+) -> str:
+    """Offsets and `uncrossed` terms come with the dot, but outside it: `. * z` must leave them."""
+    kept = [*(node.text for node in offsets if node.kind != "column"), *uncrossed] * _has_dot(right)
     new = expand(parse(f"~ {' + '.join([*kept, _filled(right.text, f'({old})')])}")[1], [])
-    return _terms(new.terms, new.variables, new.offsets, new.intercept)
+    random = "".join(f" + ({bar.text})" for bar in new.random)
+    return _terms(new.terms, new.variables, new.offsets, new.intercept) + random
 
 
 def _new_factors(formula: Formula, after_bar: Node) -> list[str]:
@@ -75,12 +78,16 @@ def updated_formula(formula: Formula, text: Any) -> str:
     if left is not None and left.text != ".":
         simple = response.kind in ("name", "call", "group")
         new_left = _filled(left.text, response.text if simple else f"({response.text})")
-    old = _terms(formula.terms, formula.variables, (), formula.spans_constant)
+    plain = [term for term in formula.terms if term not in formula.smooths]
+    old = _terms(plain, formula.variables, (), formula.spans_constant)
+    shrunk = [formula.variables[term[0]].text for term in formula.smooths]
+    shrunk += [term.text for term in formula.random]
     old = " + ".join([old, *formula.stratified_by])
     if after_bar is None:
         after_bar = parse("~ ." if _has_dot(right) and not formula.stratified_by else "~ 0")[1]
     factors = " + ".join(_new_factors(formula, after_bar))
-    return f"{new_left} ~ {_new_terms(right, old, formula.offsets)}" + (factors and f" | {factors}")
+    new_right = _new_terms(right, old, formula.offsets, shrunk)
+    return f"{new_left} ~ {new_right}" + (factors and f" | {factors}")
 
 
 def updated_zero(formula: Formula, zero: Any) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -383,6 +384,7 @@ class Fit:
             kind: `"coefficients"`, `"convergence"`, `"residuals"`, `"effect"` for the curve of
                 `margins` with its band, or `"calibration"` for observed against predicted, by bin.
                 A penalized fit has `"path"`, for its deviance and coefficients by strength.
+                `"smooths"` and `"random"` draw the smooths and the random effects.
             keep: For the coefficients, only these terms, as in `summary`.
             drop: For the coefficients, the terms to leave out.
             exponentiate: For the coefficients, show ratios.
@@ -424,6 +426,35 @@ class Fit:
     def fixed_effects(self) -> dict[str, pd.Series]:
         """For each factor after the formula's `|`, its effects by level."""
         return fixed_effects(effects_of(self._fitted.extras), self._fitted.spec.absorbed)
+
+    def variance_components(self) -> pd.DataFrame:
+        """The random effects' standard deviations: `group`, `term` and `sd`.
+
+        A gaussian model ends with the group "Residual". A column `corr(x)` has a term's correlation
+        with the earlier term x.
+        """
+        from sgdglm._models.mixed import tables
+
+        return tables.variance_components(self._fitted)
+
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each random factor, its conditional modes: a row a level, a column a term."""
+        from sgdglm._models.mixed import tables
+
+        return tables.random_effects(self._fitted)
+
+    def smooths(self) -> pd.DataFrame:
+        """Each smooth's `term` and `edf`, and the `statistic` and `pvalue` of its being zero."""
+        from sgdglm._models.mixed import tables
+
+        return tables.smooths(self._fitted)
+
+    def _predicting(self, random: Any) -> Fitted:
+        if flag("random", random):
+            return self._fitted
+        from sgdglm._models.mixed.effects import without_random
+
+        return without_random(self._fitted)
 
     def _beside(self, compare: bool | str, data: Any) -> _inference.comparison.Mle | str | None:
         """The comparison that `compare=` asks for."""
@@ -495,6 +526,7 @@ class Fit:
         offset: Any = None,
         weights: Any = None,
         unseen: str = "error",
+        random: bool = True,
         read_options: Mapping[str, Any] | None = None,
         data: Any = None,
     ) -> Any:
@@ -513,7 +545,8 @@ class Fit:
             weights: For a prediction interval, the new rows' prior weights or binomial trials: a
                 number, a column's name or an array. By default, the fit's own column.
             unseen: For a row with a level that the fit never saw, `"error"`, or `"nan"` with one
-                warning that counts such rows.
+                warning that counts such rows. A random factor's new level has an effect of zero.
+            random: Whether to add each row's random effects. If not, newdata needs no groups.
             read_options: For a CSV file, as in `sgdglm()`.
             data: The fitted rows, for a saved fit without `newdata`.
 
@@ -522,12 +555,13 @@ class Fit:
             `se` is the standard error of `fit`. For a multinomial or ordinal model, a DataFrame
             of probabilities with a column for each outcome.
         """
-        fitted = self._fitted
+        fitted = self._predicting(random)
         asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen, times)
         if newdata is None:
             if any(value is not None for value in (offset, weights, read_options)):
                 raise SgdglmError("offset=, weights= and read_options= are for newdata.")
-            parts = _inference.new_rows.fitted_rows(fitted, self._rows(data))
+            own = replace(self._fitted, extras=fitted.extras)
+            parts = _inference.new_rows.fitted_rows(own, self._rows(data))
         elif data is not None:
             raise SgdglmError("Give newdata or data=, not both.")
         else:
@@ -547,16 +581,14 @@ class Fit:
         offset: Any = None,
         weights: Any = None,
         unseen: str = "error",
+        random: bool = True,
         read_options: Mapping[str, Any] | None = None,
     ) -> Iterator[Any]:
         """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
-        asked = _inference.prediction.request(
-            self._fitted, type, interval, alpha, weights, unseen, times
-        )
-        parts = _inference.prediction.new_rows(
-            self._fitted, asked, source, offset, weights, read_options
-        )
-        return _inference.prediction.predictions(self._fitted, asked, parts)
+        fitted = self._predicting(random)
+        asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen, times)
+        parts = _inference.prediction.new_rows(fitted, asked, source, offset, weights, read_options)
+        return _inference.prediction.predictions(fitted, asked, parts)
 
     def score(
         self,

@@ -14,6 +14,7 @@ from sgdglm._design.expressions.evaluate import Scope, blaming
 from sgdglm._design.expressions.sketch import Sketch
 from sgdglm._design.expressions.values import kind_of
 from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.shrunk import is_smooth
 from sgdglm._design.formula.syntax import Node
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.coded import CodedRows
@@ -21,6 +22,7 @@ from sgdglm._design.reading.chunk import Chunk, Scan
 from sgdglm._design.reading.ids import Ids
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._kernels.threads import serial_blas
+from sgdglm._sources.smooths import learn_smooths
 from sgdglm._sources.source import Source, Store
 from sgdglm._sources.text_columns import noting_text, relabelled
 
@@ -109,16 +111,19 @@ def _learn(table: Table, formula: Formula) -> tuple[Formula, tuple[str, ...]]:
     """As in R, a transform sees every row that has its column, whether or not the fit uses it."""
     formula, sampled = replace(formula, learnt=dict(formula.learnt)), []
     for node in (part for tree in formula.expressions() for part in tree.walk()):
-        if node.kind != "transform" or node.text in formula.learnt:
+        if node.kind != "transform" or node.text in formula.learnt or is_smooth(node):
             continue
         sketch = table.fold(partial(_sketch, node), formula, formula.columns_to_learn(node))
         if sketch is None or sketch.count == 0:
             raise SgdglmError(f"No rows are left: {node.text!r} has no values.")
         with blaming(node):
             transform = Scope(formula, pd.DataFrame()).transform(node)
+            assert callable(transform.learn)
             formula.learnt[node.text] = transform.learn(sketch)
         if transform.needs_sample and sketch.is_partial:
             sampled.append(node.text)
+    if formula.smooths:
+        sampled += learn_smooths(lambda look: table.fold(look, formula, formula.columns()), formula)
     return formula, tuple(sampled)
 
 

@@ -135,7 +135,7 @@ def test_a_function_of_other_rows_warns_in_a_prediction():
         ("y ~ my col", "backticks"),
         ("y ~ x^2", r"write I\(x\^2\)"),
         ("y ~ 2 * x", r"inside I\(\)"),
-        ("y ~ x + (1 | g)", "Random effects"),
+        ("y ~ x:(1 | g)", "part of an interaction"),
         ("y ~ y + x", "also on the right"),
         ("y ~ sqr(x)", "Did you mean 'sqrt'"),
         ("y ~ . - kk", "Did you mean 'k'"),

@@ -71,8 +71,8 @@ def test_terms_beside_absorbed_factors_are_coded_as_beside_an_intercept(data):
 @pytest.mark.parametrize(
     ("right", "message"),
     [
-        ("x + (1 | g)", "Random effects"),
-        ("x || g", "Random effects"),
+        ("x | (1 | g)", "needs its brackets"),
+        ("x || g", "needs its brackets"),
         ("x | g | near", "more than one"),
         ("x | g * near", "can't be absorbed"),
         ("x | g[x]", "can't be absorbed"),

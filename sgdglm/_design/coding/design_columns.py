@@ -38,7 +38,8 @@ def _pieces(formula: Formula, factors: Sequence[str]) -> dict[Term, list[_Piece]
     an intercept.
     """
     is_numeric = set(factors).isdisjoint
-    crossed = [term for term in formula.terms if not is_numeric(term)]
+    plain = formula.terms[: len(formula.terms) - len(formula.smooths)]
+    crossed = [term for term in plain if not is_numeric(term)]
     if not crossed or (formula.spans_constant and max(map(len, crossed)) == 1):
         return {}
     for term in crossed:
@@ -48,7 +49,7 @@ def _pieces(formula: Formula, factors: Sequence[str]) -> dict[Term, list[_Piece]
                 f"{limits.INTERACTION_ORDER}."
             )
     names = dict.fromkeys(name for term in crossed for name in term)
-    terms = tuple(term for term in formula.terms if all(name in names for name in term))
+    terms = tuple(term for term in plain if all(name in names for name in term))
     return _full_rank(terms, tuple(factors), formula.spans_constant)
 
 
@@ -99,7 +100,8 @@ def design_columns(formula: Formula, variables: Mapping[str, Variable]) -> Itera
     count = int(formula.intercept)
     if count:
         yield DesignColumn(0, "Intercept", -1, (), ())
-    pieces = _pieces(formula, factors)
+    every_level = {term: [tuple((name, False) for name in term)] for term in formula.smooths}
+    pieces = _pieces(formula, factors) | every_level
     for t, term in enumerate(formula.terms):
         only = variables[term[0]]
         if len(term) == len(only.labels) == 1 and not only.levels and count < limits.COEFFICIENTS:

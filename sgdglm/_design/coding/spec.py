@@ -42,6 +42,7 @@ class Spec:
     `outcomes` are the labels of a response that has them, which is coded 0, 1, … in that order.
     Of two, the second is the event. `ordered` says whether the user meant them to rank.
     `absorbed` and `clusters` hold the labels for the codes of the same names in `CodedRows`.
+    The first are of all the formula's grouping factors, absorbed or random.
     `warnings` are of how the rows were read, and are given once, when the fit is made.
     """
 
@@ -111,7 +112,7 @@ class Spec:
             offset=_role(chunk, OFFSET),
             trials=trials,
             absorbed=_recode_ids(chunk, keys, self.absorbed),
-            clusters=_recode_ids(chunk, keys[len(self.formula.absorbed) :], self.clusters),
+            clusters=_recode_ids(chunk, keys[len(self.formula.grouping_factors) :], self.clusters),
             frequencies=_role(chunk, FREQUENCIES),
             zero_offset=_role(chunk, ZERO_OFFSET),
             start=start,
@@ -143,9 +144,12 @@ class Spec:
         return self.code(self.read_new_rows(data, arrays))
 
     def unseen(self, chunk: Chunk) -> dict[str, np.ndarray]:
-        """For each factor, absorbed or not, that has new levels: a mask of the rows at them."""
+        """For each factor, absorbed or not, that has new levels: a mask of the rows at them.
+
+        A random factor is not among them, since its new levels have an effect, of zero.
+        """
         tables = {name: (name, _table(chunk, name, known)) for name, known in self.factors.items()}
-        groupings = self.formula.groupings().items()
+        groupings = list(self.formula.groupings().items())[: len(self.formula.absorbed)]
         for (key, grouping), ids in zip(groupings, self.absorbed, strict=False):
             tables[key] = grouping.name, ids.find(chunk.levels[key])
         used = chunk.kept()
@@ -224,10 +228,10 @@ def specify(formula: Formula, scan: Scan) -> Spec:
             "freq_weights repeat them. Use mean(x), sd(x) or scale(x), or add it as a column."
         )
     ids = tuple(scan.ids[key].merged() for key in formula.groupings())
-    absorbed, clusters = ids[: len(formula.absorbed)], ids[len(formula.absorbed) :]
+    absorbed, clusters = ids[: len(formula.grouping_factors)], ids[len(formula.grouping_factors) :]
     if (count := sum(map(len, absorbed))) > limits.ABSORBED_LEVELS:
         raise SgdglmError(
-            f"The absorbed factors have {count:,} levels in all, past the limit of "
+            f"The absorbed and random factors have {count:,} levels in all, past the limit of "
             f"{limits.ABSORBED_LEVELS:,}."
         )
     ordered = outcomes is not None and scan.ordered_response

@@ -13,6 +13,7 @@ import pandas as pd
 from sgdglm._design import limits
 from sgdglm._design.expressions.factors import cut_at
 from sgdglm._design.expressions.sketch import Sketch, recurrence
+from sgdglm._design.expressions.smooths import Smooth
 from sgdglm._design.expressions.values import numbers
 from sgdglm._errors import SgdglmError
 
@@ -22,7 +23,7 @@ _KNOT_SHIFT = 1 / 8  # R's
 class Transform(NamedTuple):
     """`learn` turns a sketch into plain numbers, and `apply` uses them on a column."""
 
-    learn: Callable[[Sketch], Any]
+    learn: Callable[[Sketch], Any] | Smooth  # a smooth learns from the fitted rows alone
     apply: Callable[[np.ndarray, Any], Any] | None  # None where what is learnt is the value
     degree: int = 1  # the highest degree of polynomial whose norm it needs
     needs_sample: bool = False  # for quantiles
@@ -172,6 +173,11 @@ def _regression_spline(name: str, df: int) -> Transform:
     return Transform(learn, apply, needs_sample=True, spans_intercept=True)
 
 
+def _smooth(*, k: Any = 10, period: Any = None, bs: Any = None) -> Transform:
+    smooth = Smooth.checked(k, period, bs)
+    return Transform(smooth, lambda x, state: _labelled(smooth.columns(x, state)))
+
+
 def _cut(
     breaks: Any,
     labels: Any = None,
@@ -222,6 +228,7 @@ TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "ns": _ns,
     "cr": lambda df: _regression_spline("cr", df),
     "cc": lambda df: _regression_spline("cc", df),
+    "s": _smooth,
     "cut": _cut,
     "mean": lambda *, na_rm=True: _statistic(lambda sketch: sketch.mean),
     "sd": lambda *, na_rm=True: _statistic(lambda sketch: sketch.spread(sketch.mean)),

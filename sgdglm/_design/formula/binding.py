@@ -7,6 +7,13 @@ from typing import Any, NamedTuple
 
 from sgdglm._design import limits
 from sgdglm._design.formula.names import Binder
+from sgdglm._design.formula.shrunk import Grouping as Grouping
+from sgdglm._design.formula.shrunk import (
+    RandomTerm,
+    random_terms,
+    refuse_other_smooths,
+    with_smooths_last,
+)
 from sgdglm._design.formula.strata import split_strata
 from sgdglm._design.formula.syntax import Node, label, parse
 from sgdglm._design.formula.terms import Expansion, Term, absorbed_factors, expand, split_at_bar
@@ -20,13 +27,6 @@ _ARRAY_COLUMNS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
 FOLDS, POSITION = "(folds)", "(position)"
 _MAKE_FACTORS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
 _MAKE_TEXT = ("as.character", "paste", "paste0")
-
-
-class Grouping(NamedTuple):
-    """An absorbed factor or a cluster: a level for each combination of `parts` that occurs."""
-
-    name: str
-    parts: tuple[Node, ...]
 
 
 class ZeroPart(NamedTuple):
@@ -70,6 +70,8 @@ class Formula:
     # variable, the fit's own spelling of labels that it would now write otherwise.
     python_text: bool = False
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    random: tuple[RandomTerm, ...] = ()
+    smooths: tuple[Term, ...] = ()  # the last of `terms`: each is a basis, and perhaps its by=
     stratified_by: tuple[str, ...] = ()  # the calls of strata(), which make one absorbed factor
 
     @property
@@ -82,6 +84,11 @@ class Formula:
         return self.intercept or bool(self.absorbed) or self.is_survival
 
     @property
+    def grouping_factors(self) -> tuple[Grouping, ...]:
+        """Those whose levels have effects of their own, absorbed or random."""
+        return (*self.absorbed, *dict.fromkeys(term.factor for term in self.random))
+
+    @property
     def clusters(self) -> tuple[Node, ...]:
         return tuple(filter(None, (self.cluster, self.second_cluster)))
 
@@ -90,8 +97,8 @@ class Formula:
         return self.zero.offsets if self.zero else ()
 
     def groupings(self, predicting: bool = False) -> dict[str, Grouping]:
-        """The absorbed factors, the ways of clustering and their intersection, by chunk key."""
-        found = {f"(absorbed {k})": factor for k, factor in enumerate(self.absorbed)}
+        """The grouping factors, the ways of clustering and their intersection, by chunk key."""
+        found = {f"(absorbed {k})": factor for k, factor in enumerate(self.grouping_factors)}
         sets = [] if predicting else [node.args or (node,) for node in self.clusters]
         sets += [(self.folds,)] if self.folds and not predicting else []
         sets += [sets[0] + sets[1]] if len(sets) == 2 else []
@@ -103,7 +110,7 @@ class Formula:
         """Everything that a fit, or a prediction, works out for each row."""
         yield from self.variables.values()
         yield from self.offsets + self.zero_offsets
-        yield from (part for factor in self.absorbed for part in factor.parts)
+        yield from (part for factor in self.grouping_factors for part in factor.parts)
         if not predicting:
             yield from filter(None, (self.response, self.weights, *self.clusters, self.frequencies))
             yield from filter(None, [self.folds])
@@ -182,17 +189,22 @@ def bind(
         Grouping(name, tuple(binder.bind(part)._replace(text=label(part)) for part in parts))
         for name, parts in (absorbed_factors(after_bar) if after_bar else {}).items()
     )
-    parts = [part for factor in absorbed for part in factor.parts]
-    if response.text in (part.text for part in parts):
+    random, slopes = random_terms(expand(right, []).random if "|" in text else (), binder)
+    factors = (*absorbed, *(term.factor for term in random))
+    parts = [part for factor in factors for part in factor.parts]
+    if response.text in (*slopes, *(part.text for part in parts)):
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
     taken = {*_ARRAY_COLUMNS, *(name for node in (response, *parts) for name in columns_of(node))}
     dot = [name for name in columns if name not in index_columns and name != folds]
     main = _bound_terms(right, dot, taken, binder, response)
     if any(map(_is_surv, main.variables.values())):
         raise SgdglmError("Surv() is a response, so it goes to the left of ~.")
-    variables, zero_part = main.variables, None
+    main, smooths = with_smooths_last(main)
+    variables, zero_part = main.variables | slopes, None
     if zero is not None:
         second = _bound_terms(_zero_side(zero), dot, taken, binder, response)
+        if second.random or with_smooths_last(second)[1]:
+            raise SgdglmError(f"zero takes no random effects or smooths; got {zero!r}.")
         variables = variables | second.variables
         zero_part = ZeroPart(zero, tuple(second.terms), second.intercept, tuple(second.offsets))
     clusters = [_bound_cluster(name, binder) for name in _cluster_names(cluster)]
@@ -214,6 +226,8 @@ def bind(
         zero=zero_part,
         labelled_response=labelled_response,
         stratified_by=stratified_by,
+        random=random,
+        smooths=smooths,
         folds=None if folds is None else binder.column(folds),
     )
 
@@ -232,13 +246,14 @@ def _bound_terms(
         )
     if (response.text,) in expansion.terms:
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
+    refuse_other_smooths(expansion.variables.values(), binder)
     # Binding every variable catches a misspelt one that is only taken away, as in `. - idd`.
     bound = {name: binder.bind(node) for name, node in expansion.variables.items()}
     if binder.respelt != respelt:  # so that `. - id` takes away a header's ID
         return _bound_terms(right, columns, taken, binder, response)
     variables = {name: bound[name] for term in expansion.terms for name in term}
     offsets = [bound[label(node)] for node in expansion.offsets]
-    return Expansion(expansion.terms, variables, expansion.intercept, offsets)
+    return Expansion(expansion.terms, variables, expansion.intercept, offsets, expansion.random)
 
 
 def _zero_side(zero: Any) -> Node:

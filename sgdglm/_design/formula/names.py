@@ -112,7 +112,7 @@ class Binder:
 
     def is_ours(self, name: str, arguments: tuple[Node, ...]) -> bool:
         """Whether a call is of a built-in function or transform, and not of the caller's own."""
-        if name in SECONDARY or name in ("range", "sum", "IQR"):
+        if name in SECONDARY or name in ("range", "sum", "IQR", "s"):
             kinds = {part.kind for first in arguments[:1] for part in first.walk()}
             pythons = name == "range" and "column" not in kinds
             return not pythons and not callable(self.namespace.get(name))

@@ -24,11 +24,13 @@ class Expansion:
     variables: dict[str, Node] = field(default_factory=dict)
     intercept: bool = True
     offsets: list[Node] = field(default_factory=list)
+    random: list[Node] = field(default_factory=list)  # what is inside each (x | g)
 
 
 def expand(right: Node, dot: Sequence[str]) -> Expansion:
     """The terms that a right side stands for. `dot` are the columns that `.` stands for."""
     result = Expansion()
+    bars: dict[str, Node] = {}
 
     def variable(node: Node) -> _Terms:
         name = label(node)
@@ -59,7 +61,11 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
         if node.kind == "sum" and "-" not in node.value and all(map(_is_name, node.args)):
             return columns(node.args)
         if node.kind == "group" and node.value == "(":
-            return terms_of(node.args[0], adding)
+            if not _is_random(inside := node.args[0]):
+                return terms_of(inside, adding)
+            name = f"({''.join(inside.text.split())})"
+            bars.setdefault(name, inside)
+            return {frozenset([name]): (name,)}
         if node.kind == "sum" or (node.kind == "prefix" and node.value != "!"):
             total: _Terms = {}
             for sign, part in zip(node.value, node.args, strict=True):
@@ -84,7 +90,14 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
     terms = sorted(terms_of(right, True).values(), key=len)
     offsets = {name for name, node in result.variables.items() if _is_offset(node)}
     for term in terms:
-        if offsets.isdisjoint(term):
+        if crossed := [bars[name] for name in term if name in bars]:
+            if len(term) > 1:
+                raise SgdglmError(
+                    f"({crossed[0].text}) can't be part of an interaction. Put slopes before its "
+                    "|, as in (1 + x | g)."
+                )
+            result.random += crossed
+        elif offsets.isdisjoint(term):
             result.terms.append(term)
         elif len(term) > 1:
             raise SgdglmError(f"An offset can't be part of the interaction {':'.join(term)!r}.")
@@ -93,14 +106,18 @@ def expand(right: Node, dot: Sequence[str]) -> Expansion:
     return result
 
 
+def _is_random(node: Node) -> bool:
+    """Whether it is lme4's 1 | g or x || g. A bar beside a comparison is a misplaced "or"."""
+    if (node.kind, node.value) != ("infix", "|") or not operator_text(node).startswith("|"):
+        return False
+    return not any(side.value in (*COMPARISONS, "&", "!") for side in node.args)
+
+
 def _refuse_random_effect(node: Node) -> None:
-    """Refuse lme4's (1 | g) and (x || g). A bar beside a comparison is a misplaced "or"."""
-    if (node.kind, node.value) != ("infix", "|") or not _operator_text(node).startswith("|"):
-        return
-    if not any(side.value in (*COMPARISONS, "&", "!") for side in node.args):
+    if _is_random(node):
         raise SgdglmError(
-            f"Random effects such as ({node.text}) aren't supported. The nearest are fixed "
-            "effects, as in 'y ~ x | g', and errors that allow for the groups, with cluster=."
+            f"A random effect such as ({node.text}) needs its brackets, and can't follow another "
+            "|. Write it as a term, as in 'y ~ x + (1 | g)'."
         )
 
 
@@ -129,10 +146,10 @@ def _is_bar(node: Node) -> bool:
     """Whether it is a single |. The parser gives `||` and `or` the same value."""
     if (node.kind, node.value) != ("infix", "|"):
         return False
-    return _operator_text(node).startswith("|") and not _operator_text(node).startswith("||")
+    return operator_text(node).startswith("|") and not operator_text(node).startswith("||")
 
 
-def _operator_text(node: Node) -> str:
+def operator_text(node: Node) -> str:
     """An infix expression as it was typed, from its operator on."""
     return node.text[len(node.args[0].text) :].lstrip()
 

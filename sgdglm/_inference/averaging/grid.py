@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +82,11 @@ def check_at(spec: Spec, at: Any) -> dict[str, Any]:
         if name in absorbed_columns(spec):
             raise SgdglmError(
                 f"{name!r} is absorbed, so at= can't set it. Use over={name!r}, or fixed_effects()."
+            )
+        if name in known and name not in replace(spec.formula, random=()).columns(True):
+            raise SgdglmError(
+                f"{name!r} has random effects, and each row keeps its own, so at= can't set it. "
+                f"Use over={name!r}, or random_effects()."
             )
         if name not in known and variable_named(spec, name) is None:
             raise unknown("predictor in at=:", name, dict.fromkeys([*known, *spec.factors]))

@@ -77,7 +77,7 @@ def at_each_level(
         return rows.set([Setting(name, level, False)])
 
     means, indices = rows.means, None
-    if len(levels) > POINTS and name in means.spec.factors:
+    if len(levels) > POINTS and name in means.spec.factors.keys() - means.extras.variables:
         indices = _level_indices(means, name)
     if indices is None:
         return stacked([function(at(level)) for level in levels])

@@ -44,6 +44,7 @@ def level_totals(rows: Scenario, name: str, levels: Sequence[Any]) -> Totals:
         len(levels) > _FEW_LEVELS
         and len(predictors) == 1
         and spec.variables[name].coding is None
+        and name not in rows.means.extras.variables
         and not predictors[0].basis.expands
     ):
         factor = list(spec.factors).index(name)

@@ -54,7 +54,7 @@ class Scenario:
 
     @cached_property
     def coded(self) -> CodedRows:
-        coded = self.means.spec.code(self.chunk)
+        coded = self.means.extras.added(self.means.spec.code(self.chunk))
         if self.extra is None:
             return coded
         return replace(coded, offset=self.extra + (0 if coded.offset is None else coded.offset))
@@ -178,6 +178,7 @@ def reading(formula: Formula, columns: Iterable[str], offsets: bool = True) -> F
         offsets=formula.offsets if offsets and reads(*formula.offsets) else (),
         zero=formula.zero if offsets and reads(*formula.zero_offsets) else None,
         absorbed=(),
+        random=(),
     )
 
 
@@ -197,13 +198,14 @@ def read_strictly(means: MeanFunction, formula: Formula, data: pd.DataFrame) -> 
 
 def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scenario]:
     """The rows of a chunk that the fit used, a run at a time."""
-    rows, effects = chunk.rows, None
-    if means.extras.in_eta:
+    rows, effects, kept = chunk.rows, None, set(means.spec.variables)
+    # The rows keep their levels for a stratum's curve, or for slopes on variables that may be set.
+    if means.extras.variables or means.spec.formula.is_survival:
+        kept |= means.spec.formula.groupings(predicting=True).keys()
+    if means.extras.in_eta and not means.extras.variables:
         coded = means.extras.added(replace(means.spec.code(chunk), offset=None))
         rows, effects = coded.rows, coded.offset
-    codes = {name: codes for name, codes in chunk.codes.items() if name in means.spec.variables}
-    if means.spec.formula.is_survival:  # a curve depends on the row's stratum
-        codes |= {key: chunk.codes[key] for key in means.spec.formula.groupings(predicting=True)}
+    codes = {name: codes for name, codes in chunk.codes.items() if name in kept}
     numbers = {name: columns for name, columns in chunk.numbers.items() if name != RESPONSE}
     if len(chunk.numbers.get(RESPONSE, ())) == 2:  # cbind's trials are part of the weights
         numbers[RESPONSE] = chunk.numbers[RESPONSE]

@@ -25,6 +25,7 @@ from sgdglm._inference.averaging.scenarios import Scenario
 from sgdglm._inference.averaging.totals import ALIASED, RunningTotals, Totals
 from sgdglm._inference.estimability import rounding_in
 from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._models.extras import Extras
 from sgdglm._objectives.likelihoods.jacobian import Jacobian
 from sgdglm._objectives.predictors import Linear, Predictor
 
@@ -135,6 +136,15 @@ def _derived(rows: Scenario, slope: Slope, variable: str, ones: np.ndarray) -> C
     return replace(rows.coded, numeric=(*numeric[: span.start], *columns, *numeric[span.stop :]))
 
 
+def _extras_slope(extras: Extras, derived: CodedRows, span: range) -> np.ndarray:
+    """What the extras add to η′ through a variable, given the rows with its derivative."""
+    numeric = [0 * column if k in span else column for k, column in enumerate(derived.numeric)]
+    both = (
+        replace(derived, numeric=each, offset=None) for each in (derived.numeric, tuple(numeric))
+    )
+    return np.asarray(np.subtract(*(np.asarray(extras.added(coded).offset) for coded in both)))
+
+
 class _RunningSlope:
     """The totals of one slope, block by block.
 
@@ -146,11 +156,15 @@ class _RunningSlope:
     def __init__(self, rows: Scenario, slope: Slope, ones: np.ndarray) -> None:
         self.rows, self.slope, self.totals = rows, slope, RunningTotals(rows)
         self.derived = {name: _derived(rows, slope, name, ones) for name in slope.spans}
+        extras = rows.means.extras
+        through = (name for name in slope.spans if name in extras.variables)
+        self.extra = [_extras_slope(extras, self.derived[k], slope.spans[k]) for k in through]
         shape = rows.groups, rows.count, rows.means.outcomes
         self.direct = [GroupedGradient(*shape, len(each.indices)) for each in slope.holdings]
 
     def add(self, linear: Linear, eta: np.ndarray, slopes: Jacobian) -> None:
         at, eta_slope = linear.block.rows, np.zeros(eta.shape)
+        eta_slope += sum(extra[at] for extra in self.extra)
         weighted = slopes.scaled(linear.block.weights)
         for holding, gradient in zip(self.slope.holdings, self.direct, strict=True):
             derived = holding.linear(self.derived, at)

@@ -38,7 +38,7 @@ def model_matrix(
     else:
         formula = fitted.spec.formula
         zero = formula.zero and formula.zero._replace(offsets=())
-        formula = replace(formula, offsets=(), zero=zero, absorbed=())
+        formula = replace(formula, offsets=(), zero=zero, absorbed=(), random=())
         spec = replace(fitted.spec, formula=formula, absorbed=())
         parts = read_new(fitted, spec, table_of(fitted, newdata, {}, read_options), "error")
     found, count = [], 0

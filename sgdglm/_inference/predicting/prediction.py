@@ -178,7 +178,8 @@ class _Predictor:
         q = critical_value(fitted.estimate.uncertainty, asked.alpha)
         # A lone mean of a lone η takes its interval from η's, as its slope may be zero to rounding.
         on_eta = found.slopes.shape[:2] == (1, 1) and asked.scale == "response"
-        under = partial(linear.variances, np.ones((1, 1, 1)) if on_eta else found.slopes)
+        slopes = np.ones((1, 1, 1)) if on_eta else found.slopes
+        under = partial(fitted.extras.variances, linear, slopes)
         variances = under(covariance)
         cancelling = withheld.is_cancelling(fitted, variances, under)
         self.flagged["cancelling"] += int(cancelling.any(axis=0).sum())

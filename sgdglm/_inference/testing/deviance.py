@@ -1,6 +1,6 @@
 """Analysis of deviance, as R's drop1 and anova."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy.special import chdtrc, fdtrc
 
 from sgdglm._errors import SgdglmError
 from sgdglm._family import CONDITIONAL_KINDS
-from sgdglm._fitting.estimate import Estimate
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.testing.refits import Refit, Refitter, check_likelihood, refitting
 from sgdglm._models import limits
@@ -38,8 +37,9 @@ def _table(
     return pd.DataFrame(columns, index)
 
 
-def _df_resid(estimate: Estimate) -> int | None:
-    return estimate.df_resid if estimate.family.estimates_dispersion else None
+def _df_resid(fitted: Fitted) -> int | None:
+    is_scaled = fitted.family.estimates_dispersion and not fitted.model.is_marginal
+    return fitted.estimate.df_resid if is_scaled else None
 
 
 class _Term(NamedTuple):
@@ -49,11 +49,11 @@ class _Term(NamedTuple):
 
 
 def _terms(fitted: Fitted) -> list[_Term]:
-    """The formula's terms, and then those of a zero part."""
+    """The formula's terms, and then those of a zero part. A smooth has a test of its own."""
     found = []
     for spec, prefix in zip(fitted.specs, ("", "zero_"), strict=False):
         crossed = [set(term) for term in spec.formula.terms if len(term) > 1]
-        for term in spec.formula.terms:
+        for term in spec.formula.terms[: len(spec.formula.terms) - len(spec.formula.smooths)]:
             label, free = prefix + ":".join(term), not any(set(term) < other for other in crossed)
             found.append(_Term(label, fitted.terms.get(label, []), free))
     return found
@@ -78,7 +78,7 @@ def drop1(fitted: Fitted, handle: Handle) -> pd.DataFrame:
         full, found = refitter.full, [_without(refitter, [term]) for term in terms]
     rank, deviance, criterion = np.reshape(found, (-1, 3)).T
     # R's drop1 divides by the mean deviance, where its anova takes Pearson's dispersion.
-    df_resid, df = _df_resid(estimate), full.rank - rank.astype(int)
+    df_resid, df = _df_resid(fitted), full.rank - rank.astype(int)
     dispersion = 1.0 if df_resid is None else estimate.deviance / df_resid
     return _table(df_resid, dispersion, df, deviance, criterion - full.criterion, _labels(terms))
 
@@ -86,12 +86,12 @@ def drop1(fitted: Fitted, handle: Handle) -> pd.DataFrame:
 def sequential(fitted: Fitted, handle: Handle) -> pd.DataFrame:
     """Each term added to those before it."""
     check_likelihood(fitted, "anova")
-    estimate, terms = fitted.estimate, _terms(fitted)
+    terms = _terms(fitted)
     with refitting(fitted, handle) as refitter:
         found = [*(_without(refitter, terms[t:]) for t in range(len(terms))), refitter.full]
     rank, deviance, criterion = map(np.array, zip(*found, strict=True))
     figures = np.diff(rank), deviance[1:], -np.diff(criterion)
-    return _table(_df_resid(estimate), estimate.dispersion, *figures, _labels(terms))
+    return _table(_df_resid(fitted), refitter.scale, *figures, _labels(terms))
 
 
 def _keep_the_same_rows(first: Fitted, other: Fitted) -> bool:
@@ -130,16 +130,32 @@ def _check_comparable(first: Fitted, other: Fitted) -> None:
     other.require(limits.NESTED)
 
 
-def compare(fits: Sequence[Fitted]) -> pd.DataFrame:
-    """Each model against the one before it. That they are nested is the caller's to see to."""
+def _marginal_deviance(fitted: Fitted, rows: Callable[[], Handle]) -> float:
+    """−2 × the log-likelihood, by ML."""
+    if not fitted.model.is_restricted(fitted):
+        return -2 * fitted.estimate.llf
+    with refitting(fitted, rows()) as refitter:
+        return refitter.full.criterion
+
+
+def compare(fits: Sequence[Fitted], rows: Sequence[Callable[[], Handle]]) -> pd.DataFrame:
+    """Each model against the one before it. That they are nested is the caller's to see to.
+
+    `rows` are read only for a fit by REML, which is made again by ML.
+    """
     for fitted in fits:
         check_likelihood(fitted, "anova")
         _check_comparable(fits[0], fitted)
     estimates = [fitted.estimate for fitted in fits]
     ranks = [(fitted.parameter_indices >= 0).sum() + fitted.estimate.absorbed for fitted in fits]
-    largest, deviance = estimates[int(np.argmax(ranks))], [e.deviance for e in estimates]
-    loss, scale = deviance, (_df_resid(largest), largest.dispersion)
-    if largest.shape_se is not None:  # deviances under different shapes are on different scales
+    largest, deviance = fits[int(np.argmax(ranks))], [e.deviance for e in estimates]
+    loss, scale = deviance, (_df_resid(largest), largest.estimate.dispersion)
+    if any(fitted.model.is_marginal for fitted in fits):
+        loss = deviance = list(map(_marginal_deviance, fits, rows))
+        ranks, scale = [e.parameters for e in estimates], (None, 1.0)
+    elif (
+        largest.estimate.shape_se is not None
+    ):  # deviances under different shapes are on different scales
         loss, scale = [-2 * e.llf for e in estimates], (None, 1.0)
     df = np.diff(ranks, prepend=np.nan)
     labels = pd.Index([_title(fitted) for fitted in fits], name="model")

@@ -21,7 +21,6 @@ _GROWTH = 3
 
 def _limit(refitter: Refitter, index: int, beta: float, unit: float, target: float) -> float:
     """Where the signed root of the deviance reaches the target, in steps of `unit` from beta."""
-    dispersion = refitter.fitted.estimate.dispersion
     inside, outside, last, at = 0.0, np.inf, (0.0, 0.0), target
     for _ in range(_MOST_STEPS):
         try:
@@ -29,7 +28,7 @@ def _limit(refitter: Refitter, index: int, beta: float, unit: float, target: flo
         except SgdglmError:  # past the edge of the link's domain
             outside, at = at, (inside + at) / 2
             continue
-        root = np.sqrt(max(rise, 0) / dispersion)
+        root = np.sqrt(max(rise, 0) / refitter.scale)
         inside, outside = (at, outside) if root < target else (inside, at)
         slope = (root - last[1]) / (at - last[0])
         following = at + (target - root) / slope if slope > 0 else np.inf

@@ -72,7 +72,15 @@ class Refitter:
     def full(self) -> Refit:
         fitted, deviance = self.fitted, self.fitted.estimate.deviance
         rank = int((fitted.parameter_indices >= 0).sum())
-        return Refit(rank, deviance, deviance + fitted.model.penalty(fitted, self.source))
+        return self._refit(rank, deviance, fitted.model.penalty(fitted, self.source))
+
+    @property
+    def scale(self) -> float:
+        """What a rise in the criterion is divided by, to be χ²."""
+        return 1.0 if self.fitted.model.is_marginal else self.fitted.estimate.dispersion
+
+    def _refit(self, rank: int, deviance: float, penalty: float) -> Refit:
+        return Refit(rank, deviance + penalty * self.fitted.model.is_marginal, deviance + penalty)
 
     def without(self, column_indices: Collection[int]) -> Refit:
         return self._fit(list(column_indices), None)
@@ -90,7 +98,7 @@ class Refitter:
         if not run.converged and not run.distance <= _NEAR:
             raise SgdglmError(f"it stopped {run.distance:.2g} standard errors from its MLE")
         rank = int((estimate.column_indices < len(fitted.names)).sum()) - found.constraints
-        return Refit(rank, estimate.deviance, estimate.deviance + found.penalty)
+        return self._refit(rank, estimate.deviance, found.penalty)
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """The estimated effects of absorbed factors, and what other layers ask of them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,8 @@ from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._design.reading.ids import Ids
 from sgdglm._errors import SgdglmError
-from sgdglm._models.extras import Extras
-from sgdglm._sources.memory import MemoryStore
-from sgdglm._sources.source import Batch, RowsFunction, Source, Store
+from sgdglm._models.extras import Extras, source_with
+from sgdglm._sources.source import Source
 
 # The two reasons to drop a level, as columns of `Effects.dropped`.
 SINGLE, INFINITE = range(2)
@@ -185,45 +183,9 @@ def with_effects(coded: CodedRows, effects: Effects) -> CodedRows:
     )
 
 
-def _on_kept_rows(effects: Effects, task: RowsFunction, coded: CodedRows, rows: np.ndarray) -> Any:
-    kept = with_effects(replace(coded, rows=rows), effects)
-    return task(kept, kept.used()) if kept.count else None
-
-
-@dataclass(frozen=True, eq=False)
-class _StoreWithEffects:
-    """Another store, whose parts go through `with_effects` as they are visited."""
-
-    store: Store
-    effects: Effects
-
-    def fold(
-        self, task: RowsFunction, combine: Callable[[Any, Any], Any], batch: Batch | None
-    ) -> Any:
-        return self.store.fold(partial(_on_kept_rows, self.effects, task), combine, batch)
-
-    def shuffled(
-        self, rng: np.random.Generator, replace: bool, size: int
-    ) -> Iterator[tuple[CodedRows, np.ndarray]]:
-        for coded, rows in self.store.shuffled(rng, replace, size):
-            yield _on_kept_rows(self.effects, lambda *both: both, coded, rows) or (coded, rows[:0])
-
-    def close(self) -> None:
-        self.store.close()
-
-
-def _count(_: CodedRows, rows: np.ndarray) -> int:
-    return len(rows)
-
-
 def source_with_effects(source: Source, effects: Effects) -> Source:
     """The source of the rows that were kept, with their effects in the offset."""
-    if isinstance(source.store, MemoryStore):  # worked out once, and not at every visit
-        coded = with_effects(source.store.coded, effects)
-        return replace(source, store=MemoryStore(coded), count=coded.count)
-    store = _StoreWithEffects(source.store, effects)
-    count = store.fold(_count, int.__add__, None) if effects.drops_rows else source.count
-    return replace(source, store=store, count=count)
+    return source_with(source, effects, effects.drops_rows)
 
 
 def fixed_effects(effects: Effects, labels: Sequence[Ids]) -> dict[str, pd.Series]:

@@ -22,7 +22,7 @@ def describe(fitted: Fitted, two_part_caveat: str = "") -> Description:
         title=f"Generalized linear model: {family}",
         ratio=_ratio(fitted),
         on_response=[("Event", _event(fitted))] if family.is_binomial else [],
-        findings=[*_overdispersion(fitted), *_too_few_zeros(fitted, two_part_caveat)],
+        findings=[*overdispersion(fitted), *_too_few_zeros(fitted, two_part_caveat)],
         foot=family_rows(family, family.name),
         explained="R-squared" if family.is_linear else "Deviance explained",
         residual="response" if family.is_binomial and not fitted.estimate.grouped else residual,
@@ -53,7 +53,7 @@ def _event(fitted: Fitted) -> str:
     return f"{response.text} is {'their proportion' if fitted.estimate.grouped else 1}"
 
 
-def _overdispersion(fitted: Fitted) -> Iterator[Finding]:
+def overdispersion(fitted: Fitted, remedy: str = "") -> Iterator[Finding]:
     estimate, name = fitted.estimate, fitted.estimate.family.name
     counts = name == "poisson" or (name == "binomial" and estimate.grouped)
     if not counts or fitted.options.is_robust:
@@ -61,9 +61,10 @@ def _overdispersion(fitted: Fitted) -> Iterator[Finding]:
     ratio = estimate.pearson / max(estimate.df_resid, 1)
     if ratio > _OVERDISPERSED and chdtrc(estimate.df_resid, estimate.pearson) < _BY_CHANCE:
         other = ' or "negative_binomial"' if name == "poisson" else ""
+        remedy = remedy or f'family="quasi{name}"'
         yield Finding(
             f"The counts are overdispersed: their variance is {ratio:.3g} times the model's, so "
-            f'the standard errors are too small. Use family="quasi{name}"{other}.',
+            f"the standard errors are too small. Use {remedy}{other}.",
             CAVEAT,
         )
 

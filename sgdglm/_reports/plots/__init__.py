@@ -18,6 +18,7 @@ from sgdglm._reports.plots.convergence import plot_convergence
 from sgdglm._reports.plots.effect import plot_effect
 from sgdglm._reports.plots.path import plot_path
 from sgdglm._reports.plots.residuals import plot_residuals
+from sgdglm._reports.plots.shrunk import plot_shrunk
 
 # The options that each kind of plot takes.
 _OPTIONS = {
@@ -27,6 +28,8 @@ _OPTIONS = {
     "residuals": (),
     "effect": ("at", "over", "alpha", "contrast", "labels"),
     "calibration": ("alpha",),
+    "smooths": ("alpha",),
+    "random": ("alpha",),
 }
 
 
@@ -68,6 +71,8 @@ def plot(
         return plot_path(fitted)
     if kind == "convergence":
         return plot_convergence(fitted)
+    if kind in ("smooths", "random"):
+        return plot_shrunk(fitted, kind, alpha)
     if kind == "residuals":
         return plot_residuals(fitted, rows())
     if kind == "effect":

@@ -69,7 +69,9 @@ def read_learnt(field: Field, formula: Formula) -> Spec:
         field["outcomes"].require(outcomes and len(outcomes) > 1, "two labels or more")
     elif outcomes is not None:
         field["outcomes"].sequence(2)
-    factors = formula.absorbed if field["absorbed"].sequence() else ()  # matched sets keep none
+    factors = formula.grouping_factors
+    if not (field["absorbed"].sequence() or formula.random):  # matched sets keep no labels
+        factors = ()
     absorbed = zip(field["absorbed"].each(len(factors)), factors, strict=True)
     variables = {name: _read_variable(field["variables"][name]) for name in formula.variables}
     spellings = {k: found for k, v in variables.items() if (found := _spellings(formula, k, v))}
@@ -149,6 +151,14 @@ def _regression_spline(field: Field) -> dict[str, Any]:
     }
 
 
+def _smooth(field: Field) -> dict[str, Any]:
+    knots, values = field["knots"].vector(), field["values"].matrix(None, None)
+    field["knots"].require(len(knots) > 2 and (np.diff(knots) > 0).all(), "three or more, rising")
+    field["values"].require(len(knots) - len(values) in (0, 1), "a line for each knot")
+    free = field["free"].count(0, min(2, values.shape[1] - 1))
+    return {"knots": knots.tolist(), "values": values.tolist(), "free": free}
+
+
 def _statistic(field: Field) -> float | list[float]:
     is_list = isinstance(field.value, list)
     return field.vector(finite=False).tolist() if is_list else field.number()
@@ -160,6 +170,7 @@ _STATES: dict[str, Callable[[Field], Any]] = {
     **dict.fromkeys(("cr", "cc"), _regression_spline),
     **dict.fromkeys(("mean", "sd", "var", "min", "max", "median", "sum", "IQR"), Field.number),
     "poly": _recurrence,
+    "s": _smooth,
     "cut": lambda field: field.optional(_knots),
 }
 

@@ -142,6 +142,10 @@ def _in_saved_order(
     if zero is not None and zero_terms is not None:
         check("zero_terms", zero_terms, zero.terms)
         zero = zero._replace(terms=zero_terms)
-    names = [name for term in (*terms, *(zero_terms or ())) for name in term]
+    field["terms"].require(
+        terms[len(terms) - len(formula.smooths) :] == formula.smooths, "in order"
+    )
+    slopes = (term for each in formula.random for term in each.terms)
+    names = [name for term in (*terms, *slopes, *(zero_terms or ())) for name in term]
     variables = {name: formula.variables[name] for name in names}
     return replace(formula, terms=terms, zero=zero, variables=variables)

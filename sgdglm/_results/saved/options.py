@@ -33,6 +33,7 @@ def write_options(options: Options, names: list[str]) -> dict[str, Any]:
         "cov_type": options.cov_type,
         "firth": options.firth,
         **({} if options.ties == EFRON else {"ties": options.ties}),
+        **({} if options.reml else {"reml": False}),
         "penalty": options.penalty and options.penalty.arguments(),
         "tol": options.tol,
         "seed": options.seed,
@@ -72,6 +73,7 @@ def read_options(field: Field, size: int, clustered: bool) -> Options:
         penalty=penalty,
         firth=field["firth"].flag(),
         ties=field["ties"].one_of(TIES) if "ties" in field.entries() else EFRON,
+        reml="reml" not in field.entries() or field["reml"].flag(),
         tol=field["tol"].positive(),
         seed=field["seed"].count(0, math.inf),
     )

@@ -1,0 +1,1 @@
+"""Random effects and smooths: quadratic penalties whose strengths are estimated."""
