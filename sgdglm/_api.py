@@ -33,6 +33,8 @@ def sgdglm(
     unpenalized: str | Sequence[str] | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
+    strata: Any = None,
     offset: Any = None,
     subset: Any = None,
     read_options: Mapping[str, Any] | None = None,
@@ -45,6 +47,8 @@ def sgdglm(
     start: Any = None,
     cov_type: str = "learning-rate",
     cluster: Any = None,
+    time: Any = None,
+    lags: int | str = "auto",
     tol: float | str = "auto",
     seed: int = 0,
     progress: bool | str = "auto",
@@ -55,7 +59,8 @@ def sgdglm(
         formula: The model, as in R: `"y ~ x + factor(g) + offset(log(t))"`. It may call your own
             functions, so a formula is code. Factors after a bar, as in `"y ~ x | firm + year"`,
             are absorbed, and may have millions of levels. `(1 + x | g)` gives random effects, as in
-            lme4, and `s(x)` a smooth, as in mgcv.
+            lme4, and `s(x)` a smooth, as in mgcv. Instruments come last, as in
+            `"y ~ x | firm | price ~ tax"`.
         data: A pandas, polars or Dask frame, an Arrow table, a dict of arrays or a list of
             records; the path, folder or glob of CSV or Parquet files; or a list, or any iterable,
             of frames or paths.
@@ -82,6 +87,9 @@ def sgdglm(
         weights: R's prior weights: a column's name, or an array.
         freq_weights: How many times each row occurred: a column's name, or an array. The fit is
             that of the repeated rows.
+        sampling_weights: A survey's weights: a column's name, or an array. The errors then come
+            from its design, in which `cluster` gives the units of the first stage.
+        strata: A survey's strata: a column's name, or an array.
         offset: A known part of the linear predictor: a column's name, or an array.
         subset: The rows to use: a boolean mask, or a pandas query, which is code too.
         read_options: For a CSV file, a dict of `sep`, `decimal`, `encoding`, `skip` and `na`.
@@ -95,9 +103,13 @@ def sgdglm(
         replace: Draw rows with replacement.
         standardize: Whether the learning rate is on standardized columns.
         start: Starting coefficients, as an array or a Series.
-        cov_type: `"learning-rate"`, or a sandwich: HC0, HC1, HC2 or HC3.
+        cov_type: `"learning-rate"`, or a sandwich: HC0, HC1, HC2, HC3, or HAC for serial
+            correlation.
         cluster: What to cluster the standard errors by: a column's name, `"a^b"` for each pair of
             values, or an array; or a list of two for two-way clusters.
+        time: For HAC errors, each row's time: a column's name, or an array.
+        lags: How many distinct times apart HAC errors allow for correlation. `"auto"` is
+            4(T/100)^(2/9) rounded down, for T times.
         tol: How near to the MLE natural and svrg must come, in standard errors; 0.01 by default.
         seed: The seed of the rows' random order.
         progress: Show a progress bar. `"auto"` does so for slow fits, in a terminal or a notebook.

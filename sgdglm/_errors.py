@@ -69,8 +69,8 @@ _ROUTES = {
             "Give cluster=. With cov_type='HC1' beside it, that is Stata's estimator."
         ),
         "cr2 cr3 crv3 jackknife": "cluster= gives clustered errors, not corrected for leverage.",
-        "hac nw newey-west dk driscoll-kraay hac-panel hac-groupsum": (
-            "In a panel, cluster= allows for any correlation over time within each unit."
+        "nw newey-west dk driscoll-kraay hac-panel hac-groupsum": (
+            "Use cov_type='HAC' with time=. In a panel, that is Driscoll and Kraay's estimator."
         ),
         "robust hetero sandwich hc": "Choose one of the sandwiches 'HC0' to 'HC3'.",
         "nonrobust iid const": "The model's own covariance is the default, so leave cov_type out.",
@@ -99,7 +99,10 @@ _ROUTES = {
     },
     "option": {
         "var_weights": "They are named weights= here.",
-        "sampling_weights pweights": "Give them as weights=, with cov_type='HC1' or cluster=.",
+        "pweights probs": "A survey's weights are sampling_weights=.",
+        "psu ids": "A survey's clusters are cluster=, beside sampling_weights=.",
+        "fpc": "A survey's errors take its clusters to be drawn with replacement.",
+        "maxlags": "They are named lags= here.",
         "vcov cov_kwds": "Choose the errors with cov_type= and cluster=.",
     },
 }

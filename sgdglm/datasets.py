@@ -8,7 +8,7 @@ from sgdglm._errors import choose
 
 __all__ = ["load"]
 
-_NAMES = ("flights", "randhie")
+_NAMES = ("flights", "nhanes", "randhie")
 
 
 def load(name: str) -> pd.DataFrame:
@@ -16,6 +16,7 @@ def load(name: str) -> pd.DataFrame:
 
     - `"randhie"`: 20,190 rows on doctor visits, from the RAND Health Insurance Experiment.
     - `"flights"`: 50,000 flights that left New York City in 2013, some with missing delays.
+    - `"nhanes"`: 8,591 people in a US health survey, with its weights, strata and clusters.
     """
     package = Path(__file__).parent
     # A wheel carries the files inside the package; a checkout keeps them beside it.

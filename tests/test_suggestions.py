@@ -18,7 +18,7 @@ def refusal(formula="y ~ x", **options):
 @pytest.mark.parametrize(
     ("asked", "route"),
     [
-        ({"cov_type": "HAC"}, "cluster="),
+        ({"cov_type": "newey-west"}, "cov_type='HAC'"),
         ({"cov_type": "HC4"}, "another estimator"),
         ({"cov_type": "HC7"}, "The choices are"),
         ({"formula": "y ~ lag(x)"}, "shift()"),

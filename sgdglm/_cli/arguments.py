@@ -90,9 +90,13 @@ def for_fitting() -> argparse.ArgumentParser:
     add("--ties", default="efron", help="for Cox's model: efron (default) or breslow")
     add("--weights", metavar="COLUMN", help="prior weights")
     add("--freq-weights", metavar="COLUMN", help="how many times each row occurred")
+    add("--sampling-weights", metavar="COLUMN", help="a survey's weights")
+    add("--strata", metavar="COLUMN", help="a survey's strata; its clusters are --cluster")
     add("--offset", metavar="COLUMN", help="a known part of the linear predictor")
     add("--subset", metavar="QUERY", help='the rows to use, such as "year >= 2020"')
-    add("--cov-type", default="learning-rate", metavar="TYPE", help="robust errors: HC0 to HC3")
+    add("--cov-type", default="learning-rate", metavar="TYPE", help="errors: HC0 to HC3, or HAC")
+    add("--time", metavar="COLUMN", help="each row's time, for HAC errors")
+    add("--lags", default="auto", type=_number_or_word, metavar="N", help="for HAC errors")
     add(
         "--cluster",
         action="append",

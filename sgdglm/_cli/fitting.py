@@ -21,6 +21,7 @@ _PASSED_ON = "formula link zero firth reml weights freq_weights offset subset me
 _PASSED_ON += " passes batch_size replace start cov_type cluster tol seed"
 _PASSED_ON += " penalty l1_ratio strength folds unpenalized"
 _PASSED_ON += " ties"
+_PASSED_ON += " sampling_weights strata time lags"
 
 
 def run(given: Namespace) -> None:

@@ -1,6 +1,7 @@
 """The user's solver arguments, checked once against what the method and model can honour."""
 
 import sys
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,11 +20,13 @@ def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value.casefold() == "auto"
 
 
-def _count(name: str, value: Any) -> int | None:
+def _count(name: str, value: Any, least: int = 1) -> int | None:
     if _is_auto(value):
         return None
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise SgdglmError(f'{name} must be a whole number of 1 or more, or "auto"; got {value!r}.')
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise SgdglmError(
+            f'{name} must be a whole number of {least} or more, or "auto"; got {value!r}.'
+        )
     return int(value)
 
 
@@ -71,6 +74,8 @@ def check_options(
     start: Any,
     cov_type: Any,
     clustered: bool,
+    survey: bool = False,
+    lags: Any = "auto",
     tol: Any,
     seed: Any,
     firth: Any = False,
@@ -97,6 +102,8 @@ def check_options(
         cov_type=choose("cov_type", cov_type, COV_TYPES),
         clustered=clustered and penalty is None,  # a penalty's clusters are for its folds
         penalty=penalty,
+        survey=survey,
+        lags=_count("lags", lags, least=0),
         tol=DEFAULT_TOL if _is_auto(tol) else _positive("tol", tol),
         seed=int(seed),
         firth=flag("firth", firth),
@@ -122,9 +129,38 @@ def check_options(
             f'Robust and clustered errors need a fit that reaches the MLE, which method="{method}" '
             'does not. Use method="natural".'
         )
-    if clustered and options.cov_type in ("HC2", "HC3"):
+    if clustered and options.cov_type in ("HC2", "HC3", "HAC"):
         raise SgdglmError(f'cluster= works with cov_type="HC0" or "HC1", not "{options.cov_type}".')
     return options
+
+
+def check_design(columns: Mapping[str, Any], options: Options) -> None:
+    """Refuse a survey or HAC errors that lack a part, or have one that can't apply.
+
+    `columns` has the column that each by-row argument names, or None.
+    """
+    is_serial = options.cov_type == "HAC"
+    if columns["strata"] is not None and not options.survey:
+        raise SgdglmError(
+            "strata= is part of a survey's design, so it needs sampling_weights=. If every row was "
+            "as likely to be sampled, give a column of ones."
+        )
+    for other in ("weights", "freq_weights"):
+        if options.survey and columns[other] is not None:
+            raise SgdglmError(f"Give sampling_weights= or {other}=, but not both.")
+    if options.survey and options.cov_type != Options.cov_type:
+        raise SgdglmError(
+            "With sampling_weights=, the errors come from the survey's design, so "
+            f'cov_type="{options.cov_type}" can\'t apply.'
+        )
+    if options.survey and len(columns["cluster"] or ()) > 1:
+        raise SgdglmError(
+            "With sampling_weights=, cluster= takes one column: the units of the first stage."
+        )
+    if is_serial and columns["time"] is None:
+        raise SgdglmError('cov_type="HAC" needs time=, the column that puts the rows in order.')
+    if not is_serial and (columns["time"] is not None or options.lags is not None):
+        raise SgdglmError('time= and lags= are for cov_type="HAC".')
 
 
 def check_family(formula: Formula, family: Family, options: Options) -> None:
@@ -136,6 +172,11 @@ def check_family(formula: Formula, family: Family, options: Options) -> None:
         )
     if not (options.reml or formula.random or formula.smooths):
         raise SgdglmError("reml=False is for a formula with random effects or smooths.")
+    if formula.instruments is not None and not family.is_linear:
+        raise SgdglmError(
+            f"Instruments are for the linear model, not {family}: two stages don't give a "
+            'consistent estimate of any other. Use family="gaussian" with its identity link.'
+        )
     if options.firth:
         _check_firth(family)
     _check_survival(formula, family, options)

@@ -106,12 +106,14 @@ def negative_variance(what: str) -> Finding:
     )
 
 
-def _cancelling(names: Iterable[str], clustered: bool) -> Finding:
+def _cancelling(names: Iterable[str], options: Options) -> Finding:
     cause = "a row is fitted exactly, as when a level has only one"
     remedy = "Merge such levels, or use the model's own errors."
-    if clustered:
+    if options.clustered:
         cause = "a column varies in just one cluster, as a clustered factor's own dummies do"
         remedy = "Absorb that factor after a bar, or cluster by something finer."
+    elif options.cov_type == "HAC":
+        cause, remedy = "a column varies at just one time", "Absorb the times after a bar."
     return Finding(
         f"The scores cancel, so there is no robust error or interval, for {listed(names)}. That "
         f"happens where {cause}. {remedy} Other coefficients' errors stand."
@@ -136,7 +138,7 @@ def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> It
         )
     labels = [*names, "theta"]
     if uncertainty.cancelling:
-        yield _cancelling((labels[k] for k in uncertainty.cancelling), options.clustered)
+        yield _cancelling((labels[k] for k in uncertainty.cancelling), options)
     if options.clustered:
         is_negative = user_variances(estimate.basis, uncertainty.covariance) < 0
         negative = np.setdiff1d(estimate.column_indices[is_negative], uncertainty.cancelling)

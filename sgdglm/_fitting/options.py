@@ -9,7 +9,7 @@ from sgdglm._solvers.problem import DEFAULT_TOL
 DEFAULT_METHOD = "natural"
 EFRON = "efron"
 TIES = (EFRON, "breslow")
-COV_TYPES = ("learning-rate", "HC0", "HC1", "HC2", "HC3")
+COV_TYPES = ("learning-rate", "HC0", "HC1", "HC2", "HC3", "HAC")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Options:
     start: Any = None
     cov_type: str = "learning-rate"
     clustered: bool = False
+    survey: bool = False
+    lags: int | None = None
     tol: float = DEFAULT_TOL
     seed: int = 0
     firth: bool = False
@@ -34,4 +36,4 @@ class Options:
 
     @property
     def is_robust(self) -> bool:
-        return self.clustered or self.cov_type != "learning-rate"
+        return self.clustered or self.survey or self.cov_type != "learning-rate"

@@ -78,7 +78,7 @@ class Fitted:
     def refusal(self, what: str) -> str | None:
         """Why this fit can't do that, if `limits.py` says that it can't."""
         names = [*self.model.names(self.family), *limits.names_of_estimate(self.estimate)]
-        return limits.refusal(names, [what])
+        return limits.refusal([*names, *limits.names_of_design(self.options)], [what])
 
     def require(self, what: str) -> None:
         if message := self.refusal(what):

@@ -10,6 +10,10 @@ from sgdglm._models.model import Model
 
 def model_of(formula: Formula, family: Family, options: Options) -> Model:
     """The first that the call asks for. Its limits refuse whatever else it can't have."""
+    if formula.instruments:
+        from sgdglm._models.instruments.model import InstrumentsModel
+
+        return InstrumentsModel(model_of(replace(formula, instruments=None), family, options))
     if options.penalty:
         from sgdglm._models.penalized.model import PenalizedModel
 

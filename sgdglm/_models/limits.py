@@ -15,6 +15,8 @@ CLUSTERS = "cluster="
 OTHER_METHOD = f'a method other than "{DEFAULT_METHOD}"'
 LEVERAGED = 'cov_type="HC2" or "HC3"'
 UNSTANDARDIZED = "standardize=False"
+SURVEY = "sampling_weights="
+SERIAL = 'cov_type="HAC"'
 OFFSET = "an offset"
 NO_INTERCEPT = "a formula without an intercept"
 ADD_ROWS = "add_rows()"
@@ -38,11 +40,12 @@ OTHER_FAMILY = "a family that is not a GLM's, multinomial or ordinal"
 LEARNING_RATE = "fit.learning_rate"
 CONVERGENCE_PLOT = 'plot("convergence")'
 
-# The names that models go by.
+# The names that models go by. A fit also goes by SURVEY or SERIAL, if it asked for one.
 PENALIZED = "penalty="
 SHRINKING = "a model with random effects or smooths"
 ABSORBING = "a model with absorbed factors"
 FIRTH = "firth=True"
+INSTRUMENTS = "instruments"
 JOINT = "a multinomial, ordinal or two-part model"
 MULTINOMIAL = "a multinomial model"
 ORDINAL = "an ordinal model"
@@ -80,6 +83,7 @@ LIMITS: dict[str, dict[str, str]] = {
     FIRTH: {
         ABSORBED: _AS_TERMS,
         OTHER_METHOD: _ROW_BY_ROW,
+        SURVEY: "its penalty comes from a likelihood, which a survey doesn't have.",
         ADD_ROWS: f"Firth's penalty is not a sum over rows. {REFIT}",
         NESTED: (
             "each fit has its own penalty. Use drop1() or anova() on the larger fit alone, which "
@@ -125,6 +129,8 @@ LIMITS: dict[str, dict[str, str]] = {
     },
     PENALIZED: {
         SHRUNK: "they have penalties of their own, whose strengths are estimated.",
+        SURVEY: "a penalized estimate has no errors. Give them as weights=.",
+        INSTRUMENTS: "the errors of two stages need an unpenalized estimate.",
         ABSORBED: _AS_TERMS,
         FIRTH: "a fit has one penalty, and this one also keeps the estimates finite.",
         OTHER_FAMILY: "its loss is not one whose folds can share a read of the rows.",
@@ -167,6 +173,25 @@ LIMITS: dict[str, dict[str, str]] = {
             '"binomial".'
         ),
     },
+    INSTRUMENTS: {
+        SHRUNK: "both stages are by least squares. Absorb the factor, or use ns(x, 4).",
+        OTHER_METHOD: _ROW_BY_ROW,
+        UNSTANDARDIZED: "both stages work on standardized columns.",
+        ADD_ROWS: f"new rows change the first stage of the old ones. {REFIT}",
+        LIKELIHOOD_RATIO: "two stages maximize no likelihood. Test terms with wald_test().",
+        HAT: "a row acts through both stages, and no one leverage measures that.",
+        PREDICTION_INTERVAL: (
+            'a new row\'s error is correlated with its columns. Use interval="confidence".'
+        ),
+    },
+    SURVEY: {
+        SHRUNK: "their variances need a likelihood. Use cluster= and ns(x, 4).",
+        LIKELIHOOD_RATIO: "a weighted sample has no likelihood. Test terms with wald_test().",
+        ADD_ROWS: f"its errors need all of each stratum's rows. {REFIT}",
+        PREDICTION_INTERVAL: f'{_NO_DISTRIBUTION} Use interval="confidence".',
+        RESIDUALS["quantile"]: f"{_NO_DISTRIBUTION} {_OTHER_RESIDUALS}",
+    },
+    SERIAL: {ADD_ROWS: f"its errors need the scores at every time. {REFIT}"},
     ADDED_TO: {LIKELIHOOD_RATIO: f"they need the exact deviance, and it is approximate. {REFIT}"},
 }
 
@@ -184,10 +209,15 @@ def asked_for(formula: Formula, options: Options) -> list[str]:
         OFFSET: formula.offsets,
         NO_INTERCEPT: not formula.intercept,
         FIRTH: options.firth,
+        INSTRUMENTS: formula.instruments,
         ROBUST: options.cov_type != "learning-rate",
         SCHEDULE: options.passes or options.batch_size or options.start is not None,
     }
-    return [what for what, is_asked in asks.items() if is_asked]
+    return [what for what, is_asked in asks.items() if is_asked] + names_of_design(options)
+
+
+def names_of_design(options: Options) -> list[str]:
+    return [SURVEY] * options.survey + [SERIAL] * (options.cov_type == "HAC")
 
 
 def names_of_estimate(estimate: Estimate) -> list[str]:

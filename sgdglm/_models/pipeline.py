@@ -1,5 +1,6 @@
 """Every fit, from a table to a result: prepare, solve, certify, report."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -38,7 +39,8 @@ def fit_model(
     """
     check_family(formula, family, options)
     model = model_of(formula, family, options)
-    limits.refuse(model.names(family), limits.asked_for(formula, options))
+    names = [*limits.names_of_design(options), *model.names(family)]
+    limits.refuse(names, limits.asked_for(formula, options))
     formula = replace(formula, labelled_response=family.has_labels)
     progress.report("reading")
     with opened(table, formula, options.seed, earlier.spec if earlier else None) as rows:
@@ -50,6 +52,8 @@ def fit_model(
     estimate = replace(fitted.estimate, run=_with_all_work(fitted.estimate.run, request))
     estimate = estimate.having(findings.of_any_fit(estimate, fitted.names, options))
     estimate = estimate.having(map(Finding, fitted.spec.warnings))
+    if options.survey:  # a weighted sample has no likelihood, nor so an error for a shape
+        estimate = replace(estimate, llf=math.nan, shape_se=estimate.shape_se and math.nan)
     for message in estimate.warnings:
         warn(message)
     return replace(fitted, estimate=estimate)

@@ -49,7 +49,7 @@ class RowLoss:
             add_barrier(self.family, self.barrier, terms, eta, y)
         return terms
 
-    def _has_kernel(self, block: Block) -> bool:
+    def has_kernel(self, block: Block) -> bool:
         """Whether the compiled sweep can read these rows where they lie."""
         return block.is_plain and not self.one_sided and not self.barrier
 
@@ -69,7 +69,7 @@ class RowLoss:
     def _read(self, block: Block, with_gradient: bool, wanted: Any) -> tuple[Sums, np.ndarray]:
         """The sums, and by row what is `wanted`: a field of `Terms`, X times a vector, or None."""
         v = wanted if isinstance(wanted, np.ndarray) else None
-        if not self._has_kernel(block):
+        if not self.has_kernel(block):
             terms = self.terms(block)
             totals = terms.loss.sum(), terms.pearson.sum(), terms.weight.sum()
             gradient = block.transposed(terms.slope) if with_gradient else NO_GRADIENT
@@ -97,7 +97,7 @@ class RowLoss:
         return self._read(block, True, v)
 
     def information_times(self, v: np.ndarray, block: Block) -> np.ndarray:
-        if self._has_kernel(block):
+        if self.has_kernel(block):
             return self._sweep(block, True, v, 0, _NONE).gradient
         weight = block.weights if self.family.is_linear else self.terms(block).weight
         return block.transposed(weight * block.times(v))

@@ -1,6 +1,6 @@
 """The lines above a summary's table, which say what was fitted and to which rows."""
 
-from sgdglm._design.formula.binding import CLUSTER, FREQUENCIES, OFFSET, SECOND_CLUSTER, WEIGHTS
+from sgdglm._design.formula.binding import ARRAY_COLUMNS
 from sgdglm._design.formula.syntax import Node
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports.documents import Facts
@@ -15,7 +15,9 @@ def model_facts(fitted: Fitted) -> Facts:
         ("Formula", _shortened(formula.text)),
         ("Zero part", _shortened(formula.zero.text) if formula.zero else ""),
         *own.on_response,
-        ("Weights", given(formula.weights)),
+        ("Weights", given(formula.weights) + " (sampling weights)" * formula.is_survey),
+        ("Strata", given(formula.strata)),
+        ("Clusters", given(formula.cluster) * formula.is_survey),
         ("Frequencies", given(formula.frequencies)),
         ("Offset", " + ".join(map(given, formula.offsets))),
         ("Rows", _rows(fitted)),
@@ -29,11 +31,7 @@ def given(node: Node | None) -> str:
     """An argument as the user gave it. An array has a stand-in name in brackets."""
     if node is None:
         return ""
-    return (
-        "an array"
-        if node.text in (WEIGHTS, FREQUENCIES, OFFSET, CLUSTER, SECOND_CLUSTER)
-        else node.text
-    )
+    return "an array" if node.text in ARRAY_COLUMNS else node.text
 
 
 def _shortened(text: str) -> str:

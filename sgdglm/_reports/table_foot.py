@@ -57,6 +57,7 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         **own.foot,
         "Weights": names.of(given(formula.weights)),
         "Standard errors": _errors(fitted),
+        "Strata": names.of(given(formula.strata)),
         "Clustered by": ", ".join(names.of(given(node)) for node in formula.clusters),
         own.explained: numbers.fixed(explained, 3),
         **{label: numbers.fixed(share, 3) for label, share in own.shares.items()},
@@ -70,6 +71,8 @@ def _errors(fitted: Fitted) -> str:
     uncertainty, options = fitted.estimate.uncertainty, fitted.options
     if not uncertainty.has_intervals:
         return "none"
+    if options.survey or options.cov_type == "HAC":
+        return "design-based" if options.survey else "HAC"
     if options.is_robust:
         kind = options.cov_type if options.cov_type.startswith("HC") else "HC0"
         return "clustered" if options.clustered else f"robust ({kind})"

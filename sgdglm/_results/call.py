@@ -14,18 +14,22 @@ from sgdglm._design.formula.binding import (
     FOLDS,
     FREQUENCIES,
     OFFSET,
+    SAMPLING_WEIGHTS,
     SECOND_CLUSTER,
+    STRATA,
     SUBSET,
+    TIME,
     WEIGHTS,
     Formula,
     bind,
 )
 from sgdglm._errors import SgdglmError, caller
 from sgdglm._family import resolve
-from sgdglm._fitting.checks import check_options
+from sgdglm._fitting.checks import check_design, check_options
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.shrinkage import check_shrinkage
 from sgdglm._inference.handle import Handle
+from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.pipeline import fit_model
 from sgdglm._results.progress import showing
@@ -40,10 +44,15 @@ STAND_INS = {
     SUBSET: "subset",
     CLUSTER: "cluster",
     SECOND_CLUSTER: "cluster",
+    SAMPLING_WEIGHTS: "sampling_weights",
+    STRATA: "strata",
+    TIME: "time",
 }
 _ONE_COLUMN = (WEIGHTS, FREQUENCIES, OFFSET, SUBSET)
+_OF_DESIGN = (SAMPLING_WEIGHTS, STRATA, TIME)
+DESIGN_ROLES = [STAND_INS[stand_in] for stand_in in _OF_DESIGN]
 SOLVER_OPTIONS = ["method", "learning_rate", "passes", "batch_size", "replace", "standardize"]
-SOLVER_OPTIONS += ["start", "cov_type", "firth", "ties", "reml", "tol", "seed"]
+SOLVER_OPTIONS += ["start", "cov_type", "lags", "firth", "ties", "reml", "tol", "seed"]
 
 
 def callers_names() -> Mapping[str, Any]:
@@ -93,7 +102,7 @@ def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
 
     columns: dict[str, Any] = {
         STAND_INS[stand_in]: column(arguments[STAND_INS[stand_in]], stand_in)
-        for stand_in in _ONE_COLUMN
+        for stand_in in _ONE_COLUMN + _OF_DESIGN
     }
     folds = arguments["folds"]
     columns["folds"] = None if isinstance(folds, Integral) else column(folds, FOLDS)
@@ -103,9 +112,13 @@ def _columns_and_arrays(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
 
 
 def columns_by_role(formula: Formula) -> dict[str, Any]:
-    """The by-row arguments that `bind` was given for this model."""
+    """The by-row arguments that `bind` was given for this model. It lacks unused DESIGN_ROLES."""
     offset = next((node for node in formula.offsets if node.kind == "column"), None)
     nodes = {"weights": formula.weights, "freq_weights": formula.frequencies, "offset": offset}
+    if formula.is_survey:
+        nodes |= {"weights": None, "sampling_weights": formula.weights}
+    nodes |= {"strata": formula.strata} if formula.strata else {}
+    nodes |= {"time": formula.time} if formula.time else {}
     columns = {role: node and node.value for role, node in nodes.items()}
     return columns | {
         "subset": formula.subset,
@@ -120,9 +133,11 @@ def run(
     """`arguments` are all of `sgdglm()`'s, by name. `guess` is a warm start."""
     family = resolve(arguments["family"], arguments["link"])
     solver = {name: arguments[name] for name in SOLVER_OPTIONS}
-    solver["penalty"] = penalty = check_shrinkage(arguments, arguments["cluster"] is not None)
-    options = check_options(clustered=arguments["cluster"] is not None, **solver)
+    clustered, survey = (arguments[name] is not None for name in ("cluster", "sampling_weights"))
+    solver["penalty"] = penalty = check_shrinkage(arguments, clustered)
+    options = check_options(clustered=clustered, survey=survey, **solver)
     columns, arrays = _columns_and_arrays(arguments)
+    check_design(columns, options)
     handle = Handle(arguments["data"], arrays, arguments["read_options"])
     with showing(arguments["progress"]) as progress:
         table = handle.table()
@@ -138,9 +153,8 @@ def run(
         # A fixed number of passes would end somewhere else from another start.
         guess = guess if METHODS[options.method].certifies and options.passes is None else None
         fitted = fit_model(table, formula, family, options, progress, guess)
-    if fitted.spec.clusters:  # their labels may be as many as the rows, and a result holds no rows
-        fitted = replace(fitted, spec=replace(fitted.spec, clusters=()))
-    return replace(fitted, read_options=handle.options_to_keep()), handle
+    spec = fitted.spec.without_rows()
+    return replace(fitted, spec=spec, read_options=handle.options_to_keep()), handle
 
 
 def with_new_rows(
@@ -149,6 +163,7 @@ def with_new_rows(
     """`by_row` has the new rows' values of those arguments that the fit was given as arrays."""
     from sgdglm._models.adding.add_rows import add_rows
 
+    fitted.require(limits.ADD_ROWS)
     needed, arrays = fitted.spec.formula.columns(), {}
     for stand_in in _ONE_COLUMN:
         role = STAND_INS[stand_in]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sgdglm._design.formula.binding import Formula
+from sgdglm._design.formula.instruments import sides, split_instruments
 from sgdglm._design.formula.syntax import Node, as_typed, parse
 from sgdglm._design.formula.terms import Term, absorbed_factors, expand, split_at_bar
 from sgdglm._errors import SgdglmError, unknown
@@ -69,16 +70,18 @@ def _text(name: str, value: Any, example: str) -> str:
 
 
 def updated_formula(formula: Formula, text: Any) -> str:
-    """As in R. Without a bar, the absorbed factors come with the dot on the right."""
-    left, right = parse(_text("The formula", text, ". ~ . + x"))
+    """As in R. Without a bar, absorbed factors and instruments come with the dot on the right."""
+    text, last_part = split_instruments(_text("The formula", text, ". ~ . + x"))
+    (left, right), (old_text, old_last_part) = parse(text), split_instruments(formula.text)
     right, after_bar = split_at_bar(right)
-    response = parse(formula.text)[0]
+    response = parse(old_text)[0]
     assert response is not None
     new_left = response.text
     if left is not None and left.text != ".":
         simple = response.kind in ("name", "call", "group")
         new_left = _filled(left.text, response.text if simple else f"({response.text})")
-    plain = [term for term in formula.terms if term not in formula.smooths]
+    instrumented = formula.instruments.instrumented if formula.instruments else ()
+    plain = [term for term in formula.terms if term not in (*formula.smooths, *instrumented)]
     old = _terms(plain, formula.variables, (), formula.spans_constant)
     shrunk = [formula.variables[term[0]].text for term in formula.smooths]
     shrunk += [term.text for term in formula.random]
@@ -86,8 +89,13 @@ def updated_formula(formula: Formula, text: Any) -> str:
     if after_bar is None:
         after_bar = parse("~ ." if _has_dot(right) and not formula.stratified_by else "~ 0")[1]
     factors = " + ".join(_new_factors(formula, after_bar))
-    new_right = _new_terms(right, old, formula.offsets, shrunk)
-    return f"{new_left} ~ {new_right}" + (factors and f" | {factors}")
+    if last_part is None:
+        last_part = old_last_part if _has_dot(right) else None
+    elif old_last_part is not None:
+        pairs = zip(sides(last_part), sides(old_last_part), strict=True)
+        last_part = " ~ ".join(_new_terms(new, before.text, ()) for new, before in pairs)
+    parts = [f"{new_left} ~ {_new_terms(right, old, formula.offsets, shrunk)}", factors, last_part]
+    return " | ".join(filter(None, parts))
 
 
 def updated_zero(formula: Formula, zero: Any) -> str:

@@ -463,6 +463,16 @@ class Fit:
             return self._mle_if_quick(data)
         return self._mle(data) if flag("compare", compare) else None
 
+    def first_stage(self) -> pd.DataFrame:
+        """For each instrumented column, the instruments' F test, with the fit's kind of errors.
+
+        Returns:
+            `term`, `statistic` and `pvalue`.
+        """
+        from sgdglm._models.instruments.model import first_stage
+
+        return first_stage(self._fitted)
+
     def _mle_if_quick(self, data: Any) -> _inference.comparison.Mle | str:
         """The comparison, or why it was not run."""
         if self._compared is None and (why := _inference.comparison.why_not_unasked(self._fitted)):

@@ -13,7 +13,7 @@ from sgdglm._fitting import shrinkage
 from sgdglm._fitting.options import DEFAULT_METHOD, DEFAULT_TOL, EFRON
 from sgdglm._inference.handle import Handle
 from sgdglm._models.fitted import Fitted
-from sgdglm._results.call import SOLVER_OPTIONS, STAND_INS, columns_by_role, run
+from sgdglm._results.call import DESIGN_ROLES, SOLVER_OPTIONS, STAND_INS, columns_by_role, run
 from sgdglm._results.dots import updated_formula, updated_zero
 from sgdglm._results.keywords import unknown_option
 
@@ -28,7 +28,7 @@ def _arguments(fitted: Fitted, handle: Handle) -> dict[str, Any]:
     arguments = {k: "auto" if v is None and k != "start" else v for k, v in arguments.items()}
     arguments |= {"tol": "auto"} if options.tol == DEFAULT_TOL else {}
     arguments |= {"method": "auto"} if options.method == DEFAULT_METHOD else {}
-    columns = columns_by_role(formula)
+    columns: dict[str, Any] = dict.fromkeys(DESIGN_ROLES) | columns_by_role(formula)
     clusters = [handle.arrays.get(name, name) for name in columns.pop("cluster") or ()]
     arguments |= {role: handle.arrays.get(name, name) for role, name in columns.items()}
     labels = {"folds": arguments["folds"]} if formula.folds else {}
@@ -92,6 +92,8 @@ def update(
             arguments["ties"] = EFRON
         if not resolve(changes["family"], changes.get("link")).has_zero_part:
             arguments["zero"] = None
+    if str(changes.get("cov_type", "HAC")).upper() != "HAC":
+        arguments |= {"time": None, "lags": "auto"}
     same_data = changes.get("data") is None
     if same_data:
         handle.check(fitted)

@@ -88,7 +88,7 @@ def opened(
                 spec = extended(extending, scan)
             clusters = spec.clusters[0] if spec.clusters else None
             layout = spec.layout
-            store = make_store(spec.code)
+            store = make_store((spec.first_stage or spec).code)
             source = Source(store, scan.used, layout, Basis.identity(layout.size, layout.dense))
             yield Opened(spec, scan, source, clusters, sampled)
     finally:

@@ -30,6 +30,7 @@ from sgdglm._design.reading.chunk import Chunk, Scan, read_chunk
 from sgdglm._design.reading.ids import Ids
 from sgdglm._design.reading.level_order import lost_order
 from sgdglm._design.reading.levels import Levels, positions, unseen_levels
+from sgdglm._design.reading.sample import Sample
 from sgdglm._design.reading.scan import present_codes
 from sgdglm._errors import SgdglmError, listed
 from sgdglm._kernels.codes import each_column, read_only, translate
@@ -43,6 +44,8 @@ class Spec:
     Of two, the second is the event. `ordered` says whether the user meant them to rank.
     `absorbed` and `clusters` hold the labels for the codes of the same names in `CodedRows`.
     The first are of all the formula's grouping factors, absorbed or random.
+    Sampling weights are divided by `mean_weight`, so that their units change nothing.
+    `first_stage` has the ordinary terms and the instruments. The rows that it codes serve both.
     `warnings` are of how the rows were read, and are given once, when the fit is made.
     """
 
@@ -54,6 +57,15 @@ class Spec:
     absorbed: tuple[Ids, ...] = ()
     clusters: tuple[Ids, ...] = ()
     warnings: tuple[str, ...] = ()
+    sample: Sample | None = None
+    mean_weight: float = 1.0
+    first_stage: "Spec | None" = None
+
+    def without_rows(self) -> "Spec":
+        """Less what only fitting needs, which may be as long as the rows."""
+        if not (self.clusters or self.sample or self.first_stage):
+            return self
+        return replace(self, clusters=(), sample=None, first_stage=None)
 
     @cached_property
     def zero(self) -> "Spec":
@@ -101,6 +113,8 @@ class Spec:
         start = stop = None
         if y is not None and self.formula.is_survival:
             start, stop, y = (_role(chunk, RESPONSE, k) for k in range(3))
+        if self.formula.is_survey and trials is None:  # or the weights would be taken for trials
+            trials = np.ones(chunk.size)
         keys = [key for key in self.formula.groupings() if key in chunk.codes]
         return CodedRows(
             size=chunk.size,
@@ -125,6 +139,8 @@ class Spec:
     def _response(self, chunk: Chunk) -> tuple[np.ndarray | None, ...]:
         """The response as numbers, the prior weights, and the trials of a cbind()."""
         weights, frequencies = _role(chunk, WEIGHTS), _role(chunk, FREQUENCIES)
+        if weights is not None and self.formula.is_survey:
+            weights = weights / self.mean_weight
         if frequencies is not None:
             weights = frequencies if weights is None else weights * frequencies
         if RESPONSE in chunk.codes:
@@ -210,7 +226,7 @@ def _recode(chunk: Chunk, name: str, levels: pd.Index, out: np.ndarray) -> None:
 def specify(formula: Formula, scan: Scan) -> Spec:
     """Settle the coding of each variable, now that all the rows have been seen."""
     variables = {}
-    for name in formula.variables:
+    for name in formula.fitted_variables:
         if name in scan.levels:
             variables[name] = _factor(name, scan.levels[name])
         else:
@@ -236,9 +252,18 @@ def specify(formula: Formula, scan: Scan) -> Spec:
         )
     ordered = outcomes is not None and scan.ordered_response
     warnings = (*scan.warnings, *_check_orders(formula, scan))
-    return with_distinct_names(
-        Spec(formula, variables, outcomes, across_rows, ordered, absorbed, clusters, warnings)
-    )
+    spec = Spec(formula, variables, outcomes, across_rows, ordered, absorbed, clusters, warnings)
+    if scan.sample is not None:
+        clusters, sample = scan.sample.settled(formula)
+        mean_weight = scan.sample.weight / scan.used
+        spec = replace(spec, clusters=clusters, sample=sample, mean_weight=mean_weight)
+    if (parts := formula.instruments) is not None:
+        ordinary = [term for term in formula.terms if term not in parts.instrumented]
+        terms = tuple(sorted([*ordinary, *parts.terms], key=len))
+        first = replace(spec, formula=replace(formula, terms=terms))
+        own = {name: variables[name] for name in formula.variables}
+        spec = replace(spec, variables=own, first_stage=first)
+    return with_distinct_names(spec)
 
 
 def with_distinct_names(spec: Spec) -> Spec:
@@ -261,7 +286,7 @@ def _check_orders(formula: Formula, scan: Scan) -> Iterator[str]:
         is_needed = scan.ordered_response if name == RESPONSE else depends_on_order(found.contrast)
         if not is_needed or not (lost := lost_order(found.declared)):
             continue
-        column = columns_of(formula.variables.get(name, formula.response))[0]
+        column = columns_of(formula.fitted_variables.get(name, formula.response))[0]
         levels = found.ordered()
         shown = ", ".join(map(repr, levels[:6])) + ", …" * (len(levels) > 6)
         fault = f"The order of the levels of {column!r} is not known, since {lost.cause}."

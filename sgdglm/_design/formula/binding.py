@@ -3,9 +3,16 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from sgdglm._design import limits
+from sgdglm._design.formula.instruments import (
+    Instruments,
+    instrumented_terms,
+    split_instruments,
+    with_instruments,
+)
 from sgdglm._design.formula.names import Binder
 from sgdglm._design.formula.shrunk import Grouping as Grouping
 from sgdglm._design.formula.shrunk import (
@@ -23,8 +30,10 @@ from sgdglm._errors import SgdglmError, listed
 RESPONSE, WEIGHTS, OFFSET = "(response)", "(weights)", "(offset)"
 CLUSTER, SECOND_CLUSTER, SUBSET = "(cluster)", "(second cluster)", "(subset)"
 FREQUENCIES, ZERO_OFFSET = "(freq_weights)", "(zero offset)"
-_ARRAY_COLUMNS = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
 FOLDS, POSITION = "(folds)", "(position)"
+SAMPLING_WEIGHTS, STRATA, TIME = "(sampling_weights)", "(strata)", "(time)"
+ARRAY_COLUMNS: tuple[str, ...] = (WEIGHTS, OFFSET, CLUSTER, SECOND_CLUSTER, SUBSET, FREQUENCIES)
+ARRAY_COLUMNS += (SAMPLING_WEIGHTS, STRATA, TIME)
 _MAKE_FACTORS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
 _MAKE_TEXT = ("as.character", "paste", "paste0")
 
@@ -65,6 +74,10 @@ class Formula:
     zero: ZeroPart | None = None
     folds: Node | None = None  # labels for cross-validation, which are coded as a cluster's are
     numbered: bool = False  # whether each row is read with its position among those used
+    instruments: Instruments | None = None
+    is_survey: bool = False  # whether `weights` are sampling weights
+    strata: Node | None = None
+    time: Node | None = None  # for HAC errors
     labelled_response: bool = False  # whether even a response of numbers is read as labels
     # For a fit from format 1: whether as.character writes 2.0 and True, as it did then, and by
     # variable, the fit's own spelling of labels that it would now write otherwise.
@@ -93,14 +106,29 @@ class Formula:
         return tuple(filter(None, (self.cluster, self.second_cluster)))
 
     @property
+    def fitted_variables(self) -> dict[str, Node]:
+        """`variables`, and then those that only the instruments need."""
+        return self.variables | self.instruments.variables if self.instruments else self.variables
+
+    @property
+    def strata_or_time(self) -> tuple[Node, ...]:
+        return tuple(filter(None, (self.strata, self.time)))
+
+    @property
     def zero_offsets(self) -> tuple[Node, ...]:
         return self.zero.offsets if self.zero else ()
 
     def groupings(self, predicting: bool = False) -> dict[str, Grouping]:
-        """The grouping factors, the ways of clustering and their intersection, by chunk key."""
+        """The grouping factors, the ways of clustering and their intersection, by chunk key.
+
+        A survey's clusters are numbered within its strata. Strata without clusters, and the times
+        of HAC errors, take the clusters' place, since scores are summed by them in the same way.
+        """
         found = {f"(absorbed {k})": factor for k, factor in enumerate(self.grouping_factors)}
         sets = [] if predicting else [node.args or (node,) for node in self.clusters]
         sets += [(self.folds,)] if self.folds and not predicting else []
+        if self.strata_or_time and not predicting:
+            sets = [(*(sets[0] if sets else ()), *self.strata_or_time)]
         sets += [sets[0] + sets[1]] if len(sets) == 2 else []
         for key, parts in zip((CLUSTER, SECOND_CLUSTER, "(both clusters)"), sets, strict=False):
             found[key] = Grouping("^".join(node.text for node in parts), parts)
@@ -108,12 +136,13 @@ class Formula:
 
     def expressions(self, predicting: bool = False) -> Iterator[Node]:
         """Everything that a fit, or a prediction, works out for each row."""
-        yield from self.variables.values()
+        yield from (self.variables if predicting else self.fitted_variables).values()
         yield from self.offsets + self.zero_offsets
         yield from (part for factor in self.grouping_factors for part in factor.parts)
         if not predicting:
             yield from filter(None, (self.response, self.weights, *self.clusters, self.frequencies))
             yield from filter(None, [self.folds])
+            yield from self.strata_or_time
 
     def columns_to_learn(self, transform: Node) -> list[str]:
         """The data's columns that a transform reads while it learns."""
@@ -163,6 +192,9 @@ def bind(
     cluster: str | Sequence[str] | None = None,
     subset: str | None = None,
     freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    strata: str | None = None,
+    time: str | None = None,
     zero: str | None = None,
     labelled_response: bool = False,
     folds: str | None = None,
@@ -170,13 +202,14 @@ def bind(
 ) -> Formula:
     """Read a formula against the data's columns and the caller's names.
 
-    `weights`, `offset` and `freq_weights` name a column. `cluster` is one or two ways to cluster,
+    Each kind of weights, `offset`, `strata` and `time` name a column. `cluster` is one or two ways,
     each a column or a combination such as "a^b". `subset` may be a query, and `zero` is the right
     side of a formula. A dot leaves out the `index_columns`.
     """
     if not isinstance(text, str):
         raise SgdglmError(f"The formula must be a string such as 'y ~ x'; got {type(text)}.")
-    left, right = parse(text)
+    before, last_part = split_instruments(text)
+    left, right = parse(before)
     if left is None:
         raise SgdglmError("The formula needs a response to the left of ~, as in 'y ~ x'.")
     right, after_bar = split_at_bar(right)
@@ -194,9 +227,14 @@ def bind(
     parts = [part for factor in factors for part in factor.parts]
     if response.text in (*slopes, *(part.text for part in parts)):
         raise SgdglmError(f"The response {response.text!r} is also on the right of the formula.")
-    taken = {*_ARRAY_COLUMNS, *(name for node in (response, *parts) for name in columns_of(node))}
+    taken = {*ARRAY_COLUMNS, *(name for node in (response, *parts) for name in columns_of(node))}
     dot = [name for name in columns if name not in index_columns and name != folds]
-    main = _bound_terms(right, dot, taken, binder, response)
+    bound = partial(_bound_terms, columns=dot, binder=binder, response=response)
+    sides = [] if last_part is None else instrumented_terms(last_part, partial(bound, taken=taken))
+    taken |= {name for side in sides for n in side.variables.values() for name in columns_of(n)}
+    main, instruments = bound(right, taken=taken), None
+    if sides:
+        main, instruments = with_instruments(main, *sides)
     if any(map(_is_surv, main.variables.values())):
         raise SgdglmError("Surv() is a response, so it goes to the left of ~.")
     main, smooths = with_smooths_last(main)
@@ -208,6 +246,7 @@ def bind(
         variables = variables | second.variables
         zero_part = ZeroPart(zero, tuple(second.terms), second.intercept, tuple(second.offsets))
     clusters = [_bound_cluster(name, binder) for name in _cluster_names(cluster)]
+    weights = weights if sampling_weights is None else sampling_weights
     return Formula(
         text=text,
         response=response,
@@ -224,6 +263,10 @@ def bind(
         second_cluster=clusters[1] if clusters[1:] else None,
         frequencies=None if freq_weights is None else binder.column(freq_weights),
         zero=zero_part,
+        instruments=instruments,
+        is_survey=sampling_weights is not None,
+        strata=None if strata is None else binder.column(strata),
+        time=None if time is None else binder.column(time),
         labelled_response=labelled_response,
         stratified_by=stratified_by,
         random=random,

@@ -82,6 +82,16 @@ def parse(formula: str) -> tuple[Node | None, Node]:
     return response, terms
 
 
+def outer_symbols(formula: str) -> list[tuple[int, str]]:
+    """The operators that are outside all brackets and quotes, each with where it starts."""
+    found, depth = [], 0
+    for match in _TOKENS.finditer(_marks_as_letters(formula[: limits.FORMULA_CHARACTERS])):
+        depth += (match["symbol"] in _CLOSERS) - (match["symbol"] in _CLOSERS.values())
+        if match["symbol"] and depth == 0:
+            found.append((match.start("symbol"), match["symbol"]))
+    return found
+
+
 def _sum_of_names(formula: str) -> tuple[Node, Node] | None:
     """What the parser gives for `y ~ a + b + …`, which is how the longest formulas are written."""
     left, _, right = formula.partition("~")

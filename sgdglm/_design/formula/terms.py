@@ -137,7 +137,7 @@ def split_at_bar(right: Node) -> tuple[Node, Node | None]:
     if _is_bar(right.args[0]):
         raise SgdglmError(
             "The formula has more than one |. List all the absorbed factors after a single one, "
-            "as in 'y ~ x | a + b'."
+            "as in 'y ~ x | a + b'. Instruments come last, as in 'y ~ x | a + b | price ~ tax'."
         )
     return right.args[0], right.args[1]
 

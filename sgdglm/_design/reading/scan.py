@@ -14,6 +14,7 @@ from sgdglm._design.expressions.values import WHOLE_DAYS, kind_of, series
 from sgdglm._design.formula.binding import CLUSTER, FREQUENCIES, RESPONSE, WEIGHTS
 from sgdglm._design.reading.ids import IdParts, Ids
 from sgdglm._design.reading.levels import Levels, encode
+from sgdglm._design.reading.sample import SampleScan
 from sgdglm._design.reading.variables import Variables
 from sgdglm._errors import SgdglmError
 from sgdglm._kernels.codes import each_column, mark_present, ordered_sum, read_only
@@ -38,6 +39,7 @@ class Scan:
     labels: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # of matrices' columns
     levels: dict[str, Levels] = field(default_factory=dict)
     ids: dict[str, IdParts] = field(default_factory=dict)  # of each grouping
+    sample: SampleScan | None = None  # of a survey
     observations: int = 0  # the rows used, each counted as often as its frequency says
     logical_response: bool = False
     ordered_response: bool = False  # it is numbers, or an ordered factor
@@ -57,12 +59,14 @@ class Scan:
                     raise SgdglmError(f"{name!r} has another type in one part of the data.")
             levels = {name: self.levels[name] + other.levels[name] for name in self.levels}
             ids = {key: self.ids[key] + other.ids[key] for key in self.ids}
+        first, second = self.sample, other.sample
         return replace(
             main,
             **{name: getattr(self, name) + getattr(other, name) for name in _COUNTS},
             missing=self.missing + other.missing,
             levels=levels,
             ids=ids,
+            sample=first + second if first and second else first or second,
             across_rows=self.across_rows | other.across_rows,
             checksum=_checksum([self.checksum, other.checksum]),
             older_checksum=_checksum([self.older_checksum, other.older_checksum]),
@@ -114,6 +118,7 @@ def scan_of(scope: Scope, found: Variables, kept: np.ndarray, scanned: dict[str,
         labels=found.labels,
         levels=present,
         ids=ids,
+        sample=SampleScan.of(scope.formula, found, kept) if scope.formula.is_survey else None,
         observations=used if counts is None else int(counts.sum(dtype=float)),
         logical_response=kind == "logical",
         ordered_response=is_ordered(response)

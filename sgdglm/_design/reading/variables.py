@@ -48,7 +48,7 @@ def offsets_by_role(formula: Formula) -> dict[str, tuple[Node, ...]]:
 
 
 def _nodes(formula: Formula, predicting: bool) -> dict[str, Node]:
-    nodes = dict(formula.variables)
+    nodes = dict(formula.variables if predicting else formula.fitted_variables)
     for role, offsets in offsets_by_role(formula).items():
         nodes |= {f"{role}{k}": node for k, node in enumerate(offsets)}
     roles = {RESPONSE: formula.response, WEIGHTS: formula.weights, FREQUENCIES: formula.frequencies}
@@ -60,7 +60,8 @@ def evaluate(scope: Scope, factors: Collection[str] | None) -> Variables:
     formula, predicting = scope.formula, factors is not None
     found = Variables(_nodes(formula, predicting), {}, {}, {}, {}, {}, {})
     must_be_coded = {*(factors or ()), *([RESPONSE] if formula.labelled_response else [])}
-    may_be_coded = must_be_coded if predicting else {RESPONSE, *formula.variables}
+    in_terms = {RESPONSE, *formula.fitted_variables}
+    may_be_coded = must_be_coded if predicting else in_terms
     plain_arrays, plain_codes = _plain_columns(scope, found.nodes, must_be_coded, may_be_coded)
     for name, node in found.nodes.items():
         if name in plain_arrays:
@@ -70,7 +71,7 @@ def evaluate(scope: Scope, factors: Collection[str] | None) -> Variables:
             found.codes[name], found.levels[name] = plain_codes[name]
             continue
         value = found.values[name] = scope.variable(node)
-        is_vector = name in must_be_coded or (name not in formula.variables and name != RESPONSE)
+        is_vector = name in must_be_coded or name not in in_terms
         if is_vector and getattr(value, "ndim", 1) == 2 and value.shape[1] != 1:
             raise SgdglmError(f"{node.text!r} must be one column, but has {value.shape[1]}.")
         if name not in must_be_coded and not _is_factor(node, value):

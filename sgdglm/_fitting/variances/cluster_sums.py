@@ -93,6 +93,11 @@ class ClusterScores(NamedTuple):
             dense, scipy.sparse.csr_array((len(dense), 0)), np.arange(dense.shape[1]), present
         )
 
+    def scaled(self, factors: np.ndarray) -> ClusterScores:
+        """With each cluster's line times its factor."""
+        one_hots = scipy.sparse.csr_array(self.one_hots.multiply(factors[:, None]))
+        return self._replace(dense=self.dense * factors[:, None], one_hots=one_hots)
+
     def outer(self) -> np.ndarray:
         dense, one_hots, back, _ = self
         crossed = one_hots.T @ dense
@@ -135,3 +140,17 @@ def cluster_scores(
         clusters = range(start, min(start + step, count))
         function = partial(_block_gradients, objective.scores(theta), size, way, clusters)
         yield _as_gradients(source.reduce(function, combine=_combine), len(clusters), size)
+
+
+def block_weighted_outer(
+    scores: Callable[[Block], RowScores], size: int, weights: np.ndarray, block: Block
+) -> np.ndarray:
+    """Σ w·ggᵀ over the rows' scores g, where w is the weight of the row's first cluster code."""
+    assert block.coded.clusters is not None
+    places, dense, columns, values = scores(block)
+    count, has = len(block.rows), columns >= 0
+    cells = values[has], (np.nonzero(has)[1], columns[has])
+    order = np.concatenate([places, np.delete(np.arange(size), places)])
+    one_hots = scipy.sparse.csr_array(cells, (count, size))[:, order[len(places) :]]
+    by_row = ClusterScores(dense.T, one_hots, np.argsort(order), count)
+    return by_row.scaled(np.sqrt(weights)[block.coded.clusters[0].take(block.rows)]).outer()

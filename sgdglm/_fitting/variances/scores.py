@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import CurvatureMatrix, sandwich
 from sgdglm._design.matrix.block import Block
 from sgdglm._errors import SgdglmError, counted
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.variances.cluster_sums import ClusterScores, cluster_scores
+from sgdglm._fitting.variances.cluster_sums import (
+    ClusterScores,
+    block_weighted_outer,
+    cluster_scores,
+)
 from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.objective import Scored
 from sgdglm._objectives.row_loss import RowLoss
@@ -40,6 +46,12 @@ class Scores(ABC):
     @abstractmethod
     def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
         """In lots, by line `way` of the rows' `clusters`, whose codes are below `codes`."""
+
+    def weighted_outer(self, weights: np.ndarray) -> np.ndarray:
+        """Σ w·ggᵀ, where a row's w is the entry of `weights` for its first cluster code."""
+        raise SgdglmError(
+            "This model can't take strata= without cluster=. Give a cluster= that numbers the rows."
+        )
 
     def sandwich(self, meat: CurvatureMatrix) -> Covariance:
         """In the estimate's coordinates."""
@@ -79,10 +91,14 @@ def _block_saturated(loss: RowLoss, inverse: Covariance, block: Block) -> Curvat
 
 @dataclass(frozen=True, eq=False)
 class SourceScores(Scores):
-    """Of an objective on a source's blocks. `earlier` is the meat of rows that are gone."""
+    """Of an objective on a source's blocks. `earlier` is the meat of rows that are gone.
+
+    A row's leverage comes from `hat`, where that is not the inverse of the bread.
+    """
 
     objective: Scored
     earlier: CurvatureMatrix | None = None
+    hat: Covariance | None = None
 
     def outer(self, power: int = 0) -> CurvatureMatrix:
         objective, theta = self.objective, self.estimate.theta
@@ -90,7 +106,9 @@ class SourceScores(Scores):
             outer = objective.gradient_outer(theta)
             return outer if self.earlier is None else outer + self.earlier
         assert isinstance(objective, Glm)
-        function = partial(_block_inflated, objective.at(theta), self.bread.inverse, power)
+        function = partial(
+            _block_inflated, objective.at(theta), self.hat or self.bread.inverse, power
+        )
         outer, saturated = objective.source.reduce(function, combine=add_fields)
         if saturated:
             raise SgdglmError(
@@ -106,6 +124,12 @@ class SourceScores(Scores):
             return self.outer()
         function = partial(_block_saturated, objective.at(estimate.theta), self.bread.inverse)
         return self.outer() + objective.source.reduce(function).times(estimate.dispersion)
+
+    def weighted_outer(self, weights: np.ndarray) -> np.ndarray:
+        objective = self.objective
+        scores = objective.scores(self.estimate.theta)
+        function = partial(block_weighted_outer, scores, objective.size, weights)
+        return np.asarray(objective.source.reduce(function))
 
     def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
         return cluster_scores(self.objective, self.estimate.theta, way, codes)

@@ -9,13 +9,16 @@ import scipy
 from sgdglm._algebra.covariance import Covariance, Dense, Factored
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.coding.spec import Spec
-from sgdglm._design.formula.binding import CLUSTER, SECOND_CLUSTER
+from sgdglm._design.formula.binding import ARRAY_COLUMNS
+from sgdglm._design.formula.syntax import Node
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import STUDENT, Estimate, Uncertainty
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.variances.cancelling import cancelling
 from sgdglm._fitting.variances.scores import Scores
+from sgdglm._fitting.variances.serial import Serial, in_time_order
+from sgdglm._fitting.variances.survey import Survey
 
 # With fewer coefficients than this, a whole matrix is small.
 _LARGE = 300
@@ -132,15 +135,21 @@ def _factored(scores: Scores, count: int) -> _Sandwich | None:
     return _Sandwich(scores.sandwich(meat), [count], cancelling(scores, meat, count))
 
 
+def _named(node: Node) -> str:
+    return "the array given" if node.text in ARRAY_COLUMNS else repr(node.text)
+
+
 def variance_of(options: Options, spec: Spec) -> Variance | None:
     """The one that the options ask for; None for the model's own."""
+    if spec.sample is not None:
+        return Survey(spec.sample)
+    if spec.formula.time is not None:
+        name = _named(spec.formula.time)
+        return Serial(name, in_time_order(spec.clusters[0], name), options.lags)
     kind = "HC0" if options.cov_type == "learning-rate" else options.cov_type
     if not options.clustered:
         return Heteroskedastic(kind) if options.is_robust else None
-    names = tuple(
-        "the array given" if node.text in (CLUSTER, SECOND_CLUSTER) else repr(node.text)
-        for node in spec.formula.clusters
-    )
+    names = tuple(map(_named, spec.formula.clusters))
     return Clustered(kind, names, tuple(map(len, spec.clusters)))
 
 

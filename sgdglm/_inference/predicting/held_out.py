@@ -151,9 +151,9 @@ def scored_rows(
         spec = with_offset(fitted, offset)
         table = table_of(fitted, data, {OFFSET: offset, WEIGHTS: weights}, read_options)
         formula = replace(_weighted(spec.formula, weights, table), subset=None, subset_columns=())
-        spec = replace(
-            spec, formula=replace(formula, cluster=None, second_cluster=None, folds=None)
-        )
+        formula = replace(formula, cluster=None, second_cluster=None, strata=None, time=None)
+        formula = replace(formula, folds=None, is_survey=False, instruments=None)
+        spec = replace(spec, formula=formula, mean_weight=1.0)
         warn_if_across_rows(spec)
     with _opened(fitted, replace(spec, clusters=()), table, unseen, data is None) as source:
         yield source

@@ -90,7 +90,15 @@ def _refuse_cancelling(fitted: Fitted, columns: np.ndarray) -> None:
 def _check_clusters(fitted: Fitted, count: int) -> None:
     """The clusters' scores add up to zero, so their covariance has rank G − 1 at most."""
     most = fitted.estimate.uncertainty.df
-    if fitted.options.clustered and most is not None and count > most:
+    options = fitted.options
+    if most is None or count <= most:
+        return
+    if options.survey or options.cov_type == "HAC":
+        raise SgdglmError(
+            f"Errors on {most:,} degrees of freedom allow a joint test of at most {most:,} "
+            f"constraints; got {count:,}."
+        )
+    if options.clustered:
         raise SgdglmError(
             f"{most + 1:,} clusters allow a joint test of at most {most:,} constraints; got "
             f"{count:,}."

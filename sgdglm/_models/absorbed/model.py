@@ -107,6 +107,10 @@ class PreparedAbsorbed(Prepared):
         assert isinstance(found.prepared, PreparedAbsorbed)
         return found.prepared._with_next_shape(found, self._is_rough(options.tol))
 
+    def prepared_rows(self, options: Options) -> AbsorbedSetup:
+        self.progress.report("absorbing the factors")
+        return set_up(self.source, self.family, options, self.spec, self.progress, self.separations)
+
     def _is_rough(self, tol: float) -> bool:
         """No standard errors are needed until the shape, whose changes shrink steadily, settles."""
         if not self.estimates_shape or len(self.changes) >= _MOST_ROUGH_ROUNDS:
@@ -120,10 +124,7 @@ class PreparedAbsorbed(Prepared):
         """Or, if it finds separated rows, the model without them."""
         is_rough = self._is_rough(options.tol)
         if self.end is None:
-            self.progress.report("absorbing the factors")
-            setup = set_up(
-                self.source, self.family, options, self.spec, self.progress, self.separations
-            )
+            setup = self.prepared_rows(options)
             null, objective = _null(setup, self.family), AbsorbedGlm(setup, self.family, is_rough)
             problem, search = begun(objective, null, options.tol, self.warm, self.interrupted)
         else:

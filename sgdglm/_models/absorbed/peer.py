@@ -42,6 +42,9 @@ class DummyScores(Scores):
         each = self.influence / self.data.frequencies[:, None]
         return CurvatureMatrix.dense(self.influence.T @ each)
 
+    def weighted_outer(self, weights: np.ndarray) -> np.ndarray:
+        return np.asarray(self.influence.T * weights[self.data.clusters[:, 0]] @ self.influence)
+
     def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
         clusters = self.data.clusters[:, way]
         totals = np.array([np.bincount(clusters, column, codes) for column in self.influence.T])

@@ -32,6 +32,10 @@ def _add_outer(piece: Piece, outer: np.ndarray) -> None:
     add_gram(piece._replace(weight=squares), outer)
 
 
+def _add_weighted_outer(weights: np.ndarray, piece: Piece, outer: np.ndarray) -> None:
+    add_gram(piece._replace(weight=piece.slope**2 * weights[piece.clusters[:, 0]]), outer)
+
+
 def _add_clusters(way: int, first: int, piece: Piece, sums: np.ndarray, seen: np.ndarray) -> None:
     cluster = piece.clusters[:, way] - np.int32(first)
     inside = (cluster >= 0) & (cluster < len(sums))
@@ -78,11 +82,15 @@ class AbsorbedScores(Scores):
 
     def outer(self, power: int = 0) -> CurvatureMatrix:
         assert power == 0
-        p = self.setup.p
+        p = self.estimate.rank
         return CurvatureMatrix.dense(self.rows.total(zeros((p, p)), _add_outer)[0])
 
+    def weighted_outer(self, weights: np.ndarray) -> np.ndarray:
+        p = self.estimate.rank
+        return self.rows.total(zeros((p, p)), partial(_add_weighted_outer, weights))[0]
+
     def by_cluster(self, way: int, codes: int) -> Iterator[ClusterScores]:
-        p = self.setup.p
+        p = self.estimate.rank
         step = _MOST_VALUES // (p + 1)
         for first in range(0, codes, step):
             size, add = min(step, codes - first), partial(_add_clusters, way, first)
@@ -98,4 +106,4 @@ class AbsorbedScores(Scores):
         """Effects nested in a cluster cost it nothing, but one constant remains."""
         setup = self.setup
         factors = _not_nested(self.rows, setup.numbering, ways)
-        return setup.p + max(identified(setup.pairs, setup.effects.levels, factors), 1)
+        return self.estimate.rank + max(identified(setup.pairs, setup.effects.levels, factors), 1)

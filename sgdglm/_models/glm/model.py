@@ -121,7 +121,7 @@ class PreparedGlm(Prepared):
         response_name: str = "y",
     ) -> "PreparedGlm":
         layout = source.layout
-        _check_size(layout, options)
+        check_size(layout, options)
         source = source.laid_out(layout)
         response, scaling = describe_response(source, family, response_name), Scaling.of(source)
         # A design too wide for a p×p matrix is searched for aliased columns only if F is singular.
@@ -222,7 +222,7 @@ class PreparedGlm(Prepared):
         return replace(fitted, estimate=replace(fitted.estimate, history=history))
 
 
-def _check_size(layout: Layout, options: Options) -> None:
+def check_size(layout: Layout, options: Options) -> None:
     if not forms_matrix(options):
         return
     if layout.size > limits.MATRIX_COEFFICIENTS:

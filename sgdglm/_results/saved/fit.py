@@ -45,7 +45,7 @@ def read_fit(record: Field, namespace: Mapping[str, Any]) -> tuple[Fitted, Mle |
     rows = record["rows"]
     zeros = record["figures"]["zeros"].optional(Field.vector, 2)
     size = len(record["coefficients"].entries())
-    asked = options.read_options(record["options"], size, bool(spec.formula.clusters))
+    asked = options.read_options(record["options"], size, spec.formula)
     kind = model_of(spec.formula, family, asked)
     found = estimate.read_estimate(record, spec, kind)
     found = replace(found, history=record["history"].optional(read_history, found, size))

@@ -48,6 +48,7 @@ def write_learnt(spec: Spec) -> dict[str, Any]:
         "absorbed": [[_write_labels(column) for column in ids.columns()] for ids in spec.absorbed],
         "text_columns": list(learnt.get(_TEXT_COLUMNS, [])),
         "across_rows": list(spec.across_rows),
+        **({"mean_weight": spec.mean_weight} if spec.formula.is_survey else {}),
     }
 
 
@@ -82,6 +83,7 @@ def read_learnt(field: Field, formula: Formula) -> Spec:
         across_rows=tuple(field["across_rows"].texts()),
         ordered=field["ordered"].flag(),
         absorbed=tuple(_read_ids(labels, len(factor.parts)) for labels, factor in absorbed),
+        mean_weight=field["mean_weight"].positive() if formula.is_survey else 1.0,
     )
     try:
         _check_widths(spec)

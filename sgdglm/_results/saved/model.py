@@ -10,6 +10,7 @@ from typing import Any
 
 from sgdglm._design.expressions.functions import CONSTANTS
 from sgdglm._design.formula.binding import Formula, bind
+from sgdglm._design.formula.instruments import split_instruments
 from sgdglm._design.formula.names import look_up
 from sgdglm._design.formula.syntax import parse
 from sgdglm._design.formula.terms import Term
@@ -18,7 +19,7 @@ from sgdglm._family import Family, make_family
 from sgdglm._models.fitted import Fitted
 from sgdglm._records.fields import Damaged, Field
 from sgdglm._results import context
-from sgdglm._results.call import columns_by_role
+from sgdglm._results.call import DESIGN_ROLES, columns_by_role
 
 
 def write_family(family: Family) -> dict[str, Any]:
@@ -55,6 +56,7 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Formula:
         role: field[role].optional(Field.text)
         for role in ("weights", "freq_weights", "offset", "subset", "folds")
     }
+    roles |= {role: field[role].text() for role in DESIGN_ROLES if role in field.entries()}
     cluster = field["cluster"].optional(Field.texts)
     entries = {name: _read_name(entry) for name, entry in field["names"].entries().items()}
     columns, terms = field["columns"].texts(), _read_terms(field["terms"])
@@ -62,7 +64,8 @@ def read_model(field: Field, namespace: Mapping[str, Any]) -> Formula:
     field["zero_terms"].require((zero is None) == (zero_terms is None), "given with zero alone")
     in_terms = {name for term in (*terms, *(zero_terms or ())) for name in term}
     try:
-        texts = [text, *([] if zero is None else [zero if "~" in zero else f"~ {zero}"])]
+        texts = [*filter(None, split_instruments(text))]
+        texts += [] if zero is None else [zero if "~" in zero else f"~ {zero}"]
         known = [*columns, *_columns_taken_away(texts, columns, entries)]
         formula = bind(
             text,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sgdglm._design.formula.binding import Formula
 from sgdglm._errors import SgdglmError
 from sgdglm._fitting.methods import METHODS
 from sgdglm._fitting.options import COV_TYPES, EFRON, TIES, Options
@@ -31,6 +32,7 @@ def write_options(options: Options, names: list[str]) -> dict[str, Any]:
         "standardize": options.standardize,
         "start": None if start is None else listed_array(np.asarray(start, dtype=float)),
         "cov_type": options.cov_type,
+        **({"lags": options.lags} if options.cov_type == "HAC" else {}),
         "firth": options.firth,
         **({} if options.ties == EFRON else {"ties": options.ties}),
         **({} if options.reml else {"reml": False}),
@@ -58,8 +60,11 @@ def _read_penalty(field: Field, clustered: bool) -> Shrinkage | None:
         raise Damaged(f"{field.path} is no penalty. {error}") from error
 
 
-def read_options(field: Field, size: int, clustered: bool) -> Options:
+def read_options(field: Field, size: int, formula: Formula) -> Options:
+    clustered = bool(formula.clusters)
     penalty = field["penalty"].optional(_read_penalty, clustered)
+    is_serial = field["cov_type"].value == "HAC"
+    field["cov_type"].require(is_serial == (formula.time is not None), "HAC with a time alone")
     return Options(
         method=field["method"].one_of(METHODS),
         learning_rate=field["learning_rate"].optional(_read_rate, size),
@@ -71,6 +76,8 @@ def read_options(field: Field, size: int, clustered: bool) -> Options:
         cov_type=field["cov_type"].one_of(COV_TYPES),
         clustered=clustered and penalty is None,
         penalty=penalty,
+        survey=formula.is_survey,
+        lags=field["lags"].optional(Field.count) if is_serial else None,
         firth=field["firth"].flag(),
         ties=field["ties"].one_of(TIES) if "ties" in field.entries() else EFRON,
         reml="reml" not in field.entries() or field["reml"].flag(),
