@@ -64,7 +64,11 @@ def series(rng, times, rho, lags="auto", family="gaussian", units=1):
     x, error = (autoregression(rng, times, rho).repeat(units) for _ in range(2))
     if units > 1:
         x, error = (each + rng.standard_normal(len(x)) for each in (x, error))
-    y = SLOPE * x + error if family == "gaussian" else rng.poisson(np.exp(1 + SLOPE * x + error / 3))
+    y = (
+        SLOPE * x + error
+        if family == "gaussian"
+        else rng.poisson(np.exp(1 + SLOPE * x + error / 3))
+    )
     t, unit = np.divmod(np.arange(len(x)), units)
     rows = pd.DataFrame({"y": y, "x": x, "t": t, "unit": unit})
     formula = "y ~ x" + " | unit" * (units > 1)
@@ -105,7 +109,9 @@ CASES = {
         "50 times, correlation 0.5": partial(series, times=50, rho=0.5),
         "2,000 times, correlation 0.9": partial(series, times=2000, rho=0.9),
         "the same, with 50 lags": partial(series, times=2000, rho=0.9, lags=50),
-        "Poisson, 500 times, correlation 0.5": partial(series, times=500, rho=0.5, family="poisson"),
+        "Poisson, 500 times, correlation 0.5": partial(
+            series, times=500, rho=0.5, family="poisson"
+        ),
         "panel, 200 times, correlation 0.5": partial(series, times=200, rho=0.5, units=10),
         "panel, 20 times, correlation 0.5": partial(series, times=20, rho=0.5, units=10),
     },

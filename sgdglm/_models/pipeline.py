@@ -14,6 +14,7 @@ from sgdglm._fitting.checks import check_family
 from sgdglm._fitting.estimate import Finding, Run
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.response import check_response_kind
+from sgdglm._fitting.sampling_weights import like_a_population
 from sgdglm._fitting.variances.variance import variance_of
 from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
@@ -49,7 +50,8 @@ def fit_model(
         prepared = model.extend(request, earlier) if earlier else model.prepare(request)
         found = certified(prepared, variance_of(options, rows.spec), options)
         fitted = found.prepared.report(Fitted.of(model, request, found.estimate))
-    estimate = replace(fitted.estimate, run=_with_all_work(fitted.estimate.run, request))
+        estimate = fitted.estimate.having(like_a_population(rows, fitted.estimate, options))
+    estimate = replace(estimate, run=_with_all_work(estimate.run, request))
     estimate = estimate.having(findings.of_any_fit(estimate, fitted.names, options))
     estimate = estimate.having(map(Finding, fitted.spec.warnings))
     if options.survey:  # a weighted sample has no likelihood, nor so an error for a shape
