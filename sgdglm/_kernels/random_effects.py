@@ -116,6 +116,15 @@ def subtract_squared(
 ) -> None:
     """out −= KᵀKx, in one read of K's rows. It skips those of fewer than two entries."""
     width = x.shape[1]
+    if width == 1:
+        for i in range(len(starts) - 1):
+            if starts[i + 1] - starts[i] > 1:
+                dot = 0.0
+                for k in range(starts[i], starts[i + 1]):
+                    dot += values[k] * x[columns[k], 0]
+                for k in range(starts[i], starts[i + 1]):
+                    out[columns[k], 0] -= values[k] * dot
+        return
     for first in range(0, width, LANES):
         source, target, count = address_of(x, first), address_of(out, first), width - first
         for i in range(len(starts) - 1):

@@ -77,6 +77,8 @@ def kind_of(value: Any) -> str:
 def numbers(value: Any) -> np.ndarray:
     """As float64, with NaN for what is missing. Integers would overflow in a product."""
     if isinstance(value, pd.DataFrame):
+        if (value.dtypes == np.float64).all():  # such as a spline's columns, which need no copy
+            return value.to_numpy()
         return np.column_stack([numbers(column) for _, column in value.items()])
     if kind_of(value) not in ("number", "logical"):
         example = series(value).dropna().iloc[:1].tolist()

@@ -11,6 +11,7 @@ and last the *outer* coefficients, which are those that log|H| depends on but do
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from sgdglm._family import Family
 from sgdglm._models.mixed import leverage
 from sgdglm._models.mixed.curvature import Curvature
 from sgdglm._models.mixed.dispersion import Saturated
-from sgdglm._models.mixed.rows import Rows, Sums
+from sgdglm._models.mixed.plain_rows import PlainRows
+from sgdglm._models.mixed.rows import Rows, Spread, Sums
 from sgdglm._models.mixed.schur import Allowed, Probes
 from sgdglm._models.mixed.structure import Component, Root, Structure, by_level, times
 from sgdglm._solvers.line_search import line_search
@@ -33,17 +35,25 @@ _FINE, _ROUGH = Allowed(1e-7), Allowed(1e-4)
 _RESCALING, _LEAST = 100.0, 1e-3
 
 
+class Expansion(NamedTuple):
+    """The quadratic with those sums at those effects. With `slopes`, log|H| is linear in them."""
+
+    effects: np.ndarray
+    sums: Sums
+    slopes: leverage.Slopes | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Criterion:
-    """With an `expansion`, the loss is the quadratic that has those sums at those effects."""
+    """An `expansion` stands for the rows. A linear model's does so exactly."""
 
     structure: Structure
-    rows: Rows
+    rows: Rows | PlainRows
     saturated: Saturated
     reml: bool
     probes: Probes | None
     progress: Progress
-    expansion: tuple[np.ndarray, Sums] | None = None
+    expansion: Expansion | None = None
 
     @property
     def has_shape(self) -> bool:
@@ -78,7 +88,7 @@ class Criterion:
     def sums(self, family: Family, effects: np.ndarray) -> Sums:
         if self.expansion is None:
             return self.rows.sums(family, effects)
-        return self.expansion[1].moved(self.rows.pattern, effects - self.expansion[0])
+        return self.expansion.sums.moved(self.rows.pattern, effects - self.expansion.effects)
 
     def at(
         self,
@@ -137,7 +147,7 @@ class Criterion:
 
         self.progress.count(NEWTON)
         rounding = _ROUNDING * abs(
-            loss if self.expansion is None else loss + self.expansion[1].loss
+            loss if self.expansion is None else loss + self.expansion.sums.loss
         )
         found = line_search(loss_at, loss, -squared, rounding, _SHORTEST)
         return tried[0] if found and (found.loss < loss or squared > rounding) else None
@@ -181,35 +191,33 @@ class Point:
     @cached_property
     def value(self) -> tuple[float, float]:
         """V, and its standard error where probes estimate it."""
-        criterion, slopes = self.criterion, self._slopes
+        criterion, slopes = self.criterion, self.slopes
         found = criterion.saturated.criterion(self.loss, criterion.flat, self.dispersion)
         if slopes is not None:
-            found += slopes.effects @ (self.curvature.root @ self.step) - slopes.saturated
+            at = criterion.expansion
+            moved = self.curvature.root @ self.step if at is None else self.effects - at.effects
+            found += slopes.effects @ moved - slopes.saturated
         determinant, error = self.curvature.log_determinant(criterion.integrated)
         return found + determinant / 2, error / 2
 
     @cached_property
-    def _inverse(self) -> leverage.Spread:
+    def _inverse(self) -> Spread:
         """H⁻¹."""
         among, curvature = self.criterion.integrated, self.curvature
         root = np.zeros((len(among), among.sum()))
         root[among] = np.linalg.inv(np.linalg.cholesky(curvature.dense[np.ix_(among, among)])).T
-        return leverage.Spread(
-            curvature.effects.inverse(probes=self.probes), curvature.lifted(root)
-        )
+        return Spread(curvature.effects.inverse(probes=self.probes), curvature.lifted(root))
 
     @cached_property
-    def spread(self) -> leverage.Spread:
+    def spread(self) -> Spread:
         root, (blocks, more) = self.curvature.root, self._inverse
-        return leverage.Spread(
-            self.criterion.rows.pattern.scaled(blocks, root.matrices), root @ more
-        )
+        return Spread(self.criterion.rows.pattern.scaled(blocks, root.matrices), root @ more)
 
     @cached_property
-    def _slopes(self) -> leverage.Slopes | None:
+    def slopes(self) -> leverage.Slopes | None:
         criterion = self.criterion
         if criterion.expansion is not None:
-            return None
+            return criterion.expansion.slopes
         return leverage.slopes(
             criterion.rows, self.family, self.effects, self.spread, criterion.has_shape
         )
@@ -217,9 +225,9 @@ class Point:
     @cached_property
     def pushed(self) -> np.ndarray:
         """H⁻¹ times the gradient of ½·log|H| in u, which carries it to the parameters."""
-        if self._slopes is None:
+        if self.slopes is None:
             return np.zeros(len(self.u))
-        right = self.curvature.root.T @ self._slopes.effects
+        right = self.curvature.root.T @ self.slopes.effects
         return self.curvature.solve(right, self.criterion.integrated, _FINE)
 
     def used(self, component: Component) -> np.ndarray:
@@ -277,7 +285,7 @@ class Point:
     @cached_property
     def gradient(self) -> np.ndarray:
         found = [self._on_parameters([(due - seen) / 2 for seen, due in self.moments])]
-        if (slopes := self._slopes) is None:
+        if (slopes := self.slopes) is None:
             return np.r_[found[0], [0.0] * self.criterion.has_shape]
         root = self.curvature.root
         if self.criterion.has_shape:
@@ -320,7 +328,7 @@ class Point:
             _LEAST * least**2
         )
         if criterion.has_shape:
-            found[k, k] = 1.0 if self._slopes is None else self._slopes.information
+            found[k, k] = 1.0 if self.slopes is None else self.slopes.information
         if criterion.outer.any():
             own = self._following.T @ self.curvature.dense @ self._following / phi
             crossed = -self.following.T @ pulls / phi

@@ -50,18 +50,28 @@ class EffectsCurvature:
     def _whitened(self, matrices: np.ndarray, x: np.ndarray) -> np.ndarray:
         return times(matrices, x.reshape(*matrices.shape[:2], x.shape[1])).reshape(x.shape)
 
-    def solve(
-        self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None = None
+    def _solved(
+        self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The solution x for each column, and what rightᵀx lacks, to first order in x's error."""
-        size = self.pattern.sizes[0]
-        main, rest = self._whitened(self.whitening, right[:size]), right[size:].copy()
-        kernels.subtract_transposed(*self.border, main, rest)
-        rest, residual = self.schur.solve(rest, allowed, None if guess is None else guess[size:])
-        main -= product(self.border, rest)
-        return np.vstack(
-            [self._whitened(transposed(self.whitening), main), rest]
-        ), rest.T @ residual
+        """The solution for each column, and the right side that the rest were solved for."""
+        size, found = self.pattern.sizes[0], np.empty(right.shape)
+        main, left = self._whitened(self.whitening, right[:size]), right[size:].copy()
+        kernels.subtract_transposed(*self.border, main, left)
+        found[size:] = self.schur.solve(left, allowed, None if guess is None else guess[size:])
+        main -= product(self.border, found[size:])
+        found[:size] = self._whitened(transposed(self.whitening), main)
+        return found, left
+
+    def solve(self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None) -> np.ndarray:
+        return self._solved(right, allowed, guess)[0]
+
+    def explained(
+        self, right: np.ndarray, guess: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """H⁻¹·right, and rightᵀ·H⁻¹·right with an error of second order in the first one's."""
+        found, left = self._solved(right, Allowed(_BORDER_ERROR), guess)
+        rest = found[self.pattern.sizes[0] :]
+        return found, right.T @ found + rest.T @ self.schur.residual(left, rest)
 
     def log_determinant(self) -> tuple[float, float]:
         """With its standard error."""
@@ -126,8 +136,8 @@ class Curvature:
     def _eliminated(self) -> tuple[np.ndarray, np.ndarray]:
         scales, border = self.root.scales, self.root.T @ self.sums.border
         guess = None if self.guess is None else self.root.inverse @ self.guess
-        fitted, lacking = self.effects.solve(border, Allowed(_BORDER_ERROR), guess)
-        left = self.sums.dense - border.T @ fitted - lacking
+        fitted, explained = self.effects.explained(border, guess)
+        left = self.sums.dense - explained
         return fitted, (left + left.T) / 2 * np.outer(scales, scales) + np.diag(
             self.penalized[self.q :]
         )
@@ -163,9 +173,7 @@ class Curvature:
         """For a vector or a matrix."""
         columns, q = right.reshape(len(right), -1), self.q
         found = np.zeros(columns.shape)
-        found[:q] = self.effects.solve(columns[:q], allowed, None if guess is None else guess[:q])[
-            0
-        ]
+        found[:q] = self.effects.solve(columns[:q], allowed, None if guess is None else guess[:q])
         if among.any():
             left = columns[q:] - self.root.scales[:, None] * (self.fitted.T @ columns[:q])
             found += self.lifted(self.dense_inverse(among) @ left)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._design.matrix.coded import CodedRows
@@ -90,7 +89,7 @@ class RandomEffects:
         moves = piece.times(factors, np.vstack([self.following, np.eye(len(covariance))]))
         pattern = Pattern.of(factors, keys := list(map(distinct, keys_of(piece))))
         blocks = pattern.scaled(self._curvature.inverse(pattern), self.roots)
-        own = np.maximum(with_slots(list(map(pd.Index, keys)), piece).forms(factors, blocks), 0)
+        own = np.maximum(with_slots(keys, piece).forms(factors, blocks), 0)
         for factor, matrix, prior in zip(factors, self.columns.maps, self.covariances, strict=True):
             assert block.coded.absorbed is not None
             unseen = block.coded.absorbed[factor.line, block.rows] < 0

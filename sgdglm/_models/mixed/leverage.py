@@ -11,25 +11,12 @@ from scipy.special import digamma
 
 from sgdglm._family import Family
 from sgdglm._kernels import random_effects as kernels
-from sgdglm._models.mixed.rows import Piece, Rows
+from sgdglm._models.mixed.plain_rows import PlainRows
+from sgdglm._models.mixed.rows import Piece, Rows, Spread
 from sgdglm._models.mixed.structure import Factor, times
 
 # The step in η by which a weight is differenced.
 _STEP = 1e-3
-
-
-class Spread(NamedTuple):
-    """The covariance of the effects, over φ: some blocks for b, plus `root`·`root`ᵀ."""
-
-    blocks: list[np.ndarray]
-    root: np.ndarray
-
-    def of_eta(self, factors: Sequence[Factor], piece: Piece) -> np.ndarray:
-        found = piece.forms(factors, self.blocks)
-        if self.root.shape[1]:
-            moves = piece.times(factors, self.root)
-            found += np.einsum("ij,ij->i", moves, moves)
-        return found
 
 
 def _weight_slopes(family: Family, eta: np.ndarray, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
@@ -56,6 +43,10 @@ class Slopes(NamedTuple):
     alpha: float  # the criterion's slope in α, with the effects held
     information: float
 
+    def in_effects_alone(self) -> "Slopes":
+        """For steps that hold α."""
+        return self._replace(pull=0 * self.pull, alpha=0.0)
+
 
 def _add_slopes(
     factors: Sequence[Factor],
@@ -65,7 +56,7 @@ def _add_slopes(
     piece: Piece,
     *totals: np.ndarray,
 ) -> None:
-    eta, leverage = piece.eta(factors, effects), spread.of_eta(factors, piece)
+    eta, leverage = piece.eta(factors, effects), piece.variances(factors, spread)
     piece.add_transposed(factors, leverage * _weight_slopes(family, eta, piece)[0] / 2, totals[0])
     if len(totals[1]):
         _add_shape_slopes(factors, family, eta, leverage, piece, *totals[1:])
@@ -92,7 +83,9 @@ def _add_shape_slopes(
     )
 
 
-def slopes(rows: Rows, family: Family, effects: np.ndarray, spread: Spread, shape: bool) -> Slopes:
+def slopes(
+    rows: Rows | PlainRows, family: Family, effects: np.ndarray, spread: Spread, shape: bool
+) -> Slopes:
     shapes = [len(effects), len(effects) * shape, 3]
     found, pull, figures = rows.total(shapes, _add_slopes, family, effects, spread)
     return Slopes(found, pull, *figures)
@@ -111,7 +104,7 @@ def _add_bend(
 ) -> None:
     first, second = _weight_slopes(family, piece.eta(factors, effects), piece)
     along = piece.times(factors, moves)
-    weight = spread.of_eta(factors, piece) * second / 2 - piece.times(factors, pushed) * first
+    weight = piece.variances(factors, spread) * second / 2 - piece.times(factors, pushed) * first
     bend += along.T @ (weight[:, None] * along)
     for codes, z, out in zip(piece.slots, piece.slopes(factors), by_factor, strict=False):
         squares = (z[:, :, None] * z[:, None]).reshape(len(z), -1)
@@ -119,7 +112,7 @@ def _add_bend(
 
 
 def bend(
-    rows: Rows,
+    rows: Rows | PlainRows,
     family: Family,
     effects: np.ndarray,
     spread: Spread,

@@ -1,6 +1,7 @@
 """From a source to the search's first point: checks, columns, a stochastic pass and a start."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,13 @@ from sgdglm._fitting.preparing.response import describe_response
 from sgdglm._fitting.preparing.scaling import Scaling
 from sgdglm._fitting.preparing.start import starting_at, user_start
 from sgdglm._models.glm.shape import first_shape
+from sgdglm._models.mixed import quadratics
 from sgdglm._models.mixed.bounds import Bound, Bounds
-from sgdglm._models.mixed.criterion import NEWTON, Criterion, Point
+from sgdglm._models.mixed.criterion import Criterion, Expansion, Point
 from sgdglm._models.mixed.dispersion import Saturated
+from sgdglm._models.mixed.plain_rows import PlainRows
 from sgdglm._models.mixed.rows import Columns, Rows, Sums
-from sgdglm._models.mixed.schur import Allowed, Probes, can_factor
+from sgdglm._models.mixed.schur import Allowed, Probes, is_quick_to_factor
 from sgdglm._models.mixed.search import Search
 from sgdglm._models.mixed.structure import (
     Component,
@@ -49,12 +52,10 @@ _FIRST_VARIANCE = 0.3
 # A smooth's is this many times the one that would shrink half of its coefficients by half.
 _WIGGLY = 30
 _FIRST_PROBES = 16
+# At the first variances, each effect is fitted to about this share of its standard error.
+_FIRST_SLACK = 0.1
 # Less than this share of a sum of squares is rounding.
 _NOTHING = 1e-10
-# The smoothness is first found on quadratics, at most this many, each with that many steps.
-_QUADRATICS, _QUADRATIC_STEPS = 4, 50
-# They stop well short, since a quadratic can lack a shallow minimum that the criterion has.
-_QUADRATIC_TOL = 0.8
 
 
 class Setup(NamedTuple):
@@ -237,30 +238,6 @@ def _check_estimable(point: Point, baseline: float) -> None:
             )
 
 
-def _on_quadratics(
-    criterion: Criterion, bounds: Bounds, parameters: np.ndarray, effects: np.ndarray, sums: Sums
-) -> tuple[np.ndarray, np.ndarray]:
-    """A start for smooths alone. On the loss's quadratic, their steps read no rows."""
-    family = criterion.family(parameters)
-    for _ in range(_QUADRATICS):
-        expanded = replace(criterion, expansion=(effects, sums), progress=Progress())
-        if (point := expanded.at(parameters, effects, 1e-3)) is None:
-            break
-        search = Search(point, bounds)
-        for _ in range(_QUADRATIC_STEPS):
-            if not search.advance(_QUADRATIC_TOL):
-                break
-        step = search.point.effects - effects
-        if step @ sums.dense @ step < search.point.dispersion:
-            return search.point.parameters, search.point.effects
-        there = criterion.rows.sums(family, effects + step)
-        if not there.loss < sums.loss + abs(step @ sums.dense @ step):
-            break
-        criterion.progress.count(NEWTON)
-        parameters, effects, sums = search.point.parameters, effects + step, there
-    return parameters, effects
-
-
 def set_up(
     source: Source, spec: Spec, family: Family, options: Options, progress: Progress
 ) -> Setup:
@@ -289,24 +266,25 @@ def set_up(
     theta, run = _first_pass(glm, structure, first, options, listed_names(spec))
 
     columns = Columns(factors, tuple(_standardizing(factor, source) for factor in factors))
-    rows, effects = Rows.of(source, columns), np.r_[np.zeros(q), theta]
+    rows = Rows.of(source, columns) if factors else PlainRows(source)
+    effects = np.r_[np.zeros(q), theta]
     sums = rows.sums(first, effects)
     for factor, blocks in zip(factors, sums.blocks, strict=False):
         _check_slopes(factor, blocks)
     probes = None
-    if not can_factor(rows.pattern):
-        probes = Probes(options.seed, _FIRST_PROBES, lambda: progress.count(CONJUGATE))
+    if not is_quick_to_factor(rows.pattern):
+        probes = Probes(options.seed, _FIRST_PROBES, partial(progress.count, CONJUGATE))
     reml = options.reml and (family.is_linear or bool(curves))
     saturated = Saturated.of(source, family, scaling.observations)
-    expansion = (effects, sums) if family.is_linear else None
-    criterion = Criterion(structure, rows, saturated, reml, probes, progress, expansion)
+    criterion = Criterion(structure, rows, saturated, reml, probes, progress)
     bounds, parameters = _start(criterion, sums, glm)
-    if not (factors or family.is_linear):
-        parameters, effects = _on_quadratics(criterion, bounds, parameters, effects, sums)
-    within = 0.02 * np.sqrt(q) + options.tol / 8
-    point = criterion.at(
-        np.r_[parameters, effects[q:][criterion.outer]], effects, within, None if curves else sums
-    )
+    at, within = Expansion(effects, sums), _FIRST_SLACK * np.sqrt(q) + options.tol / 4
+    if family.is_linear:
+        criterion = replace(criterion, expansion=at)
+    elif not factors:
+        parameters, effects = quadratics.started(criterion, bounds, parameters, at, options.tol)
+    parameters = np.r_[parameters, effects[q:][criterion.outer]]
+    point = criterion.at(parameters, effects, within, sums if effects is at.effects else None)
     if point is None:
         raise SgdglmError(f'The effects have no mode under the {family.link} link. Try link="log".')
     _check_estimable(point, response.absolute**2 / response.weight)

@@ -1,13 +1,12 @@
 """The rows as the solver holds them, and the sums over them that a step needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sgdglm._design.matrix.basis import Basis
 from sgdglm._design.matrix.block import blocks
@@ -18,11 +17,21 @@ from sgdglm._kernels import random_effects as kernels
 from sgdglm._kernels.threads import shares
 from sgdglm._models.mixed.pairs import Pattern, pair_keys
 from sgdglm._models.mixed.structure import Factor, by_level
-from sgdglm._sources.held import Held, Totals, hold, on_threads, zeros
+from sgdglm._sources.held import Held, Totals, hold, on_threads, stable_order, zeros
 from sgdglm._sources.source import Reads, Source
 
 # Dummies make a frame's working copy far larger than the frame. Past this it goes to disk.
 _MEMORY_VALUES = 1 << 27
+# Sums by level of more values than this are slow to visit out of order, so the rows are sorted.
+_CACHED_VALUES = 1 << 17
+_ONES = np.ones((1 << 15, 1))
+
+
+class Spread(NamedTuple):
+    """The covariance of the effects, over φ: some blocks for b, plus `root`·`root`ᵀ."""
+
+    blocks: list[np.ndarray]
+    root: np.ndarray
 
 
 class Piece(NamedTuple):
@@ -76,9 +85,17 @@ class Piece(NamedTuple):
             kernels.add_forms(slots, z[f], values, z[g], own if f == g else paired)
         return own + 2 * paired
 
+    def variances(self, factors: Sequence[Factor], spread: Spread) -> np.ndarray:
+        """Of each row's η."""
+        found = self.forms(factors, spread.blocks)
+        if spread.root.shape[1]:
+            moves = self.times(factors, spread.root)
+            found += np.einsum("ij,ij->i", moves, moves)
+        return found
+
 
 def _ones(count: int) -> np.ndarray:
-    return np.ones((count, 1))
+    return _ONES[:count] if count <= len(_ONES) else np.ones((count, 1))
 
 
 def _sides(count: int) -> list[tuple[int, int]]:
@@ -109,6 +126,11 @@ class Columns:
 def _pieces(
     columns: Columns, layout: Layout, basis: Basis, coded: CodedRows, rows: np.ndarray
 ) -> Iterator[Piece]:
+    main = columns.factors[0]
+    if main.levels * main.width * layout.size > _CACHED_VALUES:
+        assert coded.absorbed is not None
+        rows = rows[stable_order(coded.absorbed[main.line].take(rows))]
+
     def made(share: slice) -> list[Piece]:
         return [
             columns.piece(coded, block.rows, block.matrix().T.copy())._replace(
@@ -156,8 +178,15 @@ def _both_keys(first: Totals, second: Totals) -> Totals:
     return first
 
 
-def with_slots(known: Sequence[pd.Index], piece: Piece) -> Piece:
-    slots = [index.get_indexer(keys) for index, keys in zip(known, keys_of(piece), strict=True)]
+def _found(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where the keys are among the sorted `known` ones. Looking in order spares the cache."""
+    order, places = np.argsort(keys), np.empty(len(keys), np.int32)
+    places[order] = known.searchsorted(keys[order])
+    return places
+
+
+def with_slots(known: Sequence[np.ndarray], piece: Piece) -> Piece:
+    slots = [_found(own, keys) for own, keys in zip(known, keys_of(piece), strict=True)]
     return piece._replace(slots=np.vstack([piece.slots, *slots], dtype=np.int32))
 
 
@@ -225,14 +254,11 @@ class Rows:
         count, keys = len(_sides(len(columns.factors))) - len(columns.factors), []
         if count:
             keys = list(map(_merged, held.total(partial(_no_keys, count), _add_keys, _both_keys)))
-            known = [pd.Index(each) for each in keys]
-            for index in known:  # its table is built on first use, which threads must not share
-                index.get_indexer(index[:2][::-1])
-            held = held.map(partial(with_slots, known))
+            held = held.map(partial(with_slots, keys))
         source.reads.total += 1
         return cls(held, Pattern.of(columns.factors, keys), source.layout.size, source.reads)
 
-    def total(self, shapes: Sequence[Any], add: Any, *arguments: Any) -> Totals:
+    def total(self, shapes: Sequence[Any], add: Callable[..., None], *arguments: Any) -> Totals:
         """Call add(factors, *arguments, piece, *totals) on each piece."""
         self.reads.total += 1
         return self.held.total(zeros(*shapes), partial(add, self.pattern.factors, *arguments))

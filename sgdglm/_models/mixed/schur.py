@@ -19,19 +19,25 @@ from sgdglm._models.mixed.pairs import Pattern
 Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # in compressed rows
 Entries = tuple[np.ndarray, np.ndarray]  # rows and columns
 
-# S is factored if it has at most this many effects, and KᵀK takes at most that many products.
+# S can be factored if it has at most this many effects, and KᵀK takes at most that many products.
 DENSE_EFFECTS, _DENSE_PRODUCTS = 2000, 2e9
+# With more effects than this, probes are tried first, since they are usually quicker.
+_FEW_EFFECTS = 400
 _MOST_STEPS = 2000
 # Probes are solved for, and multiplied by K, this many at a time.
 _AT_ONCE = 16
 _PROBE_ERROR = 1e-7
 # Lanczos quadrature stops when its last few steps have moved the logarithm by less than this.
-_LANCZOS_STEPS, _LANCZOS_SETTLED = 8, 0.05
+_LANCZOS_STEPS, _LANCZOS_SETTLED = 4, 0.005
 
 
 def can_factor(pattern: Pattern) -> bool:
     products = np.square(np.diff(pattern.border.starts), dtype=float).sum()
     return pattern.sizes[1] <= DENSE_EFFECTS and products <= _DENSE_PRODUCTS
+
+
+def is_quick_to_factor(pattern: Pattern) -> bool:
+    return pattern.sizes[1] <= _FEW_EFFECTS and can_factor(pattern)
 
 
 class Allowed(NamedTuple):
@@ -64,11 +70,11 @@ class Factored:
         if failed:
             raise np.linalg.LinAlgError("the effects' curvature is lost to rounding")
 
-    def solve(
-        self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """S⁻¹·right, and its residual."""
-        return lapack.dpotrs(self.upper, right)[0] if right.size else right, np.zeros(right.shape)
+    def solve(self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None) -> np.ndarray:
+        return np.asarray(lapack.dpotrs(self.upper, right)[0] if right.size else right)
+
+    def residual(self, right: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.zeros(right.shape)
 
     def log_determinant(self) -> tuple[float, float]:
         """With its standard error."""
@@ -129,9 +135,7 @@ class Iterative:
         kernels.subtract_squared(*self.border, np.ascontiguousarray(x), found)
         return found
 
-    def solve(
-        self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None) -> np.ndarray:
         # S is at least the identity, which bounds the preconditioned eigenvalues from below.
         floor, scale = 1 / self.diagonal.max(), 1 / self.diagonal
         goal = np.maximum(allowed.share * (right**2 * scale).sum(axis=0), allowed.amount)
@@ -140,7 +144,10 @@ class Iterative:
         x = conjugate_gradients(
             self._times, jacobi, lambda: None, left, lambda _, error, __: error <= goal, _MOST_STEPS
         ).x
-        return x if guess is None else guess + x, left - self._times(x)
+        return x if guess is None else guess + x
+
+    def residual(self, right: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return right - self._times(x)
 
     @cached_property
     def _solved(self) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +159,7 @@ class Iterative:
             guess = plain[-1]
             if known is not None and first < known.shape[1]:
                 guess = guess + known[:, first : first + _AT_ONCE]
-            solved.append(self.solve(signs * root, Allowed(_PROBE_ERROR), guess)[0] - plain[-1])
+            solved.append(self.solve(signs * root, Allowed(_PROBE_ERROR), guess) - plain[-1])
         probes.solved = np.hstack(solved)
         return probes.solved, np.hstack(plain)
 
@@ -178,7 +185,7 @@ class Iterative:
 
     def log_determinant(self) -> tuple[float, float]:
         """By stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017), on D^(−½)·S·D^(−½)."""
-        firsts = range(0, max(self.probes.count, 2 * _AT_ONCE), _AT_ONCE)
+        firsts = range(0, self.probes.count, _AT_ONCE)
         found = np.ravel(
             [self._quadrature(self.probes.signs(len(self.diagonal), k)) for k in firsts]
         )

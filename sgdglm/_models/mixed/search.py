@@ -5,6 +5,7 @@ information. Where that is slow, or where standard errors rest on it, difference
 correct it to the Hessian. Where probes estimate the gradient, this is stochastic gradient descent.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from sgdglm._models.mixed.bounds import Bounds
 from sgdglm._models.mixed.criterion import Point
+from sgdglm._models.mixed.schur import can_factor
 from sgdglm._solvers.line_search import line_search
 from sgdglm._solvers.problem import AIM
 
@@ -28,6 +30,10 @@ _WITHIN = 0.02
 # The probes' noise is measured between this many parts of them. A variance has no printed error,
 # so the noise in the variances may be this many times `tol`.
 _PARTS, _LOOSER, _MOST_PROBES = 4, 10, 512
+# Noise under this share of `tol` needn't be measured on all the parts.
+_FAINT = 0.2
+# Where the curvature can be factored, an estimate of `llf` may have at most this standard error.
+_LLF_ERROR = 0.01
 _SHORTEST, _SLACK = 1e-4, 1e-9
 
 
@@ -65,28 +71,25 @@ class Search:
         step = self.bounds.step(point.parameters, point.gradient, rate)
         return rate, step, float(np.sqrt(step @ rate @ step))
 
+    def _drift(self) -> float:
+        """How far the parameters are from where the Hessian was taken."""
+        at = self.point.parameters
+        return np.inf if self.corrected is None else self.bounds.share(at, self.corrected - at)
+
+    def _errors_need_hessian(self) -> bool:
+        point = self.point
+        if not (point.family.is_linear and point.criterion.structure.q):
+            return bool(point.criterion.outer.any())
+        sizes = self.bounds.sizes(point.parameters)
+        return bool((point.information.diagonal() * (_UNCERTAIN * sizes) ** 2 < 1).any())
+
     def _needs_hessian(self, step: np.ndarray, distance: float, aim: float) -> bool:
-        point, share = self.point, self.bounds.share(self.point.parameters, step)
-        if (
-            self.corrected is not None
-            and self.bounds.share(point.parameters, self.corrected - point.parameters) < _STALE
-        ):
+        if self._drift() < _STALE:
             return False
-        if (
-            distance > aim
-            and share < _NEAR
-            and len(self.distances) > 1
-            and distance > _SLOW * self.distances[-1]
-        ):
-            return True
-        criterion, sizes = point.criterion, self.bounds.sizes(point.parameters)
-        is_vague = (
-            point.information.diagonal()[: len(sizes)] * (_UNCERTAIN * sizes) ** 2 < 1
-        ).any()
-        gives_errors = criterion.outer.any() or (
-            point.family.is_linear and criterion.structure.q and is_vague
-        )
-        return bool(gives_errors and (share < _STALE / 2 or distance < aim))
+        share = self.bounds.share(self.point.parameters, step)
+        is_slow = len(self.distances) > 1 and distance > max(aim, _SLOW * self.distances[-1])
+        is_ending = share < _STALE or distance < aim
+        return (is_slow and share < _NEAR) or (is_ending and self._errors_need_hessian())
 
     def _moved(self, change: np.ndarray, within: float) -> Point | None:
         point, sizes = self.point, self.bounds.sizes(self.point.parameters)
@@ -118,7 +121,7 @@ class Search:
             hessian[count:, count:] += point.coefficients_bend()
         self.correction = (hessian + hessian.T) / 2 - point.information
 
-    def _measured_noise(self, rate: np.ndarray) -> float:
+    def _measured_noise(self, rate: np.ndarray, tol: float) -> float:
         """How far the probes' noise moves the optimum, as a root mean square of standard errors."""
         point, squares = self.point, np.zeros(2)
         q, dense = point.curvature.q, point.curvature.dense / point.dispersion
@@ -127,32 +130,50 @@ class Search:
             change = self.bounds.step(point.parameters, point.gradient + error, rate) + self.gap
             moved = point.moves(change)[q:] / point.curvature.root.scales
             squares += moved @ dense @ moved, change @ rate @ change / _LOOSER**2
-        return float(np.sqrt(squares.max() / (_PARTS * (_PARTS - 1))))
+            noise = float(np.sqrt(squares.max() / (k + 1) / (_PARTS - 1)))
+            if k and noise < _FAINT * tol:
+                break
+        return noise
+
+    def _sharpened(self, factor: float, within: float) -> bool:
+        """Go on with the curvature factored if it can be, or with that many times the probes."""
+        point, criterion, probes = self.point, self.point.criterion, self.point.criterion.probes
+        if probes is None:
+            return False
+        if can_factor(criterion.rows.pattern):
+            criterion = replace(criterion, probes=None)
+        elif probes.count < _MOST_PROBES:
+            probes.count = min(probes.count << max(math.ceil(math.log2(factor)), 1), _MOST_PROBES)
+        else:
+            return False
+        self.point = criterion.at(point.parameters, point.effects, within, last=point) or point
+        self.noise = 0.0
+        return self.point is not point
 
     def advance(self, tol: float) -> bool:
         """Measure the distance, and step if it is too far. Gives whether to go on."""
+        if self._drift() > _NEAR:
+            self.correction = 0.0
         aim, (rate, step, distance) = AIM * tol, self._proposed()
         if self._needs_hessian(step, distance, aim):
             self._correct()
             rate, step, distance = self._proposed()
-        point, probes, self.gap = self.point, self.point.criterion.probes, -step
+        point, self.gap = self.point, -step
         self.distances.append(float(np.hypot(distance, point.slack)))
         self.deviances.append(point.deviance)
-        zeros = (self.bounds.zeros(point.parameters + each) for each in (0, step))
-        if self.distances[-1] < aim and next(zeros) == next(zeros):
-            if probes is None:
-                return False
-            self.noise = self._measured_noise(rate)
-            if np.hypot(self.noise, self.distances[-1]) < tol or probes.count >= _MOST_PROBES:
-                return False
-            wanted = probes.count * max((self.noise / (0.7 * tol)) ** 2, 2)
-            probes.count, step = min(2 ** int(np.ceil(np.log2(wanted))), _MOST_PROBES), 0 * step
-        else:
+        within = max(_WITHIN * distance, aim / 4)
+        zeros = self.bounds.zeros(point.parameters)
+        if self.distances[-1] >= aim or zeros != self.bounds.zeros(point.parameters + step):
             step = self.bounds.step(point.parameters, point.gradient, rate, distance)
             step /= max(self.bounds.share(point.parameters, step) / _LONGEST, 1)
-        return self._take(
-            step, max(_WITHIN * distance, aim / 4) if distance > 10 * aim else aim / 4
-        )
+            return self._take(step, within) or self._sharpened(4, within)
+        if point.criterion.probes is None:
+            return False
+        self.noise = self._measured_noise(rate, tol)
+        is_noisy = np.hypot(self.noise, self.distances[-1]) >= tol
+        if not is_noisy and can_factor(point.criterion.rows.pattern):
+            is_noisy = point.value[1] > _LLF_ERROR
+        return is_noisy and self._sharpened(1 + (self.noise / aim) ** 2 / 2, within)
 
     def _take(self, step: np.ndarray, within: float) -> bool:
         point = self.point
