@@ -202,6 +202,12 @@ def for_predicting() -> argparse.ArgumentParser:
     add("--unseen", default="error", help="for a new level, error (default), or nan to go on")
     add("--no-random", dest="random", action="store_false", help="leave out the random effects")
     add("--interval", metavar="KIND", help="confidence or prediction; adds se, lower and upper")
+    add(
+        "--fitted-data",
+        nargs="+",
+        metavar="DATA",
+        help="the rows that were fitted, which --interval needs beside absorbed factors",
+    )
     add("--offset", metavar="COLUMN", help="in place of the fit's --offset")
     add(
         "--weights",

@@ -20,6 +20,10 @@ def run(given: Namespace) -> None:
     rows = data(given)
     check_not_input(given.output, rows, given.model)
     fitted, _ = storage.load(given.model, {})
+    if own := given.fitted_data:
+        check_not_input(given.output, own, given.model)
+    elif given.interval and fitted.extras.size:
+        raise SgdglmError("Beside absorbed factors, --interval needs the rows, as --fitted-data.")
     chunks = Fit(fitted, None).predict_chunks(
         rows,
         type=given.type,
@@ -31,6 +35,7 @@ def run(given: Namespace) -> None:
         unseen=given.unseen,
         random=given.random,
         read_options=read_options(given),
+        data=own[0] if own and len(own) == 1 else own,
     )
     with showing(or_auto(given.progress)) as progress:
 

@@ -116,8 +116,7 @@ class Handle:
         `also` are columns of labels that the scopes must have, though the model doesn't use them.
         """
         formula = fitted.spec.formula
-        more = [Grouping(name, (Node("column", name, (), name),)) for name in also]
-        reading = replace(formula, absorbed=(*formula.absorbed, *more))
+        reading = also_reading(formula, also)
         # With more columns a file is cut into other chunks, which would give another checksum.
         if recut := is_files(self.data) and not set(also) <= set(formula.columns()):
             self.check(fitted)
@@ -147,6 +146,12 @@ class Handle:
             "The data have changed since the fit, or are not the data that it was made on. "
             "Fit again, or pass the original rows as data=."
         )
+
+
+def also_reading(formula: Formula, labels: Sequence[str]) -> Formula:
+    """The formula, as if it used those columns of labels too."""
+    more = [Grouping(name, (Node("column", name, (), name),)) for name in labels]
+    return replace(formula, absorbed=(*formula.absorbed, *more))
 
 
 class ChunkSweeper(NamedTuple):

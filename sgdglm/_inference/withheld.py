@@ -41,7 +41,7 @@ def is_cancelling(
 def warn_of_cancelling(what: str) -> None:
     warn(
         f"There is no robust error, interval or p-value for {what}: the scores cancel for some of "
-        "the coefficients behind it."
+        "the coefficients or absorbed effects behind it, as they do for a level within one cluster."
     )
 
 

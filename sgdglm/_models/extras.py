@@ -41,6 +41,15 @@ class Extras:
         return linear.variances(slopes, covariance)
 
     @property
+    def size(self) -> int:
+        """How many effects in η have errors that only `Model.joint_variances` can count."""
+        return 0
+
+    def indices(self, coded: CodedRows, rows: np.ndarray | slice) -> np.ndarray:
+        """The numbers of the effects that add up to each of those rows' share, as (term, row)."""
+        raise NotImplementedError
+
+    @property
     def rows_dropped(self) -> Mapping[str, int]:
         """How many complete rows the fit left out for their sake, by the factor at fault."""
         return {}

@@ -25,7 +25,6 @@ NESTED = "anova() of several fits"
 INTERVAL = "interval= in predict()"
 PREDICTION_INTERVAL = 'interval="prediction"'
 PREDICTION_WEIGHTS = "weights= in predict()"
-AVERAGE_ERRORS = "the standard errors of most margins and effects"
 HAT = "leverage(), cooks_distance() or standardized residuals"
 RESIDUALS = {kind: f"{kind} residuals" for kind in ("deviance", "pearson", "working", "quantile")}
 RESIDUAL_PLOT = 'plot("residuals")'
@@ -60,9 +59,6 @@ _USE_DEFAULT = f'It needs method="{DEFAULT_METHOD}", so leave out method= and le
 _ROW_BY_ROW = f"the other methods step on a plain GLM's rows. {_USE_DEFAULT}"
 _AS_TERMS = "they need a plain GLM's loss. Write them as terms before the |."
 _BEFORE_THE_BAR = "To have them, move the factor before the bar."
-_EFFECTS_ERRORS = (
-    f"they depend on the absorbed effects, whose own errors are not estimated. {_BEFORE_THE_BAR}"
-)
 _OTHER_RESIDUALS = 'Use "deviance" or "response".'
 _NO_MEAN = "it compares rows with one another, and gives none a mean."
 _NO_DISTRIBUTION = "it gives a mean and a variance but no distribution."
@@ -76,8 +72,6 @@ LIMITS: dict[str, dict[str, str]] = {
         OTHER_METHOD: f"a level has too few rows for it to settle its effect. {_USE_DEFAULT}",
         LEVERAGED: 'each row\'s leverage is unknown. Use cov_type="HC1" or cluster=.',
         ADD_ROWS: f"absorbed factors need all the rows. {REFIT} Or write them before the |.",
-        INTERVAL: _EFFECTS_ERRORS,
-        AVERAGE_ERRORS: _EFFECTS_ERRORS,
         HAT: f"they need the absorbed effects' share of the hat matrix. {_BEFORE_THE_BAR}",
     },
     FIRTH: {

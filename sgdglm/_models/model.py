@@ -34,6 +34,8 @@ from sgdglm._sources.source import Source
 from sgdglm._sources.table import Opened
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from sgdglm._models.description import Description
     from sgdglm._models.fitted import Fitted
     from sgdglm._models.peer import Peer
@@ -75,6 +77,17 @@ class Round(NamedTuple):
     gap_error: float = 0.0  # see `Certificate`
     penalty: float = 0.0  # what a likelihood-ratio test adds to the deviance
     constraints: int = 0  # how many of the estimate's coefficients a penalty holds
+
+
+class JointVariances(NamedTuple):
+    """Of some figures: under the fit's own kind of variance, and under the model's.
+
+    `cancelling` marks those that rest on extras whose scores cancel, so that a sandwich fails.
+    """
+
+    variances: np.ndarray
+    by_model: np.ndarray
+    cancelling: np.ndarray
 
 
 class Prepared(ABC):
@@ -213,6 +226,10 @@ class Model(ABC):
     def shrunk_effects(self, fitted: Fitted, kind: str) -> dict[str, pd.DataFrame]:
         """By title, the `estimate` and `se` of its "smooths", or of its "random" effects."""
         return {}
+
+    def joint_variances(self, fitted: Fitted, rows: Opened, gradients: csr_array) -> JointVariances:
+        """By the delta method, for lines of gradients in θ and then in `Extras.size` effects."""
+        raise NotImplementedError
 
     def peer(self, fitted: Fitted) -> Peer | str:
         """statsmodels' fit of the same model, or a sentence on why there is none."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -274,6 +274,7 @@ class Fit:
         contrast: str | None = None,
         alpha: float = 0.05,
         *,
+        newdata: Any = None,
         data: Any = None,
     ) -> pd.DataFrame:
         """Predictions averaged over the rows used, with some columns set to chosen values.
@@ -286,15 +287,16 @@ class Fit:
                 column with its first value. `"interaction"` is the difference of those differences
                 between values of the second column.
             alpha: One minus the intervals' level.
+            newdata: Other rows to average over, with the fit's columns of weights if they have any.
             data: The fitted rows, for a saved fit.
 
         Returns:
             The `at` and `over` columns, `estimate`, `se`, `lower` and `upper`. A contrast adds
             `statistic` and `pvalue`.
         """
-        rows = self._rows(data)
+        rows = cache(partial(self._rows, data))
         return _inference.margins.margins(
-            self._fitted, rows, at=at, over=over, contrast=contrast, alpha=alpha
+            self._fitted, rows, at=at, over=over, contrast=contrast, alpha=alpha, newdata=newdata
         )
 
     def marginal_effects(
@@ -558,7 +560,8 @@ class Fit:
                 warning that counts such rows. A random factor's new level has an effect of zero.
             random: Whether to add each row's random effects. If not, newdata needs no groups.
             read_options: For a CSV file, as in `sgdglm()`.
-            data: The fitted rows, for a saved fit without `newdata`.
+            data: The fitted rows, for a saved fit without `newdata`, or for an interval beside
+                absorbed factors.
 
         Returns:
             A Series; with an interval, a DataFrame of `fit`, `se`, `lower` and `upper`, in which
@@ -567,18 +570,19 @@ class Fit:
         """
         fitted = self._predicting(random)
         asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen, times)
+        rows = cache(partial(self._rows, data))
         if newdata is None:
             if any(value is not None for value in (offset, weights, read_options)):
                 raise SgdglmError("offset=, weights= and read_options= are for newdata.")
             own = replace(self._fitted, extras=fitted.extras)
-            parts = _inference.new_rows.fitted_rows(own, self._rows(data))
-        elif data is not None:
+            parts = _inference.new_rows.fitted_rows(own, rows())
+        elif data is not None and not _inference.prediction.reads_fitted_rows(fitted, asked):
             raise SgdglmError("Give newdata or data=, not both.")
         else:
             parts = _inference.prediction.new_rows(
                 fitted, asked, newdata, offset, weights, read_options
             )
-        return _inference.prediction.joined(fitted, asked, parts)
+        return _inference.prediction.joined(fitted, asked, parts, rows)
 
     def predict_chunks(
         self,
@@ -593,12 +597,16 @@ class Fit:
         unseen: str = "error",
         random: bool = True,
         read_options: Mapping[str, Any] | None = None,
+        data: Any = None,
     ) -> Iterator[Any]:
         """What `predict` gives, a chunk at a time as `source` is read, for data that don't fit."""
         fitted = self._predicting(random)
         asked = _inference.prediction.request(fitted, type, interval, alpha, weights, unseen, times)
         parts = _inference.prediction.new_rows(fitted, asked, source, offset, weights, read_options)
-        return _inference.prediction.predictions(fitted, asked, parts)
+        if data is not None and not _inference.prediction.reads_fitted_rows(fitted, asked):
+            raise SgdglmError("The fitted rows are only for an interval beside absorbed factors.")
+        rows = partial(self._rows, data)
+        return _inference.prediction.predictions(fitted, asked, parts, rows)
 
     def score(
         self,

@@ -142,7 +142,6 @@ def test_options_that_cannot_be_honoured(options, message):
     [
         lambda fit: fit.leverage(),
         lambda fit: fit.cooks_distance(),
-        lambda fit: fit.predict(KEPT, interval="confidence"),
         lambda fit: fit.add_rows(DATA),
     ],
 )

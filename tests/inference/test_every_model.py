@@ -102,20 +102,16 @@ def test_absorbed_factors_give_the_answers_of_dummies(data, family, contrast):
     dummies = sgdglm("k ~ x1 + g + factor(id)", data, family, tol=1e-5)
     tables = (fit.margins("g", contrast=contrast).iloc[:, 1:] for fit in (absorbed, dummies))
     assert_allclose(*tables, rtol=1e-3)
-    with pytest.warns(SgdglmWarning, match="no standard errors.*absorbed"):
-        found = absorbed.margins("g", over="id")
-    assert found.se.isna().all()
-    assert_allclose(found.estimate, dummies.margins("g", over="id").estimate, rtol=1e-4)
+    tables = (fit.margins("g", over="id")[["estimate", "se"]] for fit in (absorbed, dummies))
+    assert_allclose(*tables, rtol=1e-4)
     assert_allclose(absorbed.score(data[:500]), dummies.score(data[:500]), rtol=1e-4)
     assert_allclose(absorbed.residuals(), dummies.residuals(), atol=1e-4)
     assert absorbed.wald_test("g").statistic == pytest.approx(
         dummies.wald_test("g").statistic, 1e-3
     )
-    for ask in (
-        absorbed.cooks_distance,
-        lambda: absorbed.margins("id"),
-        lambda: absorbed.predict(interval="confidence"),
-    ):
+    tables = (fit.predict(data[:5], interval="confidence") for fit in (absorbed, dummies))
+    assert_allclose(*tables, rtol=1e-3)
+    for ask in (absorbed.cooks_distance, lambda: absorbed.margins("id")):
         with pytest.raises(SgdglmError, match="absorbed"):
             ask()
 

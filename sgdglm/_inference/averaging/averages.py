@@ -3,25 +3,27 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from sgdglm._design.expressions.evaluate import Scope
 from sgdglm._design.reading.chunk import Chunk
 from sgdglm._errors import counted, warn
-from sgdglm._inference import withheld
+from sgdglm._inference import joint_errors, withheld
 from sgdglm._inference.averaging.distinct_values import variable_named
 from sgdglm._inference.averaging.gradients import delta_variances
 from sgdglm._inference.averaging.grid import Axis, crossed, settings
+from sgdglm._inference.averaging.population import Population
 from sgdglm._inference.averaging.scenarios import Scenario, scenarios
 from sgdglm._inference.averaging.totals import ALIASED, Totals, stacked
 from sgdglm._inference.handle import ChunkSweeper, Handle, Sum
 from sgdglm._inference.predicting.means import NOTHING, MeanFunction
 from sgdglm._kernels.threads import serial_blas
-from sgdglm._models import limits
 from sgdglm._models.fitted import Fitted
 from sgdglm._sources.source import folded
 
@@ -41,23 +43,30 @@ class Sweeper(NamedTuple):
     """Adds up a function over the fitted rows, wherever they are."""
 
     means: MeanFunction
-    chunks: ChunkSweeper
+    chunks: ChunkSweeper | Callable[..., Any]
 
     def __call__(self, function: Callable[[Scenario], Sum]) -> Sum:
-        total = self.chunks(partial(_on_chunk, self.means, function))
+        total: Sum | None = self.chunks(partial(_on_chunk, self.means, function))
         assert total is not None
         return total
+
+    def for_errors(self, fitted: Fitted, lines: int) -> "Sweeper":
+        """With gradients in the extras too, if any, for a table within the limit."""
+        is_wanted = fitted.extras.size > 0 and fitted.estimate.uncertainty.covariance.known
+        if not is_wanted or lines > joint_errors.most_figures(fitted):
+            return self
+        return self._replace(means=replace(self.means, in_extras=True))
 
 
 @contextmanager
 def sweeping(
-    fitted: Fitted, handle: Handle, means: MeanFunction, over: Sequence[str]
+    fitted: Fitted, handle: Handle | Population, means: MeanFunction, over: Sequence[str]
 ) -> Iterator[Sweeper]:
     """`over` are the names that define the groups. The model need not use them."""
     known = fitted.spec.formula.columns()
     also = [name for name in over if name not in known and not variable_named(fitted.spec, name)]
     with handle.sweeping(fitted, also) as chunks:
-        yield Sweeper(means, chunks)
+        yield Sweeper(replace(means, on_new_rows=isinstance(handle, Population)), chunks)
 
 
 def at_settings(
@@ -106,23 +115,40 @@ def _named(table: pd.DataFrame, which: np.ndarray, noun: str) -> str:
     return f"{counted(count, noun)} ({'; '.join(lines)}{'; ...' * (count > len(lines))})"
 
 
+def _variances(
+    fitted: Fitted, gradient: csr_array, noun: str, rows: joint_errors.FittedRows | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each line's variance, and whether its scores cancel."""
+    covariance, (lines, size) = fitted.estimate.uncertainty.covariance, gradient.shape
+    if covariance.known and (rows is None or not fitted.extras.size):
+        under = partial(delta_variances, gradients=gradient)
+        return (found := under(covariance)), withheld.is_cancelling(fitted, found, under)
+    if rows is not None and size > fitted.estimate.rank:
+        return joint_errors.joint_variances(fitted, rows, gradient)
+    if covariance.known:
+        warn(f"These {noun}s have no standard errors. {joint_errors.past_the_limit(fitted)}")
+    return np.full(lines, np.nan), np.zeros(lines, dtype=bool)
+
+
 def estimates_and_errors(
-    fitted: Fitted, averages: Totals, table: pd.DataFrame, noun: str, extras_cancel: bool
+    fitted: Fitted,
+    averages: Totals,
+    table: pd.DataFrame,
+    noun: str,
+    rows: joint_errors.FittedRows | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and their errors, with NaN and a warning for those that don't hold.
 
-    `extras_cancel` is whether they are free of any extras in η, whose errors may be unknown.
+    The fitted `rows` give the errors of any extras in η. They are None if the extras cancel.
     """
     aliased, estimate = averages.flags[:, ALIASED], fitted.estimate
     invalid = ~np.isfinite(averages.value) & ~aliased
     value = np.where(aliased | invalid, np.nan, averages.value)
     value[np.abs(value) < NOTHING] = 0
     with np.errstate(all="ignore"):
-        variances = delta_variances(estimate.uncertainty.covariance, averages.gradient)
-    refusal = None if extras_cancel else fitted.refusal(limits.AVERAGE_ERRORS)
-    if refusal or not estimate.uncertainty.covariance.known:
-        variances[:] = np.nan
+        variances, cancelling = _variances(fitted, averages.gradient, noun, rows)
     variances[np.isnan(value) | averages.separated] = np.nan
+    cancelling &= ~np.isnan(variances)
     if aliased.any():
         withheld.warn_of_aliasing(_named(table, aliased, noun))
     if invalid.any():
@@ -132,17 +158,11 @@ def estimates_and_errors(
         )
     if (separated := averages.separated & ~np.isnan(value)).any():
         withheld.warn_of_separation(_named(table, separated, noun))
-    with np.errstate(all="ignore"):
-        cancelling = withheld.is_cancelling(
-            fitted, variances, lambda own: delta_variances(own, averages.gradient)
-        )
     if cancelling.any():
         variances[cancelling] = np.nan
         withheld.warn_of_cancelling(_named(table, cancelling, noun))
     if (negative := withheld.is_negative(fitted, variances)).any():
         withheld.warn_of_negative(_named(table, negative, noun))
-    if refusal:
-        warn(f"These {noun}s have no standard errors. {refusal}")
     withheld.warn_of_edge(fitted)
     return value, withheld.standard_errors(fitted, variances)
 

@@ -58,6 +58,8 @@ def _level_indices(means: MeanFunction, name: str) -> np.ndarray | None:
     spec, factor = means.spec, list(means.spec.factors).index(name)
     if spec.variables[name].coding or any(name in t and len(t) > 1 for t in spec.formula.terms):
         return None
+    if means.in_extras:  # such gradients are too long to interpolate
+        return None
     indices = np.full(len(spec.factors[name]), -1)
     for predictor in means.predictors:
         for k, column in enumerate(predictor.layout.columns):

@@ -42,6 +42,7 @@ def level_totals(rows: Scenario, name: str, levels: Sequence[Any]) -> Totals:
     spec, predictors = rows.means.spec, rows.means.predictors
     if (
         len(levels) > _FEW_LEVELS
+        and not rows.means.in_extras
         and len(predictors) == 1
         and spec.variables[name].coding is None
         and name not in rows.means.extras.variables
@@ -210,7 +211,7 @@ def _cell_flags(rows: Scenario, cell: _Cell, codes: np.ndarray) -> tuple[np.ndar
     flags[:, ORDINARY] = True
     null_moves = _LevelMoves(np.zeros((1, len(cell.rows))), np.ones((1, len(codes))))
     separation, aliasing = rows.means.non_estimable
-    separating, aliased = (rows.observed or rows).moves
+    separating, aliased = rows.own_moves
     if separation is not None and separating is not None:
         moves = _LevelMoves.of(separation, cell, codes)
         flags[:, SEPARATED], flags[:, ORDINARY] = moves.judged(separating.by[0, cell.rows])

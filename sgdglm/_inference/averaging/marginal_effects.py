@@ -29,6 +29,7 @@ from sgdglm._inference.averaging.totals import Totals, mean_totals, stacked
 from sgdglm._inference.coefficients import tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.handle import Handle
+from sgdglm._inference.joint_errors import FittedRows
 from sgdglm._inference.predicting.means import MeanFunction
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.limits import MEAN_MARGINS
@@ -64,13 +65,16 @@ def marginal_effects(
         if len(_names(effects)) * each > axes.MOST_ROWS:
             effects = _without_own(fitted, effects, {*wanted, *by}, each)
         names = _names(effects)
+        if not (extras_cancel := fitted.estimate.family.link == "identity"):
+            sweep = sweep.for_errors(fitted, len(names) * each)
         totals = sweep(partial(_totals, effects, grid, groups)) if names else None
     frames = [pd.DataFrame({axis.name: axis.values}) for axis in grid]
     table = averages.labels(fitted, *frames, groups.table, terms=names)
     value = se = np.empty(0)
     if totals is not None:
         lines = np.arange(len(totals)).reshape(settings, len(names), -1).swapaxes(0, 1)
-        value, se = _estimates(fitted, totals.take(lines.ravel()), table, len(names))
+        rows = None if extras_cancel else lambda: handle
+        value, se = _estimates(fitted, totals.take(lines.ravel()), table, len(names), rows)
         if not _are_constant(fitted, effects):
             averages.warn_of_dropped_rows(fitted, "effect")
     figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)
@@ -110,16 +114,15 @@ def _without_own(
 
 
 def _estimates(
-    fitted: Fitted, totals: Totals, table: pd.DataFrame, effects: int
+    fitted: Fitted, totals: Totals, table: pd.DataFrame, effects: int, rows: FittedRows | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The effects and their errors. One that moves nothing, as an aliased column's, is NaN."""
     found = totals.over(totals.weight)
     moves = (abs(found.gradient).sum(axis=1) != 0) | (found.value != 0)
     lines = np.flatnonzero(moves.reshape(effects, -1).any(axis=1).repeat(len(found) // effects))
-    extras_cancel = fitted.estimate.family.link == "identity"
     value, se = np.full((2, len(found)), np.nan)
     value[lines], se[lines] = averages.estimates_and_errors(
-        fitted, found.take(lines), table.iloc[lines], "effect", extras_cancel
+        fitted, found.take(lines), table.iloc[lines], "effect", rows
     )
     return value, se
 

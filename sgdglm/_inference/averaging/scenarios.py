@@ -51,6 +51,8 @@ class Scenario:
     count: int = 1
     columns: Mapping[str, pd.Series] = field(default_factory=dict)  # those that were set
     observed: "Scenario | None" = None  # the same rows as they are
+    extra_indices: np.ndarray | None = None  # see `Extras.indices`
+    extra_moves: np.ndarray | float = 0.0  # see `Extras.null_moves`
 
     @cached_property
     def coded(self) -> CodedRows:
@@ -69,15 +71,23 @@ class Scenario:
         return [each.moves(self.coded) if each else None for each in self.means.non_estimable]
 
     @cached_property
+    def own_moves(self) -> list[Moves | None]:
+        """The moves that leave these rows estimable. A fitted row's are those that it has."""
+        if not self.means.on_new_rows:
+            return (self.observed or self).moves
+        pairs = zip(self.moves, (0.0, self.extra_moves), strict=True)
+        return [now and now._replace(by=np.zeros(now.by.shape) + by) for now, by in pairs]
+
+    @cached_property
     def null_moves(self) -> np.ndarray | None:
         """How far the null vector of aliasing moves each (predictor, row). None if it moves none.
 
         The whole null vector leaves a fitted row as it is. Beside absorbed factors the columns'
         part of it does not, so that part's move in the observed row is taken off.
         """
-        if self.observed is None:
+        if self.observed is None and not self.means.on_new_rows:
             return None
-        (_, now), (_, before) = self.moves, self.observed.moves
+        (_, now), (_, before) = self.moves, self.own_moves
         if now is None or before is None or not (moved := now.beyond(before.by)).any():
             return None
         return np.asarray((now.by - before.by) * moved)
@@ -215,4 +225,10 @@ def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scena
         run = slice(first, min(first + step, chunk.count))
         in_scope = run if rows is None else rows[run]
         absorbed = None if effects is None else effects[in_scope]
-        yield Scenario(means, scope, in_scope, chunk.take(in_scope), absorbed)
+        found = Scenario(means, scope, in_scope, chunk.take(in_scope), absorbed)
+        if means.in_extras:
+            found = replace(found, extra_indices=means.extras.indices(coded, in_scope))
+        if means.on_new_rows and means.extras.null_vector is not None:
+            own = replace(coded, rows=np.arange(coded.size)[in_scope])
+            found = replace(found, extra_moves=means.extras.null_moves(own))
+        yield found

@@ -201,7 +201,9 @@ class _RunningSlope:
         found = self.totals.finished()
         gradient = found.gradient
         for holding, direct in zip(self.slope.holdings, self.direct, strict=True):
-            gradient = gradient + direct.matrix() @ on_theta(self.rows.means.basis, holding.indices)
+            more = direct.matrix() @ on_theta(self.rows.means.basis, holding.indices)
+            more.resize(gradient.shape)  # with zeros for any extras
+            gradient = gradient + more
         return replace(found, gradient=gradient)
 
 

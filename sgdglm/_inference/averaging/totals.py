@@ -96,7 +96,8 @@ class RunningTotals:
         self.value, self.null_slope = np.zeros((2, rows.count, outcomes))
         self.gradient = GroupedGradient(rows.groups, rows.count, outcomes, len(rows.means.theta))
         self.flags = np.zeros((rows.count, len(FLAGS)), dtype=bool)
-        now, before = rows.moves[SEPARATED], (rows.observed or rows).moves[SEPARATED]
+        self.in_eta = np.zeros(rows.chunk.size if rows.means.in_extras else 0)  # by row
+        now, before = rows.moves[SEPARATED], rows.own_moves[SEPARATED]
         if now is None or before is None:
             self.flag(ORDINARY, rows.weights)
         else:
@@ -112,10 +113,26 @@ class RunningTotals:
         block = linear.block
         self.value += self.rows.by_group(value * block.weights, block.rows).T
         self.gradient.add(linear, slopes.scaled(block.weights))
+        if self.rows.means.in_extras:
+            self.in_eta[block.rows] = slopes.times(block.weights[None])[0]
+
+    def _whole_gradient(self) -> sparse.csr_array:
+        """In θ, and then in the extras if those are wanted."""
+        rows, indices = self.rows, self.rows.extra_indices
+        if indices is None:
+            return self.gradient.matrix()
+        shape = rows.count, rows.means.extras.size
+        values = np.tile(self.in_eta, len(indices))
+        if rows.groups is None:
+            extras = sparse.csr_array(np.bincount(indices.ravel(), values, shape[1])[None])
+        else:
+            lines = np.tile(rows.groups, len(indices))
+            extras = sparse.csr_array((values, (lines, indices.ravel())), shape)
+        return sparse.hstack([self.gradient.matrix(), extras], format="csr")
 
     def finished(self) -> Totals:
         weight, outcomes = self.rows.by_group(self.rows.weights), self.value.shape[1]
-        sums = self.value.ravel(), self.gradient.matrix(), self.null_slope.ravel()
+        sums = self.value.ravel(), self._whole_gradient(), self.null_slope.ravel()
         return Totals(weight.repeat(outcomes), *sums, self.flags.repeat(outcomes, axis=0))
 
 

@@ -35,6 +35,8 @@ class MeanFunction:
     unitless: bool  # whether η is on a log or probability scale, and so has no unit
     extras: Extras
     non_estimable: NonEstimable
+    on_new_rows: bool = False
+    in_extras: bool = False  # whether gradients go on past θ, to the extras
 
     @classmethod
     def of(cls, fitted: Fitted) -> "MeanFunction":

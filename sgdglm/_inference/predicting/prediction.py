@@ -18,6 +18,8 @@ from sgdglm._inference import withheld
 from sgdglm._inference.coefficients import working_covariance
 from sgdglm._inference.distributions import check_alpha, critical_value
 from sgdglm._inference.estimability import outside_span
+from sgdglm._inference.joint_errors import FittedRows
+from sgdglm._inference.predicting.joint_rows import with_variances
 from sgdglm._inference.predicting.means import NOTHING, MeanFunction
 from sgdglm._inference.predicting.new_rows import (
     Parts,
@@ -119,6 +121,8 @@ class _Predictor:
     asked: Request
     means: MeanFunction
     flagged: Counter[str] = field(default_factory=Counter)
+    # If extras add to the errors: the variance of each of the part's η, and whether it cancels.
+    joint: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def columns(self) -> list[Any] | None:
@@ -180,8 +184,11 @@ class _Predictor:
         on_eta = found.slopes.shape[:2] == (1, 1) and asked.scale == "response"
         slopes = np.ones((1, 1, 1)) if on_eta else found.slopes
         under = partial(fitted.extras.variances, linear, slopes)
-        variances = under(covariance)
-        cancelling = withheld.is_cancelling(fitted, variances, under)
+        if self.joint is None:
+            variances = under(covariance)
+            cancelling = withheld.is_cancelling(fitted, variances, under)
+        else:
+            variances, cancelling = (each[None, linear.block.rows] for each in self.joint)
         self.flagged["cancelling"] += int(cancelling.any(axis=0).sum())
         variances = np.where(cancelling, np.nan, variances)
         negative = withheld.is_negative(fitted, variances)
@@ -234,15 +241,25 @@ def _labelled(asked: Request, values: np.ndarray, index: pd.Index, columns: Any)
     return pd.DataFrame(values.reshape(len(labels), len(index)).T, index, labels)
 
 
-def predictions(fitted: Fitted, asked: Request, parts: Parts) -> Iterator[Any]:
+def reads_fitted_rows(fitted: Fitted, asked: Request) -> bool:
+    """Whether predictions for new rows need the fitted ones too."""
+    return asked.interval is not None and fitted.extras.size > 0
+
+
+def predictions(fitted: Fitted, asked: Request, parts: Parts, rows: FittedRows) -> Iterator[Any]:
     """A Series or a DataFrame for each part. Any warning comes once, after the last."""
     predictor = _Predictor(fitted, asked, MeanFunction.of(fitted))
-    yield from (predictor.part(index, coded) for index, coded in parts)
+    if reads_fitted_rows(fitted, asked):
+        for index, coded, joint in with_variances(fitted, parts, rows):
+            predictor.joint = joint
+            yield predictor.part(index, coded)
+    else:
+        yield from (predictor.part(index, coded) for index, coded in parts)
     predictor.warn()
 
 
-def joined(fitted: Fitted, asked: Request, parts: Parts) -> Any:
-    if found := list(predictions(fitted, asked, parts)):
+def joined(fitted: Fitted, asked: Request, parts: Parts, rows: FittedRows) -> Any:
+    if found := list(predictions(fitted, asked, parts, rows)):
         return pd.concat(found)
     nothing = CodedRows(0, (), np.empty((0, 0), dtype=np.int32), *[None] * 5)
     return _Predictor(fitted, asked, MeanFunction.of(fitted)).part(pd.RangeIndex(0), nothing)

@@ -142,6 +142,15 @@ class Effects(Extras):
         return source_with_effects(source, self)
 
     @property
+    def size(self) -> int:
+        return sum(map(len, self.values))
+
+    def indices(self, coded: CodedRows, rows: np.ndarray | slice) -> np.ndarray:
+        assert coded.absorbed is not None
+        starts = np.cumsum([0, *map(len, self.values[:-1])])
+        return np.asarray(coded.absorbed[:, rows] + starts[:, None])
+
+    @property
     def rows_dropped(self) -> Mapping[str, int]:
         """A level dropped from one factor can leave another's alone, so all are named."""
         rows = self.dropped.sum(axis=1).tolist()

@@ -1,6 +1,7 @@
 """A GLM with absorbed factors: a stochastic first pass, then rounds of Newton's method."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm.figures import with_figures
 from sgdglm._models.glm.model import GlmModel
 from sgdglm._models.glm.shape import first_shape, next_shape
-from sgdglm._models.model import Prepared, Request, Restriction, Round
+from sgdglm._models.model import JointVariances, Prepared, Request, Restriction, Round
 from sgdglm._models.outer_loop import SETTLED
 from sgdglm._models.peer import Peer
 from sgdglm._objectives.glm import Glm
@@ -35,6 +36,10 @@ from sgdglm._solvers.natural.method import MOST_PASSES
 from sgdglm._solvers.progress import Progress
 from sgdglm._solvers.search import Search
 from sgdglm._sources.source import Source
+from sgdglm._sources.table import Opened
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 NEWTON = "of Newton's method, to fit the absorbed effects"
 # After this many steps the columns are projected again, at most that many times.
@@ -64,6 +69,13 @@ class AbsorbedModel(GlmModel):
 
     def describe(self, fitted: Fitted) -> Description:
         return description.describe(fitted, effects_of(fitted.extras))
+
+    def joint_variances(
+        self, fitted: Fitted, rows: Opened, gradients: "csr_array"
+    ) -> JointVariances:
+        from sgdglm._models.absorbed.joint_errors import JointErrors
+
+        return JointErrors.of(fitted, rows).variances(gradients)
 
     def peer(self, fitted: Fitted) -> Peer | str:
         return peer.PEER

@@ -1,5 +1,6 @@
 """From a source to what the solver is given: the rows kept, and columns of full rank."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -107,10 +108,32 @@ class AbsorbedSetup:
         """The inverse of `unprojected`."""
         return self.projected._replace(transform=self.transform).rebased(theta)
 
+    @property
+    def _centres(self) -> np.ndarray:
+        """What the solver takes off each of the estimate's columns."""
+        centred = _centred(self.scaling, self.layout)
+        return np.asarray(centred.center / centred.scale)
+
+    def _renumbered(self, by_factor: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate([by_factor[k] for k in np.argsort(self.numbering.columns)])
+
+    def theta_of(self, coefficients: np.ndarray, effects: Effects) -> np.ndarray:
+        """The solver's θ, from a finished fit's."""
+        alpha = np.nan_to_num(self._renumbered(effects.values))
+        alpha[self.numbering.others :] += self._centres @ coefficients
+        return self.on_projected(np.r_[coefficients[np.argsort(self.order)], alpha])
+
+    def solver_gradients(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Columns of gradients in the solver's coefficients and effects, from a finished fit's."""
+        g, *by_factor = np.split(gradients, np.cumsum([self.p, *self.numbering.counts[:-1]]))
+        h = self._renumbered(by_factor)
+        g = g - np.outer(self._centres, h[self.numbering.others :].sum(axis=0))
+        return self.transform.T @ g[np.argsort(self.order)] - self.projected.explained.T @ h, h
+
     def _by_factor(self, theta: np.ndarray) -> tuple[np.ndarray, ...]:
         """The effects that go with the user's own columns, with NaN for a dropped level."""
-        alpha, centred = self.unprojected(theta)[self.p :], _centred(self.scaling, self.layout)
-        alpha[self.numbering.others :] -= centred.center / centred.scale @ self.coefficients(theta)
+        alpha = self.unprojected(theta)[self.p :]
+        alpha[self.numbering.others :] -= self._centres @ self.coefficients(theta)
         zeros = enumerate(self.effects.values)
         return tuple(alpha[self.numbering.span(k)] + zero_or_nan for k, zero_or_nan in zeros)
 

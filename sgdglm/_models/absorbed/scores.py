@@ -58,13 +58,19 @@ def _widest(first: Totals, second: Totals) -> Totals:
     return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
 
 
+def nested_levels(rows: Rows, numbering: Numbering, way: int) -> np.ndarray:
+    """A mask of the levels that have rows in no more than one of that way's clusters."""
+    start = partial(_no_clusters, numbering.size)
+    least, most = rows.total(start, partial(_note_clusters, way), _widest)
+    return np.asarray(most <= least)
+
+
 def _not_nested(rows: Rows, numbering: Numbering, ways: int) -> list[int]:
     """The factors that are nested in no cluster column: some level of theirs spans two clusters."""
     factors = list(range(len(numbering.counts)))
     for way in range(ways):
-        start = partial(_no_clusters, numbering.size)
-        least, most = rows.total(start, partial(_note_clusters, way), _widest)
-        factors = [k for k in factors if (most > least)[numbering.span(k)].any()]
+        nested = nested_levels(rows, numbering, way)
+        factors = [k for k in factors if not nested[numbering.span(k)].all()]
     return factors
 
 

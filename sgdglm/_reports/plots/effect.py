@@ -56,7 +56,13 @@ def plot_effect(
         example = next(iter(fitted.spec.formula.columns(predicting=True)), "x")
         raise SgdglmError(f'Name the column to plot along, as in plot("effect", at={example!r}).')
     found = margins(
-        fitted, handle, at=at, over=over, contrast=contrast, alpha=alpha, with_reference=True
+        fitted,
+        lambda: handle,
+        at=at,
+        over=over,
+        contrast=contrast,
+        alpha=alpha,
+        with_reference=True,
     ).drop(columns=["statistic", "pvalue"], errors="ignore")
     keys = list(found.columns[:-_FIGURES])
     names = Labels.checked(labels, [fitted], {key: found[key].unique() for key in keys})
