@@ -3,11 +3,12 @@
     python benchmarks/answers.py cost [--rows 200000] [--levels 2000]
     python benchmarks/answers.py outcomes
     python benchmarks/answers.py memory
-    python benchmarks/answers.py coverage [--runs 200]
+    python benchmarks/answers.py coverage|contrasts|absorbed [--runs 200]
 
 `cost` gives each call's time over its fit's, both the best of three. `outcomes` shows how the time
 grows with a model's outcomes. `memory` is the peak that Python and NumPy allocate.
-`coverage` draws new responses for real rows from a fit to them.
+`coverage` draws new responses for real rows from a fit to them. `contrasts` does so for odds
+ratios, interactions and another population, and `absorbed` for a simulated panel.
 """
 
 import argparse
@@ -124,6 +125,27 @@ def _long(found):
     return pd.DataFrame({new: np.ravel(found[old]) for new, old in names.items()})
 
 
+def _shares(truths, answers, runs):
+    """For each table that `answers` draws, the least and the most that a row of it covers."""
+    covered = [
+        [(t.lower < x) & (x < t.upper) for t, x in zip(answers(), truths, strict=True)]
+        for _ in range(runs)
+    ]
+    shares = [100 * np.mean(each, axis=0) for each in zip(*covered, strict=True)]
+    return [" to ".join(f"{x:.1f}" for x in sorted({min(each), max(each)})) for each in shares]
+
+
+def _redrawn(data, terms, family, draw, answers, runs):
+    """The truth is the fit to the real responses."""
+    rng, true = np.random.default_rng(0), sgdglm(f"y ~ {terms}", data, family)
+    truths = [table.estimate.to_numpy() for table in answers(true)]
+    return _shares(
+        truths,
+        lambda: answers(sgdglm(f"y ~ {terms}", data.assign(y=draw(true, rng)), family)),
+        runs,
+    )
+
+
 def coverage(given):
     def row(study):
         name, data, terms, family, draw, factor, number, group = study
@@ -137,22 +159,62 @@ def coverage(given):
                 _long(fit.predict(data[:: len(data) // 4], interval="confidence")),
             )
 
-        rng, true = np.random.default_rng(0), sgdglm(f"y ~ {terms}", data, family)
-        truths, covered = [table.estimate.to_numpy() for table in answers(true)], []
-        for _ in range(given.runs):
-            found = answers(sgdglm(f"y ~ {terms}", data.assign(y=draw(true, rng)), family))
-            covered.append(
-                [(t.lower < x) & (x < t.upper) for t, x in zip(found, truths, strict=True)]
-            )
-        shares = [100 * np.mean(each, axis=0) for each in zip(*covered, strict=True)]
-        return name, family, *(f"{share.min():.1f} to {share.max():.1f}" for share in shares)
+        return name, family, *_redrawn(data, terms, family, draw, answers, given.runs)
 
     headings = ["rows", "family", "margins", "ratios", "marginal effects", "predictions"]
     report.table(f"95% intervals, {given.runs:,} runs", headings, map(row, studies()))
 
 
+def contrasts(given):
+    name, data, terms, family, draw, factor, number, group = next(studies())
+
+    def answers(fit):
+        return (
+            fit.margins(factor, over=group, contrast="odds_ratio"),
+            fit.margins([factor, group], contrast="interaction"),
+            fit.margins(factor, newdata=data[data[number] > 60]),
+        )
+
+    row = name, *_redrawn(data, terms, family, draw, answers, given.runs)
+    headings = ["rows", "odds ratios", "an interaction", "margins over those past 60"]
+    report.table(f"95% intervals, {given.runs:,} runs", headings, [row])
+
+
+# The family, the rows in each of 40 levels, and the kind of errors.
+PANELS = [
+    ("gaussian", 8, "learning-rate"),
+    ("gaussian", 8, "HC1"),
+    ("gaussian", 50, "HC1"),
+    ("poisson", 8, "learning-rate"),
+    ("binomial", 50, "learning-rate"),
+]
+
+
+def absorbed(given):
+    def row(panel):
+        (family, size, errors), rng = panel, np.random.default_rng(0)
+        a, b = np.arange(40).repeat(size), np.arange(40 * size) % 4
+        effects = rng.normal(0, 0.4, 40)[a] + b / 5 + (family == "poisson")
+        data = pd.DataFrame({"a": a, "b": b, "x": rng.normal(effects - effects.mean())})
+        inverse = {"gaussian": np.positive, "poisson": np.exp, "binomial": expit}[family]
+        draw = {"gaussian": rng.normal, "poisson": rng.poisson}.get(
+            family, partial(rng.binomial, 1)
+        )
+        means, new = inverse(0.5 * data.x + effects), data[:: 10 * size]
+        margins = np.array([inverse(0.5 * x + effects).mean() for x in (0, 1)])
+
+        def answers():
+            fit = sgdglm("y ~ x | a + b", data.assign(y=draw(means)), family, cov_type=errors)
+            return fit.predict(new, interval="confidence"), fit.margins({"x": [0, 1]})
+
+        return *panel, *_shares([means[new.index], margins], answers, given.runs)
+
+    headings = ["family", "rows a level", "errors", "predictions", "margins"]
+    report.table(f"95% intervals, {given.runs:,} runs", headings, map(row, PANELS))
+
+
 if __name__ == "__main__":
-    parts = {"cost": cost, "outcomes": outcomes, "memory": memory, "coverage": coverage}
+    parts = {f.__name__: f for f in (cost, outcomes, memory, coverage, contrasts, absorbed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--rows", type=int, default=200_000)
