@@ -157,6 +157,7 @@ LIMITS: dict[str, dict[str, str]] = {
     },
     CONDITIONAL_LOGIT: {
         PRIOR_WEIGHTS: "the exact likelihood has none. For repeated rows, use freq_weights=.",
+        SURVEY: "the exact likelihood has no weights.",
         MEAN_MARGINS: f"{_NO_MEAN} For odds ratios, use contrast().",
         **dict.fromkeys([RESIDUALS["deviance"], SCORE], "only a whole set has a likelihood."),
     },
@@ -194,7 +195,7 @@ def asked_for(formula: Formula, options: Options) -> list[str]:
     """What a call to fit asks for, of the things that some model can't do."""
     asks = {
         ABSORBED: formula.absorbed and not formula.stratified_by,
-        PRIOR_WEIGHTS: formula.weights,
+        PRIOR_WEIGHTS: formula.weights and not options.survey,
         SHRUNK: formula.random or formula.smooths,
         CLUSTERS: options.clustered,
         OTHER_METHOD: options.method != DEFAULT_METHOD,

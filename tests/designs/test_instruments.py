@@ -85,6 +85,21 @@ def test_predictions_use_the_columns_themselves_and_need_no_instruments(data, fo
 
 
 @both
+@pytest.mark.parametrize("options", [{"weights": "w"}, {"cov_type": "HC1"}, {"cluster": "h_psu"}])
+def test_the_errors_of_predictions_and_margins(data, formula, options, tmp_path):
+    data = data.assign(h_psu=data["h"] + data["psu"].astype(str))
+    exact, x = Exact(data, weights=data["w"] if "weights" in options else 1.0), Exact(data).x
+    spread = covariance(exact.fitted, exact.u, options, data)
+    sgdglm(formula, data, **options).save(tmp_path / "fit.json")
+    fit = load(tmp_path / "fit.json")
+    found = fit.predict(interval="confidence", data=data)["se"][:9]
+    np.testing.assert_allclose(found**2, np.diag(x[:9] @ spread @ x[:9].T), rtol=2e-3)
+    mean = np.r_[5, np.average(x, axis=0, weights=data.get(options.get("weights")))[1:]]
+    found = fit.margins({"d": 5}, data=data)["se"]
+    np.testing.assert_allclose(found**2, mean @ spread @ mean, rtol=2e-3)
+
+
+@both
 def test_sargans_test(data, formula):
     """The absorbed model takes its 42 effects off n."""
     exact = Exact(data := data.assign(y=data["y"] + data["z2"] / 4))
@@ -134,6 +149,9 @@ def test_awkward_columns(data, rest):
         with pytest.warns(SgdglmWarning, match="Aliased.*'twice'"):
             fit = check(sgdglm(f"y ~ x + twice {rest} | d + e ~ {instruments}", data), expected)
         np.testing.assert_allclose(fit.predict(data), data["y"] - expected.u, atol=5e-3)
+        spread, x = covariance(expected.fitted, expected.u, {}, data), expected.x[:5]
+        found = fit.predict(data[:5], interval="confidence")["se"]
+        np.testing.assert_allclose(found**2, np.diag(x @ spread @ x.T), rtol=2e-3)
     with pytest.warns(SgdglmWarning, match=r"Left out of the instruments.*judge\[T.m\]"):
         fit = sgdglm(f"y ~ x {rest} | d ~ m + judge", data)
     check(fit, Exact(data, ["d"], ["l", "m"]))

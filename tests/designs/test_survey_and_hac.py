@@ -140,6 +140,19 @@ def test_a_time_dummy_has_no_hac_error(data):
     assert fit.bse.isna().sum() == 1
 
 
+def test_an_absorbed_time_has_no_hac_error(data):
+    with pytest.warns(SgdglmWarning, match="scores cancel"):
+        found = sgdglm("y ~ x | year", data, **HAC).predict(data[:3], interval="confidence")
+    assert found["se"].isna().all()
+
+
+@pytest.mark.parametrize("options", [SURVEY, STRATA, HAC], ids=["survey", "strata", "HAC"])
+def test_predictions_beside_absorbed_factors_are_those_of_dummies(data, options):
+    fits = [sgdglm(f"y ~ x {rest}", data, **options) for rest in ("| firm", "+ factor(firm)")]
+    errors = (fit.predict(data[:9], interval="confidence")["se"] for fit in fits)
+    np.testing.assert_allclose(*errors, rtol=1e-3)
+
+
 def test_update_to_other_errors_forgets_the_times(data):
     fit = sgdglm("y ~ x", data, **HAC).update(cov_type="HC1")
     np.testing.assert_allclose(fit.bse, sgdglm("y ~ x", data, cov_type="HC1").bse)
@@ -181,7 +194,7 @@ def test_what_a_survey_cant_do(data):
     for options in ({"sampling_weights": "w"}, HAC):
         with pytest.raises(SgdglmError, match="random effects"):
             sgdglm("y ~ x + (1 | firm)", data, **options)
-    with pytest.raises(SgdglmError, match="With conditional logit"):
+    with pytest.raises(SgdglmError, match="conditional logit, you can't use sampling_weights="):
         sgdglm("count > 1 ~ x | firm", data, "conditional_logit", **SURVEY)
     fit = sgdglm("y ~ x + factor(firm)", data, **SURVEY)
     with pytest.raises(SgdglmError, match="wald_test"):

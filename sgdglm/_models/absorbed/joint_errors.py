@@ -86,10 +86,14 @@ class JointErrors:
     variance: Variance | None
 
     @classmethod
-    def of(cls, fitted: Fitted, opened: Opened) -> "JointErrors":
+    def of(
+        cls, fitted: Fitted, opened: Opened, setup: AbsorbedSetup | None = None
+    ) -> "JointErrors":
+        """A `setup` is for a model whose scores aren't on its own columns."""
         family, effects = fitted.estimate.family, effects_of(fitted.extras)
-        source = opened.source.laid_out(fitted.layout)
-        setup = set_up(source, family, fitted.options, fitted.spec, Progress(), effects.separations)
+        if setup is None:
+            source, separations = opened.source.laid_out(fitted.layout), effects.separations
+            setup = set_up(source, family, fitted.options, fitted.spec, Progress(), separations)
         theta = setup.theta_of(fitted.estimate.theta, effects)
         rows = Point.of(setup.projected.rows, family, theta, setup.p, fisher=True).rows
         curvature = AbsorbedCurvature.of(rows, setup.numbering, setup.p)
@@ -141,11 +145,12 @@ class JointErrors:
 
     @cached_property
     def _nested(self) -> np.ndarray:
-        """One over the weight of each level that lies in one cluster, and zero for the others.
+        """One over the weight of each level that lies in one cluster or time, and else zero.
 
         Such a level's scores add up to zero there, so the sandwich misses the noise in its mean.
         """
-        weights, ways = self.curvature.weights, len(self.fitted.spec.formula.clusters)
+        weights, formula = self.curvature.weights, self.fitted.spec.formula
+        ways = len(formula.clusters) + (formula.time is not None)
         nested = np.zeros(len(weights), dtype=bool)
         for way in range(ways):
             nested |= nested_levels(self.rows, self.setup.numbering, way)

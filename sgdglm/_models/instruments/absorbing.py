@@ -15,6 +15,7 @@ from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.variances.scores import Scores
 from sgdglm._models.absorbed.information import Bread
+from sgdglm._models.absorbed.joint_errors import JointErrors
 from sgdglm._models.absorbed.model import AbsorbedModel, PreparedAbsorbed
 from sgdglm._models.absorbed.pieces import Piece, Rows
 from sgdglm._models.absorbed.point import Point
@@ -24,6 +25,7 @@ from sgdglm._models.fitted import Fitted
 from sgdglm._models.instruments.first_stage import NOTHING_LEFT, PROJECTING, Columns, FirstStage
 from sgdglm._models.instruments.two_stages import TwoStages
 from sgdglm._models.model import Request, Round
+from sgdglm._sources.table import Opened
 
 
 def _second_stage(to_fitted: np.ndarray, shift: np.ndarray, piece: Piece) -> Piece:
@@ -146,10 +148,17 @@ class AbsorbedStages(TwoStages):
         matrices = to_w, to_w @ projection, to_residuals
         return cls(first, np.zeros(len(squares)), given, whole.projected.rows, *matrices)
 
+    def _second_setup(self, held: np.ndarray) -> AbsorbedSetup:
+        given = self.linear.given
+        rows = self.u.map(partial(_second_stage, self.to_fitted, self.to_residuals @ held))
+        return replace(given, projected=given.projected._replace(rows=rows))
+
+    def joint_errors(self, fitted: Fitted, rows: Opened) -> JointErrors:
+        """V is orthogonal to the dummies, so they explain as much of X̂ as they do of X."""
+        return JointErrors.of(fitted, rows, self._second_setup(self.instrumented(fitted.estimate)))
+
     def second_stage(self, options: Options) -> Round:
-        linear = self.linear
-        rows = self.u.map(partial(_second_stage, self.to_fitted, self.to_residuals @ self.held))
-        setup = replace(linear.given, projected=linear.given.projected._replace(rows=rows))
+        linear, setup = self.linear, self._second_setup(self.held)
         end = linear.end and linear.end._replace(setup=setup)
         found = replace(linear, given=setup, end=end).solve(options)
         assert isinstance(found.prepared, _Given)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -14,9 +14,14 @@ from sgdglm._models.description import Description
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm.model import GlmModel
 from sgdglm._models.instruments.first_stage import Test
-from sgdglm._models.model import Model, Prepared, Request
+from sgdglm._models.model import JointVariances, Model, Prepared, Request
 from sgdglm._records.fields import Field
+from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
+from sgdglm._sources.table import Opened
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Diagnostics(NamedTuple):
@@ -60,6 +65,14 @@ class InstrumentsModel(GlmModel):
             optimum="the two-stage least squares estimate",
             foot={**plain.foot, "Instruments": instruments, "First-stage F": f"{least:,.1f}"},
         )
+
+    def joint_variances(
+        self, fitted: Fitted, rows: Opened, gradients: "csr_array"
+    ) -> JointVariances:
+        from sgdglm._models.instruments.absorbing import AbsorbedStages
+
+        stages = AbsorbedStages.of(Request(rows, fitted.family, fitted.options, Progress()))
+        return stages.joint_errors(fitted, rows).variances(gradients)
 
     def peer(self, fitted: Fitted) -> str:
         return "statsmodels has two-stage least squares only in its sandbox."

@@ -47,12 +47,16 @@ class TwoStages(Prepared):
     def linear_report(self, fitted: Fitted) -> Fitted:
         """What least squares would report of these coefficients."""
 
+    def instrumented(self, estimate: Estimate) -> np.ndarray:
+        """The user's coefficients of the instrumented columns."""
+        at = [column.column_index for column in self.first.columns.instrumented]
+        return estimate.spread(estimate.basis.to_user(estimate.theta), max(at) + 1)[at]
+
     def solve(self, options: Options) -> Round:
         found = self.second_stage(options)
         estimate, prepared = found.estimate, found.prepared
         assert isinstance(prepared, TwoStages)
-        at = [column.column_index for column in self.first.columns.instrumented]
-        beta = estimate.spread(estimate.basis.to_user(estimate.theta), max(at) + 1)[at]
+        beta = self.instrumented(estimate)
         moved = np.abs(beta - self.held) @ np.sqrt(self.first.squares)
         change = _CAUTION * moved / np.sqrt(estimate.deviance) if estimate.deviance else 0.0
         if not self.held.any() and beta.any():
