@@ -11,20 +11,31 @@ import numpy as np
 
 from sgdglm._kernels.jit import kernel
 
+_TOGETHER = 64
+_LARGE = 1e250  # a product is turned into its log before it can overflow
+
 
 @kernel
 def locate(
     times: np.ndarray, starts: np.ndarray, strata: np.ndarray, at: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each row's latest cell whose time is not after `at`, by bisection within its stratum."""
-    for i in range(len(at)):
-        low = starts[strata[i]]
-        width = starts[strata[i] + 1] - low
-        while width > 1:
-            half = width >> 1
-            low += half * (times[np.uintp(low + half)] <= at[i])
-            width -= half
-        out[i] = low
+    """Each row's latest cell whose time is not after `at`, by bisection within its stratum.
+
+    Several rows take each step together, so that one's wait for memory overlaps the others'.
+    """
+    widths = np.empty(_TOGETHER, np.int64)
+    for first in range(0, len(at), _TOGETHER):
+        low, own, widest = out[first : first + _TOGETHER], at[first : first + _TOGETHER], 1
+        for i in range(len(low)):
+            low[i] = starts[strata[first + i]]
+            widths[i] = starts[strata[first + i] + 1] - low[i]
+            widest = max(widest, widths[i])
+        while widest > 1:
+            widest -= widest >> 1
+            for i in range(len(low)):
+                half = widths[i] >> 1
+                low[i] += half * (times[np.uintp(low[i] + half)] <= own[i])
+                widths[i] -= half
 
 
 @kernel
@@ -66,15 +77,19 @@ def efron_means(counts: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None
     for k in range(len(counts)):
         d = counts[k]
         logs = first = own = second = mixed = square = 0.0
+        product, step = 1.0, 1 / d
         for j in range(d):
-            f = j / d
+            f = j * step
             u = 1 / (1 - f * shares[k])
-            logs -= math.log(u)
+            product *= u
+            if product > _LARGE:
+                logs, product = logs - math.log(product), 1.0
             first += u
             own += f * u
             second += u * u
             mixed += f * u * u
             square += f * f * u * u
+        logs -= math.log(product)
         out[0, k], out[1, k], out[2, k] = logs / d, first / d, own / d
         out[3, k], out[4, k], out[5, k] = second / d, mixed / d, square / d
 

@@ -20,7 +20,8 @@ _MARKS = {
 
 def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Line]:
     """`hidden` counts each model's coefficients that are not shown. An empty row is left out."""
-    absorbed = dict.fromkeys(f.name for fitted in fitteds for f in fitted.spec.formula.absorbed)
+    formulas = (fitted.spec.formula for fitted in fitteds if not fitted.spec.formula.is_survival)
+    absorbed = dict.fromkeys(factor.name for formula in formulas for factor in formula.absorbed)
     rows = [
         (f"{names.of(name)} effects", [_absorbs(f, name) for f in fitteds]) for name in absorbed
     ]
@@ -59,7 +60,7 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         "Standard errors": _errors(fitted),
         "Strata": names.of(given(formula.strata)),
         "Clustered by": ", ".join(names.of(given(node)) for node in formula.clusters),
-        own.explained: numbers.fixed(explained, 3),
+        own.explained: own.explained and numbers.fixed(explained, 3),
         **{label: numbers.fixed(share, 3) for label, share in own.shares.items()},
         "Deviance": numbers.total(estimate.deviance) if own.from_saturated else "",
         "Log-likelihood": numbers.total(estimate.llf),

@@ -275,6 +275,7 @@ class Fit:
         alpha: float = 0.05,
         *,
         newdata: Any = None,
+        times: Any = None,
         data: Any = None,
     ) -> pd.DataFrame:
         """Predictions averaged over the rows used, with some columns set to chosen values.
@@ -288,6 +289,7 @@ class Fit:
                 between values of the second column.
             alpha: One minus the intervals' level.
             newdata: Other rows to average over, with the fit's columns of weights if they have any.
+            times: For Cox's model, the times at which to give adjusted survival.
             data: The fitted rows, for a saved fit.
 
         Returns:
@@ -296,7 +298,14 @@ class Fit:
         """
         rows = cache(partial(self._rows, data))
         return _inference.margins.margins(
-            self._fitted, rows, at=at, over=over, contrast=contrast, alpha=alpha, newdata=newdata
+            self._fitted,
+            rows,
+            at=at,
+            over=over,
+            contrast=contrast,
+            alpha=alpha,
+            newdata=newdata,
+            times=times,
         )
 
     def marginal_effects(
@@ -385,6 +394,7 @@ class Fit:
         Args:
             kind: `"coefficients"`, `"convergence"`, `"residuals"`, `"effect"` for the curve of
                 `margins` with its band, or `"calibration"` for observed against predicted, by bin.
+                For Cox's model, `"survival"` draws the adjusted curves of `at` and `over`.
                 A penalized fit has `"path"`, for its deviance and coefficients by strength.
                 `"smooths"` and `"random"` draw the smooths and the random effects.
             keep: For the coefficients, only these terms, as in `summary`.

@@ -109,7 +109,7 @@ def test_a_bad_call_is_refused(formula, options, message):
         sgdglm(formula, sets(40, 4), FAMILY, **options)
 
 
-@pytest.mark.parametrize("method", ["score", "residuals"])
+@pytest.mark.parametrize("method", ["score", "margins", "residuals"])
 def test_what_needs_a_rows_own_likelihood_is_refused(method):
     with pytest.raises(SgdglmError, match="With conditional logit, you can't use"):
         getattr(sgdglm(FORMULA, sets(40, 4), FAMILY), method)()

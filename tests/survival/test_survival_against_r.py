@@ -59,7 +59,7 @@ MORE = {
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
 @pytest.mark.parametrize("name", MORE)
 def test_heavy_ties_with_weights_and_strata(name, ties):
-    (make, formula, _), r = MORE[name], FILES["more"][f"{name} {ties}"]
+    (make, formula, factor), r = MORE[name], FILES["more"][f"{name} {ties}"]
     data = make()
     fit = sgdglm(formula, data, "cox", ties=ties, weights="w", tol=1e-4)
     close = partial(np.testing.assert_allclose, rtol=1e-3)
@@ -70,7 +70,12 @@ def test_heavy_ties_with_weights_and_strata(name, ties):
     close(fit.test_proportional()["statistic"], r["proportional"])
     close(fit.score()["concordance"], r["concordance"], rtol=1e-8)
     close(fit.residuals()[:20], r["residuals"])
+    first = data.iloc[0]
     close(fit.predict(data[:1], type="survival", times=r["times"]).iloc[0], r["survival"])
+    at = {"age": first.age, factor: first[factor]}
+    curve = fit.margins(at, over="sex", times=r["times"]).query("sex == @first.sex")
+    close(curve["estimate"], r["survival"])
+    close(curve["se"], r["survival_se"])
 
 
 def test_sets_with_many_events():

@@ -24,12 +24,15 @@ from sgdglm._inference.averaging.grid import (
 from sgdglm._inference.averaging.many_levels import level_totals
 from sgdglm._inference.averaging.population import Population
 from sgdglm._inference.averaging.scenarios import Scenario, reading
+from sgdglm._inference.averaging.survival import AdjustedSurvival, within_bounds
 from sgdglm._inference.averaging.totals import Totals, mean_totals
 from sgdglm._inference.coefficients import exponentiated, tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.joint_errors import FittedRows
 from sgdglm._inference.predicting.means import MeanFunction
+from sgdglm._models.curves import Curves
 from sgdglm._models.fitted import Fitted
+from sgdglm._models.limits import MEAN_MARGINS
 
 
 def margins(
@@ -41,10 +44,15 @@ def margins(
     contrast: str | None = None,
     alpha: float = 0.05,
     newdata: object = None,
+    times: object = None,
     with_reference: bool = False,
 ) -> pd.DataFrame:
     """`with_reference` is for a plot: it keeps a line for the reference, which is the model's."""
     check_alpha(alpha)
+    curves = None if times is None else fitted.model.curves(fitted, times, "times=")
+    if curves is None:
+        fitted.require(MEAN_MARGINS)
+    by_time = [] if curves is None else [pd.DataFrame({"time": curves.times})]
     wanted, by, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
     kind = None if contrast is None else contrast_of(fitted, contrast, len(wanted))
     population, axes = (rows(), []) if newdata is None else _new(fitted, rows, newdata, wanted)
@@ -56,7 +64,7 @@ def margins(
         if kind is not None and with_reference:
             axes = [from_reference(fitted.spec, a) if wanted[a.name] is None else a for a in axes]
         lines = math.prod(len(a.values) for a in axes) * len(groups.table) * means.outcomes
-        check_size(lines)
+        check_size(lines * math.prod(map(len, by_time)))
         for each in axes[: kind.columns if kind else 0]:
             if len(each.values) < 2:
                 raise SgdglmError(f"A contrast needs two values or more of {each.name!r}.")
@@ -66,7 +74,7 @@ def margins(
         is_constant = is_linear and _changes_all_rows_alike(fitted, axes)
         if not (extras_cancel := is_constant or (is_linear and link == "identity")):
             sweep = sweep.for_errors(fitted, lines)
-        totals = sweep(partial(_totals, axes, groups))
+        totals = sweep(partial(_totals, axes, groups, curves))
     frames = [pd.DataFrame({axis.name: axis.values}) for axis in axes]
     with np.errstate(all="ignore"):
         found = totals.over(totals.weight)
@@ -75,15 +83,20 @@ def margins(
             found = compared(found, kind, [len(frame) for frame in frames], first)
             for k, start in enumerate([first, 1][: kind.columns]):
                 frames[k] = frames[k].iloc[start:]
-    table, noun = averages.labels(fitted, *frames, groups.table), kind.noun if kind else "margin"
+    table = averages.labels(fitted, *frames, groups.table, *by_time)
+    noun, variances = kind.noun if kind else "margin", None
+    if curves is not None:
+        with rows().open(fitted) as opened, np.errstate(all="ignore"):
+            variances = fitted.model.curve_variances(fitted, opened, curves)(found.gradient)
     value, se = averages.estimates_and_errors(
-        fitted, found, table, noun, None if extras_cancel else rows
+        fitted, found, table, noun, None if extras_cancel else rows, variances
     )
     if newdata is None and not is_constant:
         averages.warn_of_dropped_rows(fitted, noun)
     figures = tested(fitted.estimate.uncertainty, value, se, alpha, table.index)
     if kind is None:
         figures = figures.drop(columns=["statistic", "pvalue"])
+        figures = figures if curves is None else within_bounds(fitted, figures, alpha)
     return pd.concat([table, exponentiated(figures) if kind and kind.is_ratio else figures], axis=1)
 
 
@@ -109,7 +122,10 @@ def _new(
     return population, axes
 
 
-def _totals(axes: Sequence[Axis], groups: Groups, rows: Scenario) -> Totals:
+def _totals(axes: Sequence[Axis], groups: Groups, curves: Curves | None, rows: Scenario) -> Totals:
+    if curves is not None:
+        survival = AdjustedSurvival(curves)
+        return averages.at_settings(groups.applied(rows), axes, survival.at_one, survival.at_levels)
     return averages.at_settings(groups.applied(rows), axes, mean_totals, level_totals)
 
 

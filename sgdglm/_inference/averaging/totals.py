@@ -91,8 +91,8 @@ class RunningTotals:
     `flags` are by group. They start with what the rows say of separation.
     """
 
-    def __init__(self, rows: Scenario) -> None:
-        self.rows, outcomes = rows, rows.means.outcomes
+    def __init__(self, rows: Scenario, outcomes: int | None = None) -> None:
+        self.rows, outcomes = rows, outcomes or rows.means.outcomes
         self.value, self.null_slope = np.zeros((2, rows.count, outcomes))
         self.gradient = GroupedGradient(rows.groups, rows.count, outcomes, len(rows.means.theta))
         self.flags = np.zeros((rows.count, len(FLAGS)), dtype=bool)

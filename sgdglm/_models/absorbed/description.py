@@ -68,6 +68,7 @@ def _findings(effects: Effects, estimate: Estimate) -> Iterator[Finding]:
         yield Finding(
             f"A level of {name!r} has only {rows:.1f} rows on average. With so few, the MLE of a "
             "binary model is itself biased away from zero (the incidental parameter problem), "
-            "and its intervals cover less often than they claim.",
+            "and its intervals cover less often than they claim. Conditional logit has no such "
+            'bias: use family="conditional_logit", with that one factor after the bar.',
             CAVEAT,
         )

@@ -53,15 +53,19 @@ class Cells:
 
     def locate(self, coded: CodedRows, rows: np.ndarray) -> Located:
         assert coded.y is not None and coded.start is not None and coded.stop is not None
-        is_event, start, stop = coded.y.take(rows) == self.event, coded.start, coded.stop.take(rows)
+        is_event, start, stop = (
+            taken(coded.y, rows) == self.event,
+            coded.start,
+            taken(coded.stop, rows),
+        )
         if stop.dtype == np.int32:  # see `remembered`
-            return Located(start.take(rows) if self.has_entry else None, stop, is_event)
+            return Located(taken(start, rows) if self.has_entry else None, stop, is_event)
         strata = strata_of(coded, rows, len(self.starts) > 2)
         last = self.at(strata, stop)
         if not self.has_entry:
             return Located(None, last, is_event)
         return Located(
-            np.minimum(self.at(strata, start.take(rows)), last - is_event), last, is_event
+            np.minimum(self.at(strata, taken(start, rows)), last - is_event), last, is_event
         )
 
     def remembered(self, source: Source) -> Source:
@@ -74,6 +78,12 @@ class Cells:
         return replace(
             source, store=MemoryStore(replace(store.coded, start=cells[0], stop=cells[1]))
         )
+
+
+def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """At rows that are in increasing order. Neighbours need no copy."""
+    is_run = len(rows) > 0 and rows[-1] - rows[0] == len(rows) - 1
+    return values[rows[0] : rows[-1] + 1] if is_run else values.take(rows)
 
 
 def strata_of(coded: CodedRows, rows: np.ndarray, stratified: bool = True) -> np.ndarray:
@@ -94,7 +104,10 @@ class _Checks(NamedTuple):
 
 def _block_checks(has_entry: bool, block: Block) -> _Checks:
     assert block.coded.start is not None and block.coded.stop is not None
-    start, stop, y = block.coded.start.take(block.rows), block.coded.stop.take(block.rows), block.y
+    assert block.coded.y is not None
+    start, stop, y = (
+        taken(each, block.rows) for each in (block.coded.start, block.coded.stop, block.coded.y)
+    )
     faults = has_entry & (start < 0), stop < 0, has_entry & (stop <= start)
     values = np.unique(y)[:_SHOWN].tolist()
     return _Checks(values, np.count_nonzero(faults, axis=1), [stop.max()])
@@ -103,7 +116,7 @@ def _block_checks(has_entry: bool, block: Block) -> _Checks:
 def _event_times(event: int, stratified: bool, coded: CodedRows, rows: np.ndarray) -> np.ndarray:
     """With strata, each is the complex number stratum + i·time, since those sort by both."""
     assert coded.y is not None and coded.stop is not None
-    rows = rows[coded.y.take(rows) == event]
+    rows = rows[taken(coded.y, rows) == event]
     times = coded.stop.take(rows)
     return np.unique(strata_of(coded, rows) + 1j * times if stratified else times, sorted=True)
 

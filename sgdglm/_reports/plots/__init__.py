@@ -19,6 +19,7 @@ from sgdglm._reports.plots.effect import plot_effect
 from sgdglm._reports.plots.path import plot_path
 from sgdglm._reports.plots.residuals import plot_residuals
 from sgdglm._reports.plots.shrunk import plot_shrunk
+from sgdglm._reports.plots.survival import plot_survival
 
 # The options that each kind of plot takes.
 _OPTIONS = {
@@ -28,6 +29,7 @@ _OPTIONS = {
     "residuals": (),
     "effect": ("at", "over", "alpha", "contrast", "labels"),
     "calibration": ("alpha",),
+    "survival": ("at", "over", "alpha", "labels"),
     "smooths": ("alpha",),
     "random": ("alpha",),
 }
@@ -77,6 +79,8 @@ def plot(
         return plot_residuals(fitted, rows())
     if kind == "effect":
         return plot_effect(fitted, rows(), at, over, alpha, contrast, labels)
+    if kind == "survival":
+        return plot_survival(fitted, rows(), at, over, alpha, labels)
     if kind == "calibration":
         return plot_calibration(fitted, observed_and_predicted(fitted, rows, held_out), alpha)
     names = None if labels is None else Labels.checked(labels, [fitted])

@@ -28,7 +28,7 @@ from sgdglm._reports.plots.canvas import (
     shortened,
 )
 
-_STYLES = [(colour, dashes) for dashes in ("-", "--") for colour in COLOURS]
+STYLES = [(colour, dashes) for dashes in ("-", "--") for colour in COLOURS]
 # Past this many levels their names can't be read, and they are put in order of size instead.
 _MOST_NAMES = 45
 _FIGURES = 4  # the columns that end a table of margins: estimate, se, lower and upper
@@ -76,9 +76,9 @@ def plot_effect(
     # Outcomes are curves too, unless there are other curves, or too many to tell apart.
     in_panels = outcome is not None and (others or found[outcome].nunique() > len(COLOURS))
     curves = others if in_panels or outcome is None else [outcome]
-    if curves and (count := len(found[curves].drop_duplicates())) > len(_STYLES):
+    if curves and (count := len(found[curves].drop_duplicates())) > len(STYLES):
         raise SgdglmError(
-            f"{listed(curves)} would make {count:,} curves, and at most {len(_STYLES)} can be told "
+            f"{listed(curves)} would make {count:,} curves, and at most {len(STYLES)} can be told "
             f"apart. Choose some values, as in at={{{along!r}: [...], {curves[0]!r}: [...]}}."
         )
     smooth = _is_continuous(fitted, found[along])
@@ -140,7 +140,7 @@ def _text(value: object, names: Labels) -> str:
     return names.level(str(value))
 
 
-def _groups(
+def groups_of(
     found: pd.DataFrame, curves: list[str], names: Labels
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     if not curves:
@@ -155,7 +155,7 @@ def _curves(
 ) -> dict[str, Any]:
     """A line and a band for each group. The lines are returned by their labels."""
     handles = {}
-    for (label, rows), (colour, dashes) in zip(_groups(found, curves, names), cycle(_STYLES)):
+    for (label, rows), (colour, dashes) in zip(groups_of(found, curves, names), cycle(STYLES)):
         rows = rows.sort_values(along)
         axes.fill_between(rows[along], rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
         handles[label] = axes.plot(rows[along], rows["estimate"], dashes, color=colour)[0]
@@ -178,9 +178,9 @@ def _points(
         axes.set_xticks(ticks, texts, rotation=90 * crowded, parse_math=False)
     else:
         codes = found["estimate"].groupby(codes).mean().rank(method="first").to_numpy()[codes] - 1
-    groups, handles = list(_groups(found.assign(**{_X: codes}), curves, names)), {}
+    groups, handles = list(groups_of(found.assign(**{_X: codes}), curves, names)), {}
     shifts = (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.15, 0.7 / len(groups))
-    for (label, rows), shift, (colour, dashes) in zip(groups, shifts, cycle(_STYLES)):
+    for (label, rows), shift, (colour, dashes) in zip(groups, shifts, cycle(STYLES)):
         x, marker = rows[_X] + shift, "o" if dashes == "-" else "s"
         axes.vlines(x, rows["lower"], rows["upper"], color=colour, alpha=0.2 if by_size else 1)
         size = 5 if named else 2
