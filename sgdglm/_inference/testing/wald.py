@@ -37,12 +37,15 @@ class WaldTest:
         return f"Wald test: {name} = {self.statistic:.4g}, p = {self.pvalue:.3g}"
 
 
-def _test(fitted: Fitted, squared: float, df: int) -> WaldTest:
+def _test(fitted: Fitted, squared: float, df: int, own: np.ndarray | None = None) -> WaldTest:
+    """`own` are the df of each constraint's t, if they differ. The test takes the least."""
     uncertainty = fitted.estimate.uncertainty
     if uncertainty.distribution != STUDENT:
         return WaldTest(squared, float(chdtrc(df, squared)), df, None)
-    statistic = squared / df
-    return WaldTest(statistic, float(fdtrc(df, uncertainty.df, statistic)), df, uncertainty.df)
+    statistic, denominator = squared / df, uncertainty.df
+    if own is not None and np.isfinite(own).any():
+        denominator = max(round(np.nanmin(own)), 1)
+    return WaldTest(statistic, float(fdtrc(df, denominator, statistic)), df, denominator)
 
 
 def _refuse(fitted: Fitted, columns: np.ndarray, fault: str) -> None:
@@ -175,7 +178,8 @@ def _split(text: str) -> list[str]:
 def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
     estimate, covariance = fitted.estimate, working_covariance(fitted.estimate)
     if (columns := _whole_terms(fitted, hypothesis)) is not None:
-        gap, length = _joint(fitted, columns)
+        (gap, length), each = _joint(fitted, columns), fitted.model.df(fitted, None)
+        own = None if each is None else each[columns]
     else:
         _refuse_terms(fitted, hypothesis)
         labels, matrix, values = combinations(hypothesis, fitted.names)
@@ -191,9 +195,10 @@ def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
         contrasts = _on_theta(fitted, matrix)
         gap = estimate.theta @ contrasts - values
         length = mahalanobis.of_contrasts(covariance, contrasts)
+        own = fitted.model.df(fitted, contrasts)
     withheld.warn_of_edge(fitted)
     with np.errstate(over="ignore"):
-        return _test(fitted, length(gap), len(gap))
+        return _test(fitted, length(gap), len(gap), own)
 
 
 def contrast(

@@ -83,20 +83,21 @@ class EffectsCurvature:
         beside, among = (
             [pattern.entries[k] for k in ks] for ks in (pattern.beside_main, pattern.among_rest)
         )
-        known = [values.ravel() for values in self.beside]
-        if pattern is not self.pattern and beside:
+        border, known = self.border, [values.ravel() for values in self.beside]
+        if pattern is not self.pattern and beside:  # a few rows' pairs need only a few of K's rows
             from scipy.sparse import csr_array
 
-            matrix = csr_array(self.border[::-1], shape=pattern.sizes)
+            used = np.unique(np.concatenate([rows for rows, _ in beside]))
+            matrix = csr_array(border[::-1], shape=pattern.sizes)[used]
+            border = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
+            beside = [(used.searchsorted(rows).astype(np.int32), each) for rows, each in beside]
             known = [matrix[where] for where in beside]
-        found = self.schur.entries(beside, known, among, probes)
+        found = self.schur.entries(border, beside, known, among, probes)
         numbers, shapes = [*pattern.beside_main, *pattern.among_rest], pattern.shapes
         return {k: values.reshape(shapes[k]) for k, values in zip(numbers, found, strict=True)}
 
-    def inverse(
-        self, pattern: Pattern | None = None, probes: slice = slice(None)
-    ) -> list[np.ndarray]:
-        """The inverse's blocks, at this matrix's own pairs of levels or at those of `pattern`."""
+    def inverse(self, probes: slice = slice(None)) -> list[np.ndarray]:
+        """The inverse's blocks, at this matrix's own pairs of levels."""
         if not self.pattern.factors:
             return []
         found, back = self._entries(self.pattern, probes), transposed(self.whitening)
@@ -107,10 +108,20 @@ class EffectsCurvature:
                 kernels.add_products(
                     self.pattern.blocks[k].first, np.ones(len(values)), *sides, main
                 )
-        found = found if pattern is None else self._entries(pattern, probes)
         found[0] = times(times(back, (main + transposed(main)) / 2), self.whitening)
-        for k in self.pattern.beside_main:
-            found[k] = -times(back[(pattern or self.pattern).blocks[k].first], found[k])
+        return self._listed(self.pattern, found)
+
+    @cached_property
+    def _main_inverse(self) -> np.ndarray:
+        return self.inverse()[0]
+
+    def inverse_at(self, pattern: Pattern) -> list[np.ndarray]:
+        """The same at other pairs of levels."""
+        return self._listed(pattern, {0: self._main_inverse, **self._entries(pattern, slice(None))})
+
+    def _listed(self, pattern: Pattern, found: dict[int, np.ndarray]) -> list[np.ndarray]:
+        for k in pattern.beside_main:
+            found[k] = -times(transposed(self.whitening)[pattern.blocks[k].first], found[k])
         return [np.ascontiguousarray(found[k]) for k in sorted(found)]
 
 

@@ -53,7 +53,7 @@ class Saturated:
         """Given the penalized loss, and how many unpenalized coefficients are integrated out."""
         if not self.family.estimates_dispersion:
             return 1.0
-        phi = 2 * max(loss, np.finfo(float).tiny) / (self.nobs - flat)
+        phi = 2 * max(loss, float(np.finfo(float).tiny)) / (self.nobs - flat)
         for _ in range(_NEWTON_STEPS if len(self.weights) else 0):  # in log φ
             shapes = self.weights / phi
             slope = self.counts @ (shapes * (np.log(shapes) - digamma(shapes)))

@@ -88,7 +88,7 @@ class RandomEffects:
         piece = self.columns.piece(block.coded, block.rows, block.matrix().T.copy())
         moves = piece.times(factors, np.vstack([self.following, np.eye(len(covariance))]))
         pattern = Pattern.of(factors, keys := list(map(distinct, keys_of(piece))))
-        blocks = pattern.scaled(self._curvature.inverse(pattern), self.roots)
+        blocks = pattern.scaled(self._curvature.inverse_at(pattern), self.roots)
         own = np.maximum(with_slots(keys, piece).forms(factors, blocks), 0)
         for factor, matrix, prior in zip(factors, self.columns.maps, self.covariances, strict=True):
             assert block.coded.absorbed is not None

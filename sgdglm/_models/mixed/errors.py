@@ -81,7 +81,8 @@ class Errors:
         if not (point.family.is_linear and criterion.structure.q):
             return None
         root, covariance = point.curvature.root, self.covariance
-        pulls, slopes = root.inverse.T @ self._inverse * root.scales, []
+        pulls = root.inverse.T @ self._inverse * root.scales
+        slopes: list[np.ndarray] = []
         for component in criterion.structure.components:
             own = pulls[component.indices].swapaxes(0, 1)  # (column, level, coefficient)
             crossed = own.swapaxes(1, 2)[:, None] @ own
@@ -115,8 +116,8 @@ class Errors:
         if self.satterthwaite is not None and len(free):
             df = self.satterthwaite.df(picking(basis, free), covariance).min()
             reason = (
-                "That is the least of Satterthwaite's df, and serves predictions, margins and "
-                f"joint tests. Each coefficient has its own. {reason}"
+                "That is the least of Satterthwaite's df, and serves predictions and margins. "
+                f"Each coefficient has its own. {reason}"
             )
         return (
             Uncertainty(covariance, reason)

@@ -9,6 +9,7 @@ import pandas as pd
 from sgdglm._algebra.covariance import Dense
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.matrix.basis import Basis, picking
+from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import Estimate
@@ -27,6 +28,7 @@ from sgdglm._models.mixed.errors import Errors
 from sgdglm._models.mixed.pairs import Pattern
 from sgdglm._models.mixed.preparation import Setup, set_up
 from sgdglm._models.mixed.saved import read_shrunk, write_shrunk
+from sgdglm._models.mixed.search import Search
 from sgdglm._models.mixed.structure import listed_names
 from sgdglm._models.model import Prepared, Request, Restriction, Round
 from sgdglm._models.outer_loop import settled
@@ -39,6 +41,9 @@ from sgdglm._records.fields import Field
 from sgdglm._solvers.certificate import UNDETERMINED
 from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
+
+# At this multiple of the variance that shrinks effects by half, the shrinkage is lost to rounding.
+_UNSHRUNK = 1e10
 
 
 class _WithoutSmooths(GlmLikelihood):
@@ -115,6 +120,17 @@ def _log_scale(basis: Basis) -> float:
     return float(np.log(basis.scale).sum() - turned)
 
 
+def _check_residual_variance(search: Search) -> None:
+    """Variances are multiples of the dispersion, so they grow without end as it falls to zero."""
+    for bound in search.bounds.each:
+        if bound.spectrum(search.point.parameters)[0][-1] > _UNSHRUNK * bound.unit:
+            raise SgdglmError(
+                f"With {bound.component.name}, the terms fit every row exactly, so there is no "
+                "residual variance. If the response is the same within each level, fit one row for "
+                "each level, without that term."
+            )
+
+
 def _by_ml(fitted: Fitted, source: Source) -> "PreparedMixed":
     options = Options(seed=fitted.options.seed, reml=False)
     return PreparedMixed(set_up(source, fitted.spec, fitted.family, options, Progress()))
@@ -147,6 +163,8 @@ class PreparedMixed(Prepared):
         )
         structure, nobs = criterion.structure, criterion.saturated.nobs
         distance = float(np.hypot(search.distances[-1], search.noise))
+        if distance >= tol and point.family.estimates_dispersion:
+            _check_residual_variance(search)
         deviance = point.deviance
         shape_se = None
         if criterion.has_shape:
@@ -172,7 +190,7 @@ class PreparedMixed(Prepared):
             null_deviance=np.nan,
             pearson=deviance if point.family.is_linear else point.curvature.sums.pearson,
             dispersion=errors.dispersion,
-            llf=-point.value[0] - criterion.reml * _log_scale(basis),
+            llf=float(-point.value[0] - criterion.reml * _log_scale(basis)),
             run=replace(
                 run,
                 rate=Dense(errors.covariance, nobs / errors.dispersion),
@@ -237,9 +255,7 @@ class PreparedMixed(Prepared):
         }
         found = [
             *findings.aliasing(depends, names),
-            *findings.separation(
-                estimate, names, remedy="Merge those levels, or make their factor random"
-            ),
+            *findings.separation(estimate, names),
             *findings.not_whole(family, glm.response.fractional),
         ]
         if random is not None:

@@ -25,6 +25,7 @@ from sgdglm._models.mixed import quadratics
 from sgdglm._models.mixed.bounds import Bound, Bounds
 from sgdglm._models.mixed.criterion import Criterion, Expansion, Point
 from sgdglm._models.mixed.dispersion import Saturated
+from sgdglm._models.mixed.pairs import Pattern
 from sgdglm._models.mixed.plain_rows import PlainRows
 from sgdglm._models.mixed.rows import Columns, Rows, Sums
 from sgdglm._models.mixed.schur import Allowed, Probes, is_quick_to_factor
@@ -136,6 +137,17 @@ def _check_slopes(factor: Factor, blocks: np.ndarray) -> None:
             raise SgdglmError(
                 f"In {text}, {name!r} never varies within a level of {factor.name!r}, so it can't "
                 "have a slope for each. Keep it as an ordinary term only."
+            )
+
+
+def _check_distinct(pattern: Pattern) -> None:
+    for f, g, pairs, _ in pattern.pairs:
+        first, second = pattern.factors[f], pattern.factors[g]
+        if len(pairs) == first.levels == second.levels and {*first.columns} & {*second.columns}:
+            text = " + ".join(dict.fromkeys(term.text for term in first.terms + second.terms))
+            raise SgdglmError(
+                f"In {text}, {first.name!r} and {second.name!r} divide the rows into the same "
+                "groups, so their variances can't be told apart. Keep one of them."
             )
 
 
@@ -271,6 +283,7 @@ def set_up(
     sums = rows.sums(first, effects)
     for factor, blocks in zip(factors, sums.blocks, strict=False):
         _check_slopes(factor, blocks)
+    _check_distinct(rows.pattern)
     probes = None
     if not is_quick_to_factor(rows.pattern):
         probes = Probes(options.seed, _FIRST_PROBES, partial(progress.count, CONJUGATE))

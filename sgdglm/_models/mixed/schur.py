@@ -60,7 +60,7 @@ class Factored:
     upper: np.ndarray
 
     def __init__(self, pattern: Pattern, rest: Matrix, border: Matrix) -> None:
-        self.border, size = border, pattern.sizes[1]
+        size = pattern.sizes[1]
         matrix = np.zeros((size, size))
         matrix[pattern.rest.rows, pattern.rest.columns] = rest[2]
         kernels.subtract_gram(*border, matrix)
@@ -88,15 +88,19 @@ class Factored:
 
     def entries(
         self,
+        border: Matrix,
         beside: Sequence[Entries],
         known: Sequence[np.ndarray],
         among: Sequence[Entries],
         probes: slice,
     ) -> list[np.ndarray]:
-        """Of KS⁻¹ at `beside`, where K's own entries are `known`, and then of S⁻¹ at `among`."""
+        """Of KS⁻¹ at `beside`, where K's own entries are `known`, and then of S⁻¹ at `among`.
+
+        `border` has the rows of K that `beside` refers to.
+        """
         found = [np.empty(len(rows)) for rows, _ in beside]
         for where, out in zip(beside, found, strict=True):
-            kernels.product_entries(*self.border, self._inverse, *where, out)
+            kernels.product_entries(*border, self._inverse, *where, out)
         return [*found, *(self._inverse[where] for where in among)]
 
 
@@ -165,6 +169,7 @@ class Iterative:
 
     def entries(
         self,
+        border: Matrix,
         beside: Sequence[Entries],
         known: Sequence[np.ndarray],
         among: Sequence[Entries],
@@ -178,7 +183,7 @@ class Iterative:
         for first in range(0, a.shape[1], _AT_ONCE):
             some = a[:, first : first + _AT_ONCE], b[:, first : first + _AT_ONCE]
             left, right = np.hstack(some), np.hstack(some[::-1]) / (2 * a.shape[1])
-            sides = [product(self.border, left)] * len(beside) + [left] * len(among)
+            sides = [product(border, left)] * len(beside) + [left] * len(among)
             for side, where, out in zip(sides, [*beside, *among], found, strict=True):
                 kernels.add_paired_dots(side, right, *where, out)
         return found
