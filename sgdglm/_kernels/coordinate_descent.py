@@ -1,8 +1,8 @@
-"""The loops of a penalized fit: its proximal step, and the split of rows between folds."""
+"""The loops of a penalized fit: its proximal step, and its penalty."""
 
 import numpy as np
 
-from sgdglm._kernels.jit import kernel, reordering, wide_vectors
+from sgdglm._kernels.jit import kernel, wide_vectors
 
 
 @kernel
@@ -12,19 +12,27 @@ def descend(
     l2: np.ndarray,
     theta: np.ndarray,
     gradient: np.ndarray,
+    order: np.ndarray,
     sweeps: int,
     enough: float,
 ) -> float:
-    """Cyclic coordinate descent on a quadratic plus Σ l1·|θ| + l2·θ²/2, in place.
+    """Coordinate descent on a quadratic plus Σ l1·|θ| + l2·θ²/2, in place.
 
     `gradient` is the quadratic's at θ. The result is the last sweep's Σ curvature·move², and the
     descent stops once that is `enough`. See Friedman, Hastie and Tibshirani (2010), section 2.2.
+
+    Each sweep has a new order, since a fixed one is far slower where all the columns are correlated
+    (Lee and Wright, 2019).
     """
     wide_vectors()
-    moved = 0.0
+    moved, state = 0.0, 1
     for _ in range(sweeps):
         moved = 0.0
-        for j in range(len(theta)):
+        for k in range(1, len(order)):
+            state = (state * 48271) % 0x7FFF_FFFF  # the minimal standard generator
+            other = (state * (k + 1)) >> 31
+            order[k], order[other] = order[other], order[k]
+        for j in order:
             line = matrix[j]
             pull, curvature = line[j] * theta[j] - gradient[j], line[j] + l2[j]
             excess = abs(pull) - l1[j]
@@ -49,35 +57,21 @@ def add_and_subtract_outer(matrix: np.ndarray, added: np.ndarray, taken: np.ndar
             line[k] += first * added[k] - second * taken[k]
 
 
-@reordering
-def _add_losses(losses: np.ndarray, folds: np.ndarray, held_out: int, totals: np.ndarray) -> None:
-    wide_vectors()
-    training, held = 0.0, 0.0
-    for i in range(len(folds)):
-        training += 0.0 if folds[i] == held_out else losses[i]
-        held += losses[i] if folds[i] == held_out else 0.0
-    totals[0] += training
-    totals[1] += held
+@kernel
+def penalty_value(l1: np.ndarray, l2: np.ndarray, theta: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(theta)):
+        if theta[j] != 0:  # `l1` may be infinite
+            total += l1[j] * abs(theta[j]) + l2[j] * theta[j] * theta[j] / 2
+    return total
 
 
 @kernel
-def split(
-    losses: np.ndarray,
-    slopes: np.ndarray,
-    folds: np.ndarray,
-    held_out: np.ndarray,
-    kept: np.ndarray,
-    totals: np.ndarray,
+def least_subgradient(
+    l1: np.ndarray, l2: np.ndarray, theta: np.ndarray, gradient: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add each fit's losses on its training and its held-out rows to its line of `totals`.
-
-    `slopes` is (fit, predictor, row). `kept` gets them on the training rows, and zero elsewhere.
-    """
     wide_vectors()
-    for f in range(len(held_out)):
-        own = held_out[f]
-        _add_losses(losses[f], folds, own, totals[f])
-        for line in range(slopes.shape[1]):
-            slope, out = slopes[f, line], kept[f, line]
-            for i in range(len(folds)):
-                out[i] = 0.0 if folds[i] == own else slope[i]
+    for j in range(len(theta)):
+        at_zero = -min(max(gradient[j], -l1[j]), l1[j])
+        elsewhere = np.copysign(l1[j], theta[j]) + l2[j] * theta[j]
+        out[j] = gradient[j] + (at_zero if theta[j] == 0 else elsewhere)

@@ -1,6 +1,7 @@
 """Following a path from the largest strength down. Each fit starts where the last one ended."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from sgdglm._solvers.proximal.descent import Descent, Descents
 
 # What the steps on all the rows are for.
 _FREE = "to fit the terms that have no penalty"
-_ALONG = "proximal ones along the path, which the folds share"
-_LAST = "proximal ones at the fit's own strength"
+_ALONG = "along the path, shared by the folds"
+_LAST = "at the fit's own strength"
 
 _STRENGTHS = 100
 # The smallest strength over the largest, as in glmnet: with more rows than columns, and without.
@@ -115,7 +116,7 @@ class Follower:
             unsettled += not descents.settle(
                 _LOOSER * options.tol, _ALONG if folds else _LAST, doing
             )
-            thetas.append((whole.at.theta, np.count_nonzero(whole.end[self.is_counted])))
+            thetas.append((whole.at.theta, np.count_nonzero((whole.end != 0) & self.is_counted)))
             held_out.append([fit.at.held_out for fit in folds])
         deviance, se, chosen = np.full(1, np.nan), np.full(1, np.nan), 0
         if folds:
@@ -135,7 +136,7 @@ class Follower:
             [*path.findings(), *[stalled] * bool(unsettled and folds)],
         )
 
-    @property
+    @cached_property
     def is_counted(self) -> np.ndarray:
         """The coefficients that are no intercept or threshold."""
         return self.losses.columns >= self.losses.source.layout.intercept

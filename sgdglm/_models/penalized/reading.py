@@ -17,8 +17,9 @@ from sgdglm._design.matrix.block import Block, blocks
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._design.matrix.layout import Layout
 from sgdglm._family import Family
-from sgdglm._kernels import one_hot
-from sgdglm._kernels.coordinate_descent import split
+from sgdglm._kernels import one_hot, skinny
+from sgdglm._kernels.folds import split, split_glm
+from sgdglm._kernels.likelihood import row_codes
 from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._models.penalized.folds import Folds, Moments
 from sgdglm._objectives.glm import Glm
@@ -36,8 +37,6 @@ from sgdglm._sources.source import Batch, Source
 _LARGEST_MATRIX, _MATRIX_ENTRIES = 1500, 30_000_000
 # No curvature counts as less than this share of a column's at the start, so steps stay finite.
 _FLATTEST = 1e-10
-# The linear predictors skip the columns whose coefficients are zero, if under this share are not.
-_SPARSE = 0.25
 
 
 class Piece(NamedTuple):
@@ -52,18 +51,22 @@ class Piece(NamedTuple):
     folds: np.ndarray
 
     @classmethod
-    def of(cls, block: Block, folds: Folds, precision: type = np.float64) -> "Piece":
+    def of(cls, block: Block, folds: Folds, rough: bool = False) -> "Piece":
         numbers = folds.numbers(block.coded, block.rows)
-        dense: np.ndarray = block.dense.astype(precision, copy=False)
+        dense = skinny.padded(block.dense) if rough else block.dense
         return cls(
             dense, block.columns, block.values, block.y, block.weights, block.offset, numbers
         )
+
+    @property
+    def is_rough(self) -> bool:
+        return self.dense.dtype == np.float32
 
 
 def _rough_pieces(design: Design, folds: Folds, coded: CodedRows, rows: np.ndarray) -> list[Piece]:
     def made(own: slice) -> list[Piece]:
         each = blocks(coded, design.layout, design.basis, rows[own])
-        return [Piece.of(block, folds, np.float32) for block in each]
+        return [Piece.of(block, folds, rough=True) for block in each]
 
     return [piece for run in in_parallel(made, shares(len(rows), 64)) for piece in run]
 
@@ -75,45 +78,52 @@ class _Trial(NamedTuple):
     held_out: np.ndarray
     thresholds: np.ndarray
     coefficients: np.ndarray
-    used: np.ndarray | slice  # the dense columns, but for the intercept, that move any η
-    intercept: bool
+    used: np.ndarray  # the dense columns, but for the intercept, that move any η
+    intercept: int
+    dense: int
 
     def _eta(self, piece: Piece) -> np.ndarray:
         """The intercept is added in double precision, since it can dwarf the rest."""
-        product = self.coefficients[:, self.used].astype(piece.dense.dtype) @ piece.dense[self.used]
-        eta = product + (self.coefficients[:, :1] if self.intercept else np.zeros(1))
+        eta = np.empty((len(self.coefficients), len(piece.y)))
+        eta[:] = self.coefficients[:, :1] if self.intercept else 0
+        if piece.is_rough:
+            skinny.add_by_row(piece.dense, self.used, self.coefficients[:, self.used], eta)
+        else:
+            dense = slice(self.intercept, self.dense)
+            eta += self.coefficients[:, dense] @ piece.dense[dense]
         if len(piece.columns):
             for own, line in zip(self.coefficients, eta, strict=True):
                 one_hot.add_product(piece.columns, piece.values, np.append(0.0, own), line)
         return eta if piece.offset is None else eta + piece.offset
 
-    def _terms(self, piece: Piece, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows' weighted losses as (fit, row), and their slopes as (fit, predictor, row)."""
-        fits, size = len(self.held_out), len(piece.y)
+    def _slopes(self, piece: Piece, losses: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """Add to the losses and the thresholds' gradients, and give the training rows' slopes."""
+        eta, size = self._eta(piece), len(piece.y)
         if isinstance(self.loss, Family):
-            terms = self.loss.terms(
-                eta.ravel(), np.tile(piece.y, fits), np.tile(piece.weights, fits)
+            rows = piece.y, piece.weights, piece.folds
+            split_glm(
+                *row_codes(*self.loss.codes), eta, *rows, self.held_out, losses, np.empty((5, size))
             )
-            return terms.loss.reshape(fits, size), terms.slope.reshape(fits, 1, size)
+            return eta
         linear: Any = SimpleNamespace(block=piece)  # slopes need only its response and weights
-        constants = np.repeat(self.thresholds[:, :, None], size, axis=2)
-        lines = np.concatenate([constants, eta.reshape(fits, -1, size)], axis=1)
-        losses, slopes, _ = zip(
-            *(self.loss.terms(linear, own, Detail.GRADIENT) for own in lines), strict=True
-        )
-        return losses * piece.weights, slopes * piece.weights
+        for k, lines in enumerate(eta.reshape(len(self.held_out), -1, size)):
+            own = np.vstack([np.repeat(self.thresholds[k, :, None], size, axis=1), lines])
+            by_row, slopes, _ = self.loss.terms(linear, own, Detail.GRADIENT)
+            slopes = np.ascontiguousarray(slopes * piece.weights)
+            split(by_row * piece.weights, slopes, piece.folds, self.held_out[k], losses[k])
+            cuts[k] += slopes[: cuts.shape[1]].sum(axis=1)
+            lines[:] = slopes[cuts.shape[1] :]
+        return eta
 
     def add(self, piece: Piece, losses: np.ndarray, cuts: np.ndarray, lines: np.ndarray) -> None:
         """Add to the fits' losses, and their gradients in the thresholds and the coefficients."""
-        by_row, slopes = self._terms(piece, self._eta(piece))
-        kept = np.empty(slopes.shape, piece.dense.dtype)
-        split(by_row, slopes, piece.folds, self.held_out, kept, losses)
-        if count := cuts.shape[1]:
-            cuts += kept[:, :count].sum(axis=2, dtype=float)
-        kept = kept[:, count:].reshape(len(lines), -1)
-        lines[:, 1 : len(piece.dense) + 1] += (piece.dense @ kept.T).T
+        slopes, dense = self._slopes(piece, losses, cuts), lines[:, 1 : self.dense + 1]
+        if piece.is_rough:
+            skinny.add_by_column(piece.dense, slopes, dense)
+        else:
+            dense += (piece.dense @ slopes.T).T
         if len(piece.columns):
-            for own, line in zip(kept.astype(float), lines, strict=True):
+            for own, line in zip(slopes, lines, strict=True):
                 one_hot.add_transposed(piece.columns, piece.values, own, line)
 
 
@@ -231,8 +241,9 @@ class FoldLosses:
             np.array(fits, np.int32),
             stacked[:, :count],
             lines,
-            used if len(used) < _SPARSE * layout.dense else dense,
-            layout.intercept,
+            used,
+            dense.start,
+            dense.stop,
         )
         start = zeros((len(fits), 2), (len(fits), count), (len(lines), layout.size + 1))
         if rough and batch is None:

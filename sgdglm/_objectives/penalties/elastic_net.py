@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdglm._kernels.coordinate_descent import least_subgradient, penalty_value
+
 
 class ElasticNet(NamedTuple):
     """Σ l1·|θ| + l2·θ²/2. An infinite `l1` holds its coefficient at zero."""
@@ -16,23 +18,20 @@ class ElasticNet(NamedTuple):
         """`scales` are the columns' standard deviations: 0 to be free, infinite to be held at 0."""
         if strength == np.inf:
             return cls(np.where(scales > 0, np.inf, 0.0), np.zeros(len(scales)))
-        is_held = np.isinf(scales)
-        finite = np.where(is_held, 0.0, scales)
-        l1 = np.where(is_held, np.inf, strength * l1_ratio * finite)
-        return cls(l1, strength * (1 - l1_ratio) * finite**2)
+        with np.errstate(invalid="ignore"):
+            found = cls(strength * l1_ratio * scales, strength * (1 - l1_ratio) * scales**2)
+        held = np.flatnonzero(scales == np.inf)
+        found.l1[held], found.l2[held] = np.inf, 0.0
+        return found
 
     def take(self, indices: np.ndarray) -> "ElasticNet":
         return ElasticNet(self.l1[indices], self.l2[indices])
 
     def value(self, theta: np.ndarray) -> float:
-        used = np.flatnonzero(theta != 0)
-        size = np.abs(theta[used])
-        return float(size @ (self.l1[used] + self.l2[used] * size / 2))
+        return penalty_value(self.l1, self.l2, theta)
 
     def violation(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The least subgradient of the loss plus the penalty. It is zero only at the optimum."""
-        found = gradient - np.minimum(np.maximum(gradient, -self.l1), self.l1)
-        used = np.flatnonzero(theta != 0)
-        pull = np.copysign(self.l1[used], theta[used]) + self.l2[used] * theta[used]
-        found[used] = gradient[used] + pull
+        found = np.empty(len(theta))
+        least_subgradient(self.l1, self.l2, theta, gradient, found)
         return found

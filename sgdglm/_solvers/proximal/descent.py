@@ -25,6 +25,7 @@ _MOST_STEPS = 1000  # at one strength; only a limited-memory rate needs more tha
 _MOST_ROUGH_STEPS = 60
 _ROUGH_ROUNDING, _ROUNDING = 2e-7, 1e-13  # of a loss, relative
 _SHORTEST = 1e-12
+_NEGLIGIBLE = 0.03  # a sweep of coordinate descent that moves by this share of `tol` is the last
 # A matrix is formed anew after this many steps that each left over this share of the distance.
 _SLOW_STEPS, _SLOW = 2, 0.4
 # A working set has room for this many coefficients that are zero, plus this share of the rest.
@@ -103,7 +104,8 @@ class Descent:
         if rate is None:
             rate = losses.rate(self.number, theta, self._working_set())
             rate, self.slow_steps = rate or LimitedMemoryRate(self.diagonal), 0
-        self.rate, self.end = rate, rate.step(theta, gradient, self.penalty, exact)
+        negligible = 0.0 if exact else (_NEGLIGIBLE * tol * error) ** 2
+        self.rate, self.end = rate, rate.step(theta, gradient, self.penalty, negligible)
         distance = float(max(worst, abs(self.slope()) ** 0.5 / error))
         self.slow_steps += distance > _SLOW * self.distance
         self.distance = distance

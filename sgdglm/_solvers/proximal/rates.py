@@ -32,15 +32,17 @@ class MatrixRate:
     matrix: np.ndarray
 
     def step(
-        self, theta: np.ndarray, gradient: np.ndarray, penalty: ElasticNet, exact: bool = False
+        self, theta: np.ndarray, gradient: np.ndarray, penalty: ElasticNet, negligible: float = 0.0
     ) -> np.ndarray:
-        """Where the step ends. An `exact` step always has a direct solve."""
+        """Where the step ends. If no squared move is `negligible`, it has a direct solve."""
         own = penalty.take(self.indices)
         point = theta[self.indices], gradient[self.indices]
-        enough = _SOLVED * descend(self.matrix, *own, *point, 1, 0.0)
+        order = np.arange(len(self.indices))
+        enough = max(_SOLVED * descend(self.matrix, *own, *point, order, 1, 0.0), negligible)
         sweeps = max(np.count_nonzero(point[0]) // _COEFFICIENTS_A_SWEEP, _FEWEST_SWEEPS)
         for solves in range(_MOST_SOLVES):
-            if descend(self.matrix, *own, *point, sweeps, enough) <= enough and solves >= exact:
+            moved = descend(self.matrix, *own, *point, order, sweeps, enough)
+            if moved <= enough and (solves or negligible):
                 break
             self._solve_nonzero(own, *point)
         end = np.zeros(len(theta))
@@ -94,7 +96,7 @@ class LimitedMemoryRate:
     )
 
     def step(
-        self, theta: np.ndarray, gradient: np.ndarray, penalty: ElasticNet, exact: bool = False
+        self, theta: np.ndarray, gradient: np.ndarray, penalty: ElasticNet, negligible: float = 0.0
     ) -> np.ndarray:
         violation = penalty.violation(theta, gradient)
         signs = np.sign(np.where(theta != 0, theta, -violation))
