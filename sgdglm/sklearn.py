@@ -133,8 +133,9 @@ class SgdglmClassifier(ClassifierMixin, _Estimator):
         frame, y, weights = self._rows(X, y, sample_weight)
         multiclass.check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise SgdglmError(f"y has only one class, {listed(classes.tolist())}.")
+        is_given = sample_weight is not None and np.shape(weights) == codes.shape
+        if len(used := np.unique(codes[weights != 0] if is_given else codes)) == 1:
+            raise SgdglmError(f"y has only one class, {listed(classes[used].tolist())}.")
         family = self.family or ("binomial" if len(classes) == 2 else "multinomial")
         resolved = resolve(family, self.link)
         if not (resolved.is_binomial or resolved.has_labels):

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 from sgdglm._kernels.gather import load, prefetch
-from sgdglm._kernels.jit import inlined, kernel, wide_vectors
+from sgdglm._kernels.jit import inlined, kernel, piece, wide_vectors
 from sgdglm._kernels.lanes import LANES, _call, _repeated
 
 _SINGLE = 4  # bytes
@@ -98,28 +98,53 @@ def _add_eight(s: Any, x: int, step: int, v: Any) -> Any:
     )
 
 
+@piece
+def _side_by_side(vectors: np.ndarray, out: np.ndarray) -> None:
+    for i in range(vectors.shape[1]):
+        for k in range(len(vectors)):
+            out[i, k] = vectors[k, i]
+
+
+@piece
+def _add_apart(sums: np.ndarray, out: np.ndarray, first: int, start: int) -> None:
+    """Add the lanes to the lines of `out` from `first` on, and to its columns from `start` on."""
+    for i in range(min(len(sums), out.shape[1] - start)):
+        for k in range(min(LANES, len(out) - first)):
+            out[np.uintp(first + k), np.uintp(start + i)] += sums[i, k]
+
+
 @kernel
-def _by_row(dense: np.ndarray, used: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+def _by_row(
+    dense: np.ndarray, used: np.ndarray, vectors: np.ndarray, space: np.ndarray, out: np.ndarray, first: int
+) -> None:
     wide_vectors()
-    for first in range(0, len(used), _DEPTH):
-        for i in range(0, len(out), _SUMS):
-            sums = _eight(_line(out, i))
-            for k in range(first, min(first + _DEPTH, len(used))):
+    lanes, totals = space[: len(used)], space[len(used) :]
+    _side_by_side(vectors, lanes)
+    for top in range(0, len(used), _DEPTH):
+        for i in range(0, len(totals), _SUMS):
+            sums = _eight(_line(totals, i))
+            for k in range(top, min(top + _DEPTH, len(used))):
                 x = _line(dense, used[k]) + _SINGLE * i
                 prefetch(x + 4 * _SINGLE * LANES)
-                sums = _add_eight(sums, x, _SINGLE, _get(_line(vectors, k)))
-            _put_eight(_line(out, i), sums)
+                sums = _add_eight(sums, x, _SINGLE, _get(_line(lanes, k)))
+            _put_eight(_line(totals, i), sums)
+    _add_apart(totals, out, first, np.int64(0))
 
 
 @kernel
-def _by_column(dense: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+def _by_column(
+    dense: np.ndarray, vectors: np.ndarray, space: np.ndarray, out: np.ndarray, first: int, start: int
+) -> None:
     wide_vectors()
-    for j in range(0, len(out), _SUMS):
-        sums, x, step = _eight(_line(out, j)), _line(dense, j), dense.strides[0]
-        for i in range(len(vectors)):
+    totals, lanes = space[: len(dense)], space[len(dense) :]
+    _side_by_side(vectors, lanes)
+    for j in range(0, len(dense), _SUMS):
+        sums, x, step = _eight(_line(totals, j)), _line(dense, j), dense.strides[0]
+        for i in range(len(lanes)):
             prefetch(x + _SUMS * (step + _SINGLE * i))  # the next eight lines
-            sums = _add_eight(sums, x + _SINGLE * i, step, _get(_line(vectors, i)))
-        _put_eight(_line(out, j), sums)
+            sums = _add_eight(sums, x + _SINGLE * i, step, _get(_line(lanes, i)))
+        _put_eight(_line(totals, j), sums)
+    _add_apart(totals, out, first, start)
 
 
 def _aligned(lines: int, width: int) -> np.ndarray:
@@ -136,23 +161,15 @@ def padded(dense: np.ndarray) -> np.ndarray:
     return found
 
 
-def _side_by_side(vectors: np.ndarray, length: int) -> np.ndarray:
-    found = _aligned(length, LANES)
-    found[: vectors.shape[1], : len(vectors)] = vectors.T
-    return found
-
-
 def add_by_row(dense: np.ndarray, used: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
     """out += vectors·dense[used], for a `padded` matrix."""
     for first in range(0, len(vectors), LANES):
-        own, sums = out[first : first + LANES], _aligned(dense.shape[1], LANES)
-        _by_row(dense, used, _side_by_side(vectors[first : first + LANES], len(used)), sums)
-        own += sums[: own.shape[1], : len(own)].T
+        space = _aligned(len(used) + dense.shape[1], LANES)
+        _by_row(dense, used, vectors[first : first + LANES], space, out, first)
 
 
-def add_by_column(dense: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
-    """out += vectors·denseᵀ, for a `padded` matrix."""
+def add_by_column(dense: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int) -> None:
+    """Add vectors·denseᵀ to the columns of `out` from `start` on, for a `padded` matrix."""
     for first in range(0, len(vectors), LANES):
-        own, sums = out[first : first + LANES], _aligned(len(dense), LANES)
-        _by_column(dense, _side_by_side(vectors[first : first + LANES], dense.shape[1]), sums)
-        own += sums[: own.shape[1], : len(own)].T
+        space = _aligned(len(dense) + vectors.shape[1], LANES)
+        _by_column(dense, vectors[first : first + LANES], space, out, first, start)

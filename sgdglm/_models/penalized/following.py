@@ -25,8 +25,9 @@ _TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2
 # No strength sets a ridge's coefficients to zero. Its path starts at this multiple of a column's
 # information, and so does that of an elastic net whose l1_ratio is under the inverse.
 _RIDGE_START = 1e3
-# Fits along the path only rank the strengths, so they stop at this multiple of `tol`.
-_LOOSER = 5
+# Fits along the path only rank the strengths, so in a design of this many values or more, where
+# reads are dear, they stop at this multiple of `tol`.
+_LARGE, _LOOSER = 2_000_000, 5
 # A matrix covers all the coefficients if each has this many rows. It then serves all the folds, is
 # formed on a batch of this many rows a coefficient, and is renewed after this many strengths.
 _TALL, _BATCH_ROWS, _RENEWAL = 4, 100, 10
@@ -108,13 +109,14 @@ class Follower:
         """The path, and a θ near the optimum at the strength that it chose."""
         descents, strengths = self._begin(start, options)
         (whole, *folds), thetas, held_out, unsettled = descents.fits, [], [], 0
+        tol = options.tol * (_LOOSER if self.losses.source.count * len(start) >= _LARGE else 1)
         for k, strength in enumerate(strengths):
             if k and k % _RENEWAL == 0 and not self.losses.family.is_linear:
                 self._share_rate(descents)
             descents.aim(strength, self.shrinkage.l1_ratio)
             doing = f"strength {k + 1} of {len(strengths)}"
             unsettled += not descents.settle(
-                _LOOSER * options.tol, _ALONG if folds else _LAST, doing
+                tol, _ALONG if folds else _LAST, doing
             )
             thetas.append((whole.at.theta, np.count_nonzero((whole.end != 0) & self.is_counted)))
             held_out.append([fit.at.held_out for fit in folds])
@@ -155,3 +157,20 @@ class Follower:
         descents.aim(strength, self.shrinkage.l1_ratio)
         descents.settle(tol / 10, _LAST, "certifying", exact=True)
         return descents.fits[0]
+
+    def separation(self, start: np.ndarray, strength: float, tol: float) -> np.ndarray | None:
+        """A `Separation.null_vector`, if the terms without a penalty have no finite estimate."""
+        scales = self.scales(0)
+        free = np.flatnonzero(scales == 0 if strength else np.isfinite(scales))
+        if not self.is_counted[free].any() or len(free) > self.losses.largest_matrix:
+            return None
+        descents = self._descents(1, start)
+        descents.aim(np.inf if strength else 0.0, 1.0)
+        descents.settle(tol / 10, _FREE, "looking for separation")
+        (fit,), (design, free) = descents.fits, self.losses.restricted(free)
+        theta, gap = fit.at.theta[free], (fit.at.theta - fit.end)[free]
+        if (found := self.losses.objective(0, design).separation(theta, gap)) is None:
+            return None
+        null_vector = np.zeros(len(start))
+        null_vector[free] = found.null_vector
+        return null_vector

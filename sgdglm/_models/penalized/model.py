@@ -12,6 +12,7 @@ from sgdglm._errors import SgdglmError, unknown
 from sgdglm._family import Family
 from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import Estimate, Finding, Run, Uncertainty
+from sgdglm._fitting.finishing import with_separation
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.response import describe_response
 from sgdglm._fitting.preparing.scaling import Scaling
@@ -70,8 +71,8 @@ class PenalizedModel(Model):
             found += findings.not_whole(family, response.fractional)
         folds = Folds.of(rows, shrinkage, options.seed)
         check_training_outcomes(rows, folds, family)
-        source, shaped = _standardized(rows.source), first_shape(family)
-        losses = FoldLosses(source, spec, shaped or family, folds, Moments.of(source, folds))
+        (source, moments), shaped = _standardized(rows.source, folds), first_shape(family)
+        losses = FoldLosses(source, spec, shaped or family, folds, moments)
         objective = losses.objective()
         if isinstance(objective, Joint):
             start = _joint_start(objective)
@@ -129,14 +130,15 @@ def _parts(term: str) -> list[str]:
     return sorted(part.strip() for part in term.split(":"))
 
 
-def _standardized(source: Source) -> Source:
-    """A constant column stays, as zeros where there is an intercept to take its place."""
+def _standardized(source: Source, folds: Folds) -> tuple[Source, Moments]:
+    """No column is dropped. One that is constant but for rounding has a deviation of zero."""
     scaling, layout = Scaling.of(source), source.layout
     basis = scaling.standard(layout)
-    # Over a huge scale, what rounding leaves of a centred constant has a square of zero.
-    idle = np.maximum(np.abs(basis.center), 1) * 2.0**600
-    scale = np.where(basis.scale > 0, basis.scale, idle)
-    return replace(source, basis=replace(basis, scale=scale).on_blocks())
+    scale = np.where(basis.scale > 0, basis.scale, np.maximum(np.abs(basis.center), 1))
+    source = replace(source, basis=replace(basis, scale=scale).on_blocks())
+    moments = Moments.of(source, folds)
+    moments.deviations[:, scaling.constant[layout.column_indices]] = 0
+    return source, moments
 
 
 def _joint_start(objective: Joint) -> np.ndarray:
@@ -236,5 +238,10 @@ class PreparedPenalized(Prepared):
         estimate = replace(
             estimate, null_deviance=float(max(null, 0)), grouped=grouped, zeroed=_zeroed(estimate)
         )
+        null_vector = self.follower.separation(self.start, self.path.strength, fitted.options.tol)
+        if null_vector is not None:
+            sizes = np.sqrt(self.follower.losses.diagonal(0))
+            estimate = with_separation(estimate, null_vector, sizes)
         found = [*self.findings, *self.path_findings, *power_at_edge(estimate)]
+        found += findings.separation(estimate, fitted.names, remedy="Give them a penalty")
         return replace(fitted, estimate=estimate.having(found), extras=self.path)

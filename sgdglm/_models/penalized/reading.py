@@ -87,7 +87,7 @@ class _Trial(NamedTuple):
         eta = np.empty((len(self.coefficients), len(piece.y)))
         eta[:] = self.coefficients[:, :1] if self.intercept else 0
         if piece.is_rough:
-            skinny.add_by_row(piece.dense, self.used, self.coefficients[:, self.used], eta)
+            skinny.add_by_row(piece.dense, self.used, self.coefficients.take(self.used, axis=1), eta)
         else:
             dense = slice(self.intercept, self.dense)
             eta += self.coefficients[:, dense] @ piece.dense[dense]
@@ -117,11 +117,11 @@ class _Trial(NamedTuple):
 
     def add(self, piece: Piece, losses: np.ndarray, cuts: np.ndarray, lines: np.ndarray) -> None:
         """Add to the fits' losses, and their gradients in the thresholds and the coefficients."""
-        slopes, dense = self._slopes(piece, losses, cuts), lines[:, 1 : self.dense + 1]
+        slopes = self._slopes(piece, losses, cuts)
         if piece.is_rough:
-            skinny.add_by_column(piece.dense, slopes, dense)
+            skinny.add_by_column(piece.dense, slopes, lines, 1)
         else:
-            dense += (piece.dense @ slopes.T).T
+            lines[:, 1 : self.dense + 1] += (piece.dense @ slopes.T).T
         if len(piece.columns):
             for own, line in zip(slopes, lines, strict=True):
                 one_hot.add_transposed(piece.columns, piece.values, own, line)
