@@ -1,6 +1,6 @@
 """Estimators for scikit-learn's pipelines and searches. Install the extra `sgdglm[sklearn]`."""
 
-from dataclasses import KW_ONLY, dataclass
+from inspect import Parameter, Signature, signature
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from sgdglm._api import sgdglm
 from sgdglm._errors import SgdglmError, listed, require
 from sgdglm._family import resolve
+from sgdglm._results.keywords import unknown_option
 
 require("sklearn", "sklearn")
 
@@ -17,38 +18,26 @@ from sklearn.utils import multiclass, validation  # noqa: E402
 
 __all__ = ["SgdglmClassifier", "SgdglmRegressor"]
 
+_OPTIONS = {
+    name: parameter.default
+    for name, parameter in signature(sgdglm).parameters.items()
+    if parameter.kind is Parameter.KEYWORD_ONLY and name != "read_options"
+}
+_DEFAULTS = {"family": None, **_OPTIONS}
 
-@dataclass(eq=False, repr=False)
+
 class _Estimator(BaseEstimator):
-    """The fields are `sgdglm()`'s arguments. scikit-learn needs each one named."""
+    def __init__(self, formula: str | None = None, **options: Any) -> None:
+        for name in options.keys() - _DEFAULTS.keys():
+            raise unknown_option(name, _DEFAULTS)
+        self.formula = formula
+        vars(self).update(_DEFAULTS | options)
 
-    formula: str | None = None
-    _: KW_ONLY
-    family: Any = None
-    link: str | None = None
-    zero: str | None = None
-    firth: bool = False
-    penalty: str | None = None
-    l1_ratio: float | None = None
-    strength: Any = "cv"
-    folds: Any = 10
-    unpenalized: Any = None
-    weights: Any = None
-    freq_weights: Any = None
-    offset: Any = None
-    subset: Any = None
-    method: str = "auto"
-    learning_rate: Any = "auto"
-    passes: int | str = "auto"
-    batch_size: int | str = "auto"
-    replace: bool = False
-    standardize: bool = True
-    start: Any = None
-    cov_type: str = "learning-rate"
-    cluster: Any = None
-    tol: float | str = "auto"
-    seed: int = 0
-    progress: bool | str = "auto"
+    # scikit-learn finds the parameters by their names here, and these follow `sgdglm()`'s.
+    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
+        [*signature(__init__).parameters.values()][:2]
+        + [Parameter(name, Parameter.KEYWORD_ONLY, default=v) for name, v in _DEFAULTS.items()]
+    )
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """A frame keeps its columns' types. Columns without names are called x0, x1 and so on."""

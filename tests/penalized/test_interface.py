@@ -138,6 +138,12 @@ def test_a_path_that_ends_too_soon(data):
         sgdglm(FORMULA, data, penalty="lasso", strength=[0.5, 0.8])
 
 
+def test_an_optimum_on_the_edge_of_the_link_is_not_called_converged(data):
+    with pytest.warns(SgdglmWarning, match='did not converge.*link="logit"'):
+        fit = sgdglm("event ~ x + z", data, "binomial", link="log", penalty="lasso", strength=1e-4)
+    assert not fit.converged and sum(fit._fitted.estimate.run.full_steps.values()) < 100
+
+
 def test_separation_among_the_free_terms(data):
     with pytest.warns(SgdglmWarning, match=r"Separation.*g\[T"):
         sgdglm("never ~ x + g", data, "binomial", penalty="lasso", strength=0.01, unpenalized="g")
@@ -172,6 +178,7 @@ def counting(steps):
     [
         ({"strength": -1}, "not negative"),
         ({"strength": [1, np.nan]}, "not negative"),
+        ({"formula": "y ~ x + factor(z)", "strength": [1, 0]}, "more columns than rows"),
         ({"strength": []}, "may list 1 to"),
         ({"strength": "best"}, "cv-1se"),
         ({"penalty": "laso"}, "lasso"),

@@ -61,6 +61,8 @@ class PenalizedModel(Model):
         assert shrinkage is not None
         if not (family.is_glm or family.has_labels):
             limits.refuse([limits.PENALIZED], [limits.OTHER_FAMILY])
+        if 0 in np.ravel(shrinkage.strength).tolist() and len(spec.columns) > rows.source.count:
+            raise SgdglmError("With more columns than rows, a strength of 0 has no one optimum.")
         is_free = _free_columns(spec, shrinkage.unpenalized)
         found = list(
             map(Finding, check_outcomes(spec, rows.scan, family) if family.has_labels else [])

@@ -25,6 +25,8 @@ _MOST_STEPS = 1000  # at one strength; only a limited-memory rate needs more tha
 _MOST_ROUGH_STEPS = 60
 _ROUGH_ROUNDING, _ROUNDING = 2e-7, 1e-13  # of a loss, relative
 _SHORTEST = 1e-12
+# A fit whose steps leave the link's range this many times in a row has its optimum on the edge.
+_MOST_BLOCKED = 10
 _NEGLIGIBLE = 0.03  # a sweep of coordinate descent that moves by this share of `tol` is the last
 # A matrix is formed anew after this many steps that each left over this share of the distance.
 _SLOW_STEPS, _SLOW = 2, 0.4
@@ -71,6 +73,7 @@ class Descent:
     rate: MatrixRate | LimitedMemoryRate | None = None
     distance: float = np.inf
     slow_steps: int = 0
+    blocked_steps: int = 0
     penalty: ElasticNet = field(init=False)
     end: np.ndarray = field(init=False)  # of the next step
 
@@ -122,7 +125,7 @@ class Descent:
         return np.concatenate([np.flatnonzero(used), others])
 
     def advance(self, losses: Losses, trial: Reading, rough: bool) -> bool:
-        """Take the step that was read, or as much of it as gains. False if none does."""
+        """Take the step that was read, or as much of it as gains. False if it can go no further."""
         start, tried = self.at, {1.0: trial}
 
         def objective_at(length: float) -> float:
@@ -140,7 +143,8 @@ class Descent:
         self.at = tried[found.length]
         self.rate.learn(self.at.theta - start.theta, self.at.gradient - start.gradient)
         self.slow_steps += _SLOW_STEPS * (found.length < 1)
-        return True
+        self.blocked_steps = 0 if np.isfinite(trial.loss) else self.blocked_steps + 1
+        return self.blocked_steps < _MOST_BLOCKED
 
 
 @dataclass(eq=False)
