@@ -31,7 +31,8 @@ class _Estimator(BaseEstimator):
         for name in options.keys() - _DEFAULTS.keys():
             raise unknown_option(name, _DEFAULTS)
         self.formula = formula
-        vars(self).update(_DEFAULTS | options)
+        for name, value in (_DEFAULTS | options).items():
+            setattr(self, name, value)
 
     # scikit-learn finds the parameters by their names here, and these follow `sgdglm()`'s.
     __init__.__signature__ = Signature(  # type: ignore[attr-defined]

@@ -90,6 +90,22 @@ NEW_KINDS = {
     "hurdle": ("visits ~ x + g", {"family": "hurdle_poisson"}),
 }
 
+# Those that only format 3 can hold.
+KINDS_OF_3 = {
+    "lasso": ("event ~ x + z + g", {"family": "binomial", "penalty": "lasso", "strength": 0.02}),
+    "elastic net": (
+        "rank ~ x + z + g",
+        {
+            "family": "ordinal",
+            "penalty": "elastic_net",
+            "strength": [0.1, 0.01, 0],
+            "folds": "w",
+            "unpenalized": ["z"],
+        },
+    ),
+    "ridge": ("y ~ x + twice + g", {"penalty": "ridge", "strength": "cv-1se", "cluster": "firm"}),
+}
+
 
 # Models on columns that format 1 read or spelt otherwise.
 TYPED_KINDS = {

@@ -115,7 +115,12 @@ def _add_apart(sums: np.ndarray, out: np.ndarray, first: int, start: int) -> Non
 
 @kernel
 def _by_row(
-    dense: np.ndarray, used: np.ndarray, vectors: np.ndarray, space: np.ndarray, out: np.ndarray, first: int
+    dense: np.ndarray,
+    used: np.ndarray,
+    vectors: np.ndarray,
+    space: np.ndarray,
+    out: np.ndarray,
+    first: int,
 ) -> None:
     wide_vectors()
     lanes, totals = space[: len(used)], space[len(used) :]
@@ -133,7 +138,12 @@ def _by_row(
 
 @kernel
 def _by_column(
-    dense: np.ndarray, vectors: np.ndarray, space: np.ndarray, out: np.ndarray, first: int, start: int
+    dense: np.ndarray,
+    vectors: np.ndarray,
+    space: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    start: int,
 ) -> None:
     wide_vectors()
     totals, lanes = space[: len(dense)], space[len(dense) :]

@@ -36,7 +36,12 @@ def test_the_default_path(fit):
     assert path["nonzero"].tolist()[:2] == [0, 1]
     best = path.loc[path["cv_deviance"].idxmin()]
     near = path[path["cv_deviance"] <= best["cv_deviance"] + best["cv_se"]]
-    assert fit.strength == near["strength"].max() > best["strength"] == fit.update(strength="cv").strength
+    assert (
+        fit.strength
+        == near["strength"].max()
+        > best["strength"]
+        == fit.update(strength="cv").strength
+    )
     assert np.count_nonzero(fit.params.iloc[1:]) == near["nonzero"].iloc[0]
 
 
@@ -129,7 +134,9 @@ def test_the_command(data, tmp_path, capsys):
     printed = capsys.readouterr()
     options = {"l1_ratio": 0.2, "strength": [1, 0.1, 0], "folds": "year", "unpenalized": "z"}
     fit = sgdglm(FORMULA, data, penalty="elastic_net", **options)
-    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(printed.out)["path"]), fit.path(), atol=1e-3)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(json.loads(printed.out)["path"]), fit.path(), atol=1e-3
+    )
     assert "sgdglm:" in printed.err
 
 
@@ -198,7 +205,10 @@ def counting(steps):
         ({"strength": 1, "cluster": "firm"}, "no cross-validation"),
         ({"unpenalized": ["xx"]}, "unpenalized.*'xx'"),
         ({"unpenalized": ["x", "z", "g"]}, "no term to penalize"),
-        ({"formula": "event ~ x", "family": "binomial", "folds": "event"}, "one outcome.*fold False"),
+        (
+            {"formula": "event ~ x", "family": "binomial", "folds": "event"},
+            "one outcome.*fold False",
+        ),
         ({"formula": "g ~ x", "family": "multinomial", "folds": "g"}, "never 'a'.*fold 'a'"),
         ({"formula": "visits ~ x", "family": "hurdle_poisson"}, "can't use a family"),
         ({"formula": "y ~ x | firm"}, "absorbed"),

@@ -136,7 +136,12 @@ def test_more_columns_than_rows(penalty, ratio):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 1800)) + rng.normal(size=(60, 1))
     y = x[:, :4].sum(axis=1) + rng.normal(size=60)
-    fit = sgdglm("y ~ .", pd.DataFrame(np.c_[x, y]).rename(columns={1800: "y"}), penalty=penalty, strength=0.05)
+    fit = sgdglm(
+        "y ~ .",
+        pd.DataFrame(np.c_[x, y]).rename(columns={1800: "y"}),
+        penalty=penalty,
+        strength=0.05,
+    )
     beta = fit.params.to_numpy()
     residual = beta[0] + x @ beta[1:] - y
     assert fit.converged and abs(residual.mean()) < 1e-5
@@ -169,7 +174,9 @@ def test_ridge_has_its_closed_form_in_any_units():
         scaled = data.assign(y=data["real"] * unit + shift)
         fit = sgdglm("y ~ x0 + x1 + x2 + x3", scaled, penalty="ridge", strength="cv-1se")
         wanted = np.linalg.solve(z.T @ z + 300 * fit.strength * np.eye(4), z.T @ data["real"])
-        assert (fit.params[names] * data[names].std(ddof=0) / unit).to_numpy() == pytest.approx(wanted, abs=1e-3)
+        assert (fit.params[names] * data[names].std(ddof=0) / unit).to_numpy() == pytest.approx(
+            wanted, abs=1e-3
+        )
         strengths.add(fit.strength)
     assert len(strengths) == 1
 

@@ -18,7 +18,7 @@ from sgdglm.sklearn import SgdglmClassifier, SgdglmRegressor
 FAILURES = {
     SgdglmRegressor: {},
     SgdglmClassifier: {
-        "check_sample_weight_equivalence_on_dense_data": "its 15 rows are separated, so no MLE exists"
+        "check_sample_weight_equivalence_on_dense_data": "its separated rows have no MLE"
     },
 }
 
@@ -41,7 +41,9 @@ def test_it_takes_every_argument_with_its_default():
 def test_a_frame_with_text_and_weights():
     data = rows()
     x = data[["x", "z", "g"]].rename(columns={"z": "y"}).set_axis(data.index[::-1])
-    model = SgdglmRegressor("x + log(abs(y)) + g", family="poisson").fit(x, data["count"], data["w"])
+    model = SgdglmRegressor("x + log(abs(y)) + g", family="poisson").fit(
+        x, data["count"], data["w"]
+    )
     fit = sgdglm("count ~ x + log(abs(z)) + g", data, "poisson", weights="w")
     assert model.predict(x) == pytest.approx(fit.predict().to_numpy())
     for call in (model.predict, lambda bad: model.fit(bad, data["count"])):
@@ -49,7 +51,9 @@ def test_a_frame_with_text_and_weights():
             call(x.assign(x=x["x"].shift()))
 
 
-@pytest.mark.parametrize(("response", "family"), [("event", None), ("g", None), ("rank", "ordinal")])
+@pytest.mark.parametrize(
+    ("response", "family"), [("event", None), ("g", None), ("rank", "ordinal")]
+)
 def test_classes_keep_their_labels_and_order(response, family):
     data = rows()
     model = SgdglmClassifier(family=family).fit(data[["x", "z"]], data[response])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_kinds import NEW_KINDS, OLD_KINDS, rows
+from saved_kinds import KINDS_OF_3, NEW_KINDS, OLD_KINDS, rows
 
 from sgdglm import SgdglmError, SgdglmWarning, load, sgdglm
 
@@ -28,7 +28,7 @@ ODD = [None, True, -1, 0, 2**70, 1e308, "", "x", [], [[]], {}, {"$float": "nan"}
 def text_of(name, version, folder):
     if version == 1:
         return OLD[name]["file"]
-    formula, options = (OLD_KINDS | NEW_KINDS)[name]
+    formula, options = (OLD_KINDS | NEW_KINDS | KINDS_OF_3)[name]
     with warnings.catch_warnings(action="ignore"):
         fit = sgdglm(formula, rows(), **options)
         if name == "aliased":
@@ -87,7 +87,8 @@ def wrong_values(path, value):
 def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
     tried, accepted = set(), []
     names = ["implicit", "averaged", "aliased", "rotated", "HC1", "transforms", "splines"]
-    for name in names + ["islands", "zero-inflated", "ordinal", "separated"] * (version > 1):
+    newer = ["islands", "zero-inflated", "ordinal", "separated", "ridge"]
+    for name in names + newer * (version > 1):
         record = saved(name, version)
         for path, value in fields(record):
             place = (*(key for key in path if isinstance(key, str)), len(path), type(value))

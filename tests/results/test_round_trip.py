@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from saved_kinds import NEW_KINDS, OLD_KINDS, rows
+from saved_kinds import KINDS_OF_3, NEW_KINDS, OLD_KINDS, rows
 from scipy import sparse
 
 from sgdglm import SgdglmError, load, sgdglm
@@ -14,7 +14,7 @@ from sgdglm._algebra.curvature import CurvatureMatrix, Inverse
 from sgdglm._design.reading.ids import Ids
 
 pytestmark = pytest.mark.filterwarnings("ignore::sgdglm.SgdglmWarning")
-KINDS = OLD_KINDS | NEW_KINDS
+KINDS = OLD_KINDS | NEW_KINDS | KINDS_OF_3
 limit = 1.5  # a formula names it
 
 

@@ -115,9 +115,7 @@ class Follower:
                 self._share_rate(descents)
             descents.aim(strength, self.shrinkage.l1_ratio)
             doing = f"strength {k + 1} of {len(strengths)}"
-            unsettled += not descents.settle(
-                tol, _ALONG if folds else _LAST, doing
-            )
+            unsettled += not descents.settle(tol, _ALONG if folds else _LAST, doing)
             thetas.append((whole.at.theta, np.count_nonzero((whole.end != 0) & self.is_counted)))
             held_out.append([fit.at.held_out for fit in folds])
         deviance, se, chosen = np.full(1, np.nan), np.full(1, np.nan), 0

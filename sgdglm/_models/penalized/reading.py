@@ -87,7 +87,9 @@ class _Trial(NamedTuple):
         eta = np.empty((len(self.coefficients), len(piece.y)))
         eta[:] = self.coefficients[:, :1] if self.intercept else 0
         if piece.is_rough:
-            skinny.add_by_row(piece.dense, self.used, self.coefficients.take(self.used, axis=1), eta)
+            skinny.add_by_row(
+                piece.dense, self.used, self.coefficients.take(self.used, axis=1), eta
+            )
         else:
             dense = slice(self.intercept, self.dense)
             eta += self.coefficients[:, dense] @ piece.dense[dense]
