@@ -16,6 +16,7 @@ nav:
   - tables-and-plots.md
   - absorbed.md
   - likelihoods.md
+  - penalized.md
   - new-rows.md
   - files.md
   - large-data.md

@@ -100,6 +100,7 @@ class Estimate:
     information: CurvatureMatrix | None = None  # at the optimum, from the methods that certify it
     separation: np.ndarray | None = None  # where there is separation; a Separation.null_vector
     absorbed: int = 0  # how many absorbed effects are identified
+    is_biased: bool = False  # on purpose, by a penalty, so that no interval is expected
     zeroed: int = 0  # how many coefficients a penalty has set to zero
     on_edge: bool = False  # whether the maximum is on the edge of the link's range
     shape_se: float | None = None  # of `family.shape`, where that was estimated

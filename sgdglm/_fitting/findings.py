@@ -128,7 +128,7 @@ def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> It
     if not estimate.run.converged:
         yield Finding(f"The fit did not converge: {_shortfall(estimate, options)}")
     yield from _noise_of_a_scalar_rate(estimate)
-    should_have = METHODS[estimate.run.method].has_intervals and options.penalty is None
+    should_have = METHODS[estimate.run.method].has_intervals and not estimate.is_biased
     if should_have and not uncertainty.has_intervals:
         yield Finding(f"No intervals. {uncertainty.reason}")
     if estimate.shape_se is not None and family.shape == LARGEST_THETA:
@@ -195,7 +195,7 @@ def _shortfall(estimate: Estimate, options: Options) -> str:
             f"it ended {distance}, further than its theory allows, so don't rely on it. "
             'Use more passes, or method="natural".'
         )
-    if options.penalty:
+    if estimate.is_biased:
         edge = f", or {_safe_link(family)}" * family.has_edge
         return f"it is {run.distance:.3g} SEs from its optimum. Try a larger strength{edge}."
     if options.passes:

@@ -87,7 +87,7 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def wald_intervals(fitted: Fitted, alpha: float) -> pd.DataFrame:
-    if not fitted.estimate.uncertainty.has_intervals and fitted.options.penalty is None:
+    if not (fitted.estimate.uncertainty.has_intervals or fitted.estimate.is_biased):
         working_covariance(fitted.estimate)
     return table(fitted, alpha)[["lower", "upper"]]
 

@@ -122,6 +122,7 @@ def test_saving(kind, tmp_path):
     fit.save(tmp_path / "fit.json")
     for again in (load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
         assert str(again.summary()) == str(fit.summary()) and again.path().equals(fit.path())
+        assert again.conf_int().isna().all(axis=None)
         assert again.predict(data).equals(fit.predict(data))
         assert again.update(data=data).path().equals(fit.path())
         assert again.score(data=data)["deviance"] == pytest.approx(fit.deviance)

@@ -80,9 +80,8 @@ class PenalizedModel(Model):
             start = _joint_start(objective)
         else:
             assert response is not None
-            start = default_start(source, losses.family, fit_null(source, losses.family, response))[
-                0
-            ]
+            null = fit_null(source, losses.family, response)
+            start = default_start(source, losses.family, null)[0]
         at = objective.sums(start, Detail.LOSS)
         if not at.is_finite():
             raise SgdglmError("No start gives every row a valid mean. Check the offset.")
@@ -94,7 +93,7 @@ class PenalizedModel(Model):
         return saved.write_path(fitted)
 
     def restored(self, field: Field, fitted: Fitted) -> Fitted:
-        estimate = replace(fitted.estimate, zeroed=_zeroed(fitted.estimate))
+        estimate = replace(fitted.estimate, is_biased=True, zeroed=_zeroed(fitted.estimate))
         return replace(fitted, estimate=estimate, extras=saved.read_path(field))
 
     def objective(self, fitted: Fitted, source: Source) -> Scored:
@@ -212,6 +211,7 @@ class PreparedPenalized(Prepared):
             theta=theta,
             gap=theta - whole.end,
             uncertainty=Uncertainty(Unknown(len(theta)), _BIASED),
+            is_biased=True,
             separated=[],
             grouped=False,
             nobs=nobs,
