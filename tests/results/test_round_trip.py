@@ -45,7 +45,8 @@ def assert_same(copy, fit, data):
         interval, wanted = "confidence", fit.predict(data, interval="confidence")
     except SgdglmError:
         interval, wanted = None, fit.predict(data)
-    assert copy.predict(data, interval=interval).equals(wanted)
+    fitted_rows = rows() if interval and fit._fitted.estimate.absorbed else None
+    assert copy.predict(data, interval=interval, data=fitted_rows).equals(wanted)
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -63,9 +63,10 @@ class Spec:
 
     def without_rows(self) -> "Spec":
         """Less what only fitting needs, which may be as long as the rows."""
-        if not (self.clusters or self.sample or self.first_stage):
+        if not (self.clusters or self.sample or self.first_stage or self.formula.numbered):
             return self
-        return replace(self, clusters=(), sample=None, first_stage=None)
+        formula = replace(self.formula, numbered=False)
+        return replace(self, formula=formula, clusters=(), sample=None, first_stage=None)
 
     @cached_property
     def zero(self) -> "Spec":
