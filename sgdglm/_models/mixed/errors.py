@@ -77,6 +77,8 @@ class Errors:
 
     @cached_property
     def satterthwaite(self) -> Satterthwaite | None:
+        """As in mgcv, each smoothness counts as known. A nearly straight curve's is so uncertain
+        that it would leave t about 1 df."""
         point, criterion = self.point, self.point.criterion
         if not (point.family.is_linear and criterion.structure.q):
             return None
@@ -88,6 +90,7 @@ class Errors:
             crossed = own.swapaxes(1, 2)[:, None] @ own
             slopes.extend(self.dispersion * np.tensordot(component.directions, crossed))
         along = np.array(slopes) + point.dispersion_slopes[:, None, None] * covariance
+        along[criterion.structure.size - len(criterion.structure.curves) :] = 0
         sizes = (
             np.sqrt(np.abs((spread := self.search.covariance()).diagonal()))
             + np.finfo(float).tiny ** 0.25
