@@ -5,6 +5,7 @@
 Each package runs in a fresh process, after a small fit that loads its code, on the same 10 folds
 and its own default path. sgdglm starts from a frame and a formula, and glmnet from a matrix. Memory
 is the rise in the process's peak over what it held before the fit, and is read on Linux only.
+On tall data glmnet has its modified Newton steps, which are faster there than its default.
 `--alone` leaves out glmnet.
 """
 
@@ -38,7 +39,8 @@ memory <- function(field) 1024 * as.numeric(gsub("\\\\D", "",
 x <- matrix(readBin(given[1], "double", file.size(given[1]) / 8), n); y <- x[, 1]; x <- x[, -1]
 invisible(cv.glmnet(x[1:300, 1:30], y[1:300], family = given[3])); invisible(gc())
 cat("5", file = "/proc/self/clear_refs"); before <- memory("VmRSS")
-seconds <- system.time(fit <- cv.glmnet(x, y, family = given[3], foldid = 0:(n - 1) %% 10 + 1))
+seconds <- system.time(fit <- cv.glmnet(x, y, family = given[3], foldid = 0:(n - 1) %% 10 + 1,
+  type.logistic = if (n > ncol(x)) "modified.Newton" else "Newton"))
 cat(sprintf("[%g, %g, %d, %g, %g]", seconds[["elapsed"]], memory("VmHWM") - before,
   length(fit$lambda), fit$lambda.min, min(fit$cvm)))
 """

@@ -1,5 +1,6 @@
 """Estimators for scikit-learn's pipelines and searches. Install the extra `sgdglm[sklearn]`."""
 
+import re
 from inspect import Parameter, Signature, signature
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ _OPTIONS = {
     if parameter.kind is Parameter.KEYWORD_ONLY and name != "read_options"
 }
 _DEFAULTS = {"family": None, **_OPTIONS}
+_HAS_RESPONSE = re.compile(r"\s*[\w.]+\s*~")
 
 
 class _Estimator(BaseEstimator):
@@ -68,7 +70,7 @@ class _Estimator(BaseEstimator):
         name, right = "y", "." if self.formula is None else self.formula
         while name in frame:
             name += "_"
-        if not isinstance(right, str):
+        if not isinstance(right, str) or _HAS_RESPONSE.match(right):
             raise SgdglmError(f"formula must be a right side, such as 'a + log(b)'; got {right!r}.")
         formula = f"{name} ~ {right.strip().removeprefix('~').strip()}"
         data = pd.concat([frame, pd.Series(response, name=name)], axis=1)

@@ -74,3 +74,9 @@ def test_a_search_over_a_pipeline_survives_joblib(tmp_path):
     again = joblib.load(tmp_path / "search.joblib")
     assert again.best_estimator_[-1].fit_.strength == 0.01
     assert (again.predict_proba(x) == search.predict_proba(x)).all()
+
+
+def test_a_formula_with_a_response_is_refused():
+    data = rows()
+    with pytest.raises(SgdglmError, match="must be a right side"):
+        SgdglmRegressor("y ~ x").fit(data[["x"]], data["y"])
