@@ -34,7 +34,11 @@ suppressMessages(library(survival)); given <- commandArgs(TRUE)
 names <- strsplit(given[2], ",")[[1]]
 values <- matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = length(names))
 data <- setNames(as.data.frame(values), names); formula <- as.formula(given[3])
-fitter <- if (given[4] == "cox") coxph else clogit
+bare <- function(formula, data) {
+  x <- as.matrix(data[startsWith(names, "x")])
+  coxph.fit(x, Surv(data$t, data$y), NULL, NULL, NULL, coxph.control(), NULL, "efron", NULL, FALSE)
+}
+fitter <- list(coxph = coxph, coxph.fit = bare, clogit = clogit)[[given[4]]]
 invisible(fitter(formula, head(data, 100))); cat("ready\\n"); flush(stdout())
 seconds <- system.time(fit <- fitter(formula, data))[["elapsed"]]
 cat(sprintf("[%.17g, %.17g, %.17g]\\n", seconds, coef(fit)[[1]], sqrt(fit$var[1, 1])))
@@ -89,10 +93,13 @@ def with_lifelines(data):
     return fit.params_.iloc[0], fit.standard_errors_.iloc[0]
 
 
+IN_PYTHON = {"sgdglm": with_sgdglm, "lifelines": with_lifelines}
+
+
 def child(package, path, names):
     names = names.split(",")
     data = pd.DataFrame(dict(zip(names, np.fromfile(path).reshape(len(names), -1), strict=True)))
-    fit = {"sgdglm": with_sgdglm, "lifelines": with_lifelines}[package]
+    fit = IN_PYTHON[package]
     fit(data[:WARM_ROWS])
     print("ready", flush=True)
     start = time.perf_counter()
@@ -107,14 +114,14 @@ def timed(package, data, given):
         data.to_numpy(float).T.tofile(path)
         script.write_text(IN_R)
         command = [sys.executable, __file__, "child", package, path, names]
-        if package == "R":
-            command = [given.rscript, script, path, names, *formula_of(data)]
+        if package not in IN_PYTHON:
+            command = [given.rscript, script, path, names, formula_of(data)[0], package]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout.readline() == "ready\n", f"{package} failed"
-            timer = threading.Timer(given.limit, process.kill)
+            start, timer = time.perf_counter(), threading.Timer(given.limit, process.kill)
             timer.start()
             line = process.stdout.readline()
-            was_stopped = timer.finished.is_set()
+            was_stopped = not line and time.perf_counter() - start >= given.limit
             timer.cancel()
     return None if was_stopped else json.loads(line)
 
@@ -132,14 +139,14 @@ def compared(name, data, peers, given):
 
 def cox(given):
     kinds = {kind: kind == "days" for kind in given.operands or ["days", "distinct"]}
-    peers = ["R", "lifelines"]
+    peers = ["coxph", "coxph.fit", "lifelines"]
     rows = (compared(k, cohort(given.rows, days), peers, given) for k, days in kinds.items())
-    report.table(f"{given.rows:,} × 20, seconds", ["times", "sgdglm", "coxph", "lifelines"], rows)
+    report.table(f"{given.rows:,} × 20, seconds", ["times", "sgdglm", *peers], rows)
 
 
 def sets(given):
     kinds = {"1,000,000 of 3 rows, one case": (10**6, 3, 1), "200 of 500 rows": (200, 500, None)}
-    rows = (compared(name, matched(*sizes), ["R"], given) for name, sizes in kinds.items())
+    rows = (compared(name, matched(*sizes), ["clogit"], given) for name, sizes in kinds.items())
     report.table("10 columns, seconds", ["sets", "sgdglm", "clogit"], rows)
 
 
@@ -184,15 +191,9 @@ def one_cohort(rng, clustered, n=600, effect=-0.5, at=365):
 
 
 def one_matched(seed):
-    found = (
-        sgdglm(
-            "y ~ " + " + ".join(f"x{j}" for j in range(10)) + " | g",
-            matched(400, 4, None, seed),
-            "conditional_logit",
-        )
-        .conf_int()
-        .iloc[0]
-    )
+    data = matched(400, 4, None, seed)
+    formula, family = formula_of(data)
+    found = sgdglm(formula, data, family).conf_int().iloc[0]
     return covers(found.lower, SLOPES[0], found.upper)
 
 

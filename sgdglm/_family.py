@@ -123,6 +123,10 @@ class Family:
         return self.count is not None
 
     @property
+    def has_ties(self) -> bool:
+        return self.name == "cox"
+
+    @property
     def has_labels(self) -> bool:
         """Whether the response is one of several outcomes, even if they are written as numbers."""
         return self.name in JOINT_KINDS and not self.has_zero_part

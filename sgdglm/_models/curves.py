@@ -12,9 +12,9 @@ from sgdglm._errors import SgdglmError
 
 MOST_TIMES = 10_000
 _NUMBERS = int, float, np.integer, np.floating
-# From the gradients of some figures, a line each, to their variances. A gradient is in θ, and then
-# in the log of each entry of `Curves.hazard`.
-CurveVariances = Callable[[csr_array], np.ndarray]
+# From the gradients of some figures, a line each, to their variances and whether their scores
+# cancel. A gradient is in θ, and then in the log of each entry of `Curves.hazard`.
+CurveVariances = Callable[[csr_array], tuple[np.ndarray, np.ndarray]]
 
 
 class Curves(NamedTuple):

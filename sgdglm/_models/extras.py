@@ -36,6 +36,11 @@ class Extras:
         """Those of the formula that their share of η depends on. It is linear in each."""
         return frozenset()
 
+    @property
+    def needs_levels(self) -> bool:
+        """Whether rows must keep their grouping factors' levels while their columns are set."""
+        return bool(self.variables)
+
     def variances(self, linear: Linear, slopes: np.ndarray, covariance: Covariance) -> np.ndarray:
         """As `Linear.variances`, but counting their own errors."""
         return linear.variances(slopes, covariance)

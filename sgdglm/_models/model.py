@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -223,6 +224,10 @@ class Model(ABC):
         """Whether `llf` is REML's, which tests can't compare. `penalty` then fits by ML."""
         return False
 
+    def conditioning(self, fitted: Fitted) -> dict[str, object]:
+        """By name, what else two fits on the same rows must share to compare their likelihoods."""
+        return {}
+
     def shrunk_effects(self, fitted: Fitted, kind: str) -> dict[str, pd.DataFrame]:
         """By title, the `estimate` and `se` of its "smooths", or of its "random" effects."""
         return {}
@@ -241,6 +246,13 @@ class Model(ABC):
 
     def curve_variances(self, fitted: Fitted, rows: Opened, curves: Curves) -> CurveVariances:
         raise NotImplementedError
+
+    def test_proportional(
+        self, fitted: Fitted, open_rows: Callable[[], AbstractContextManager[Opened]]
+    ) -> pd.DataFrame:
+        raise SgdglmError(
+            f'test_proportional() is for family="cox", not the {fitted.family.name} family.'
+        )
 
     def residuals(self, fitted: Fitted, kind: str, rows: OpenRows) -> Residuals:
         """Of a kind in `limits.RESIDUALS`."""

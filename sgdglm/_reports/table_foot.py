@@ -20,7 +20,7 @@ _MARKS = {
 
 def foot(fitteds: Sequence[Fitted], hidden: list[int], names: Labels) -> list[Line]:
     """`hidden` counts each model's coefficients that are not shown. An empty row is left out."""
-    formulas = (fitted.spec.formula for fitted in fitteds if not fitted.spec.formula.is_survival)
+    formulas = (fitted.spec.formula for fitted in fitteds if fitted.extras.in_eta)
     absorbed = dict.fromkeys(factor.name for formula in formulas for factor in formula.absorbed)
     rows = [
         (f"{names.of(name)} effects", [_absorbs(f, name) for f in fitteds]) for name in absorbed

@@ -261,11 +261,8 @@ class Fit:
 
         The columns are `statistic`, `df` and `pvalue`. The last row tests all the terms together.
         """
-        from sgdglm._models.survival import proportional
-
-        proportional.check_testable(self._fitted)
-        with self._rows(data).open(self._fitted) as rows:
-            return proportional.proportional(self._fitted, rows.source)
+        fitted = self._fitted
+        return fitted.model.test_proportional(fitted, lambda: self._rows(data).open(fitted))
 
     def margins(
         self,

@@ -88,9 +88,10 @@ def update(
     namespace = ChainMap(old.context, namespace)  # type: ignore[arg-type]
     if "family" in changes:
         arguments["link"] = None
-        if resolve(changes["family"], changes.get("link")).name != "cox":
+        family = resolve(changes["family"], changes.get("link"))
+        if not family.has_ties:
             arguments["ties"] = EFRON
-        if not resolve(changes["family"], changes.get("link")).has_zero_part:
+        if not family.has_zero_part:
             arguments["zero"] = None
     if str(changes.get("cov_type", "HAC")).upper() != "HAC":
         arguments |= {"time": None, "lags": "auto"}

@@ -136,12 +136,12 @@ def estimates_and_errors(
     table: pd.DataFrame,
     noun: str,
     rows: joint_errors.FittedRows | None,
-    known: np.ndarray | None = None,
+    known: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates and their errors, with NaN and a warning for those that don't hold.
 
     The fitted `rows` give the errors of any extras in η. They are None if the extras cancel.
-    `known` are the variances, where the model has worked them out itself.
+    `known` is what `_variances` gives, where the model has worked that out itself.
     """
     aliased, estimate = averages.flags[:, ALIASED], fitted.estimate
     invalid = ~np.isfinite(averages.value) & ~aliased
@@ -151,7 +151,7 @@ def estimates_and_errors(
         with np.errstate(all="ignore"):
             variances, cancelling = _variances(fitted, averages.gradient, noun, rows)
     else:
-        variances, cancelling = known, np.zeros(len(known), dtype=bool)
+        variances, cancelling = known
     variances[np.isnan(value) | averages.separated] = np.nan
     cancelling &= ~np.isnan(variances)
     if aliased.any():

@@ -209,8 +209,7 @@ def read_strictly(means: MeanFunction, formula: Formula, data: pd.DataFrame) -> 
 def scenarios(means: MeanFunction, scope: Scope, chunk: Chunk) -> Iterator[Scenario]:
     """The rows of a chunk that the fit used, a run at a time."""
     rows, effects, kept = chunk.rows, None, set(means.spec.variables)
-    # The rows keep their levels for a stratum's curve, or for slopes on variables that may be set.
-    if means.extras.variables or means.spec.formula.is_survival:
+    if means.extras.needs_levels:
         kept |= means.spec.formula.groupings(predicting=True).keys()
     if means.extras.in_eta and not means.extras.variables:
         coded = means.extras.added(replace(means.spec.code(chunk), offset=None))

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from sgdglm._errors import SgdglmError
-from sgdglm._family import CONDITIONAL_KINDS
 from sgdglm._inference.handle import Handle
 from sgdglm._inference.testing.refits import Refit, Refitter, check_likelihood, refitting
 from sgdglm._models import limits
@@ -122,11 +121,11 @@ def _check_comparable(first: Fitted, other: Fitted) -> None:
             f"The fits have different families ({first.family}; {other.family}), so their "
             "deviances can't be compared."
         )
-    given = [(f.options.ties, [a.name for a in f.spec.formula.absorbed]) for f in (first, other)]
-    if first.family.name in CONDITIONAL_KINDS and given[0] != given[1]:
-        raise SgdglmError(
-            "The fits have different strata, sets or ties=, so their likelihoods can't be compared."
-        )
+    for what, value in first.model.conditioning(first).items():
+        if other.model.conditioning(other).get(what) != value:
+            raise SgdglmError(
+                f"The fits have different {what}, so their likelihoods can't be compared."
+            )
     other.require(limits.NESTED)
 
 

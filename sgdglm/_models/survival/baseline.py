@@ -26,6 +26,10 @@ class Baseline(Extras):
     shift: float
     events: int
 
+    @property
+    def needs_levels(self) -> bool:
+        return True  # each stratum has its own curve
+
     def cells_at(self, times: np.ndarray) -> np.ndarray:
         """The cell that holds at each time, as (stratum, time)."""
         strata = np.arange(len(self.cells.starts) - 1, dtype=np.int32)

@@ -1,9 +1,11 @@
 """Cox's proportional hazards model."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from sgdglm._design.coding.spec import Spec
 from sgdglm._design.expressions.survival import arguments_of
@@ -36,6 +38,7 @@ from sgdglm._models.survival.partial_likelihood import (
     PartialLikelihood,
     observed_and_expected,
 )
+from sgdglm._models.survival.proportional import check_testable, proportional
 from sgdglm._objectives.objective import Detail
 from sgdglm._records.fields import Field
 from sgdglm._solvers import newton
@@ -128,7 +131,16 @@ class CoxModel(ConditionalModel):
     def curve_variances(self, fitted: Fitted, rows: Opened, curves: Curves) -> CurveVariances:
         loss, variance = likelihood_at(fitted, rows.source), variance_of(fitted.options, rows.spec)
         cells = baseline_of(fitted.extras).cells_at(curves.times)
-        return curve_variances(loss, fitted.estimate, cells, variance)
+        ways = len(rows.spec.formula.clusters) or int(rows.spec.formula.time is not None)
+        return curve_variances(loss, fitted.estimate, cells, variance, ways)
+
+    def test_proportional(
+        self, fitted: Fitted, open_rows: Callable[[], AbstractContextManager[Opened]]
+    ) -> pd.DataFrame:
+        check_testable(fitted.estimate)
+        with open_rows() as rows:
+            loss = likelihood_at(fitted, rows.source)
+            return proportional(fitted, rows.source, loss, variance_of(fitted.options, rows.spec))
 
     def residuals(self, fitted: Fitted, kind: str, rows: OpenRows) -> Residuals:
         """Deviance residuals, from the martingale residual δ − expected."""

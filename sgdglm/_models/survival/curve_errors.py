@@ -4,21 +4,20 @@ Under the model, the hazard at a fixed θ is independent of the estimate of θ (
 R's survfit. Otherwise each row's influence on a figure is a score, for the fit's own sandwich.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sgdglm._algebra.covariance import variances
-from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.matrix.block import Block
+from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.variances.scores import SourceScores
 from sgdglm._fitting.variances.variance import Variance
 from sgdglm._models.curves import CurveVariances
 from sgdglm._models.survival.cells import strata_of
+from sgdglm._models.survival.influence import robust_covariance
 from sgdglm._models.survival.partial_likelihood import (
     PartialLikelihood,
     ScoreResiduals,
@@ -26,9 +25,12 @@ from sgdglm._models.survival.partial_likelihood import (
     dense_scores,
 )
 from sgdglm._objectives.objective import RowScores
+from sgdglm._sources.source import Source
 
 # A sandwich is formed for this many figures at a time.
 _LINES = 200
+# A figure has no error if the sandwich can't see this share of its variance under the model.
+_UNSEEN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,48 +60,63 @@ class _Influence:
         return dense_scores(found - self.on_scores @ self.scores(block).dense)
 
 
-@dataclass(frozen=True, eq=False)
-class _Figures(PartialLikelihood):
-    """The likelihood with the influences on some figures in place of its scores."""
+def _cluster_ranges(strata: int, ways: int, coded: CodedRows, rows: np.ndarray) -> np.ndarray:
+    """The highest cluster code, and minus the lowest, as (2, way, stratum)."""
+    assert coded.clusters is not None
+    found, own = np.full((2, ways, strata), -np.inf), strata_of(coded, rows)
+    for way in range(ways):
+        codes = coded.clusters[way].take(rows).astype(float)
+        np.maximum.at(found[0, way], own, codes)
+        np.maximum.at(found[1, way], own, -codes)
+    return found
 
-    influence: _Influence | None = None
 
-    @property
-    def size(self) -> int:
-        assert self.influence is not None
-        return len(self.influence.on_scores)
-
-    def scores(self, theta: np.ndarray) -> Callable[[Block], RowScores]:
-        assert self.influence is not None
-        return self.influence
+def _in_one_cluster(source: Source, strata: int, ways: int) -> np.ndarray:
+    """Which strata lie within one cluster, where the influences on their hazards add up to zero."""
+    if strata == 1 or not ways:
+        return np.zeros(strata, dtype=bool)
+    ranges = source.store.fold(partial(_cluster_ranges, strata, ways), np.maximum, None)
+    return np.asarray((ranges.sum(axis=0) == 0).any(axis=0))
 
 
 def curve_variances(
-    loss: PartialLikelihood, estimate: Estimate, cells: np.ndarray, variance: Variance | None
+    loss: PartialLikelihood,
+    estimate: Estimate,
+    cells: np.ndarray,
+    variance: Variance | None,
+    ways: int,
 ) -> CurveVariances:
-    """For gradients in θ and in the log cumulative hazard at those cells."""
+    """For gradients in θ and in the log cumulative hazard at those cells.
+
+    `ways` counts the columns by whose levels the variance sums the scores.
+    """
     sets, starts, p = loss.risk_sets(estimate.theta, True), loss.cells.starts, estimate.rank
     scores, at, basis = ScoreResiduals.of(sets), cells.ravel(), loss.source.basis
     hazard, steps = scores.hazard[at], sets.hazard_variance()
     inverse = np.divide(1, hazard, out=np.zeros(len(at)), where=hazard > 0)
     slopes = scores.weighted_means[at] + np.outer(hazard, basis.center / basis.scale)
+    of_hazards = accumulated(starts, steps.copy())[at]
 
-    def found(gradient: csr_array) -> np.ndarray:
+    def found(gradient: csr_array) -> tuple[np.ndarray, np.ndarray]:
         on_hazards = csr_array(gradient[:, p:].multiply(inverse))
         on_theta = gradient[:, :p].toarray() - on_hazards @ slopes
-        if variance is None:  # a figure is for one time, and the strata are independent
-            own = on_hazards.power(2) @ accumulated(starts, steps.copy())[at]
-            return np.asarray(own + variances(estimate.uncertainty.covariance, on_theta.T))
+        own = on_hazards.power(2) @ of_hazards  # a figure is for one time, in independent strata
+        if variance is None:
+            by_model = own + variances(estimate.uncertainty.covariance, on_theta.T)
+            return by_model, np.zeros(len(own), dtype=bool)
         assert estimate.information is not None
         events, on_scores = sets.risks.events, (estimate.information.inverse @ on_theta.T).T
         by_event = sets.hazard() / np.where(events.weights > 0, events.weights, 1)
         by_risk = events.by_line(steps, sets.for_ties(steps, 4, 3))
         influence, parts = partial(_Influence, scores, cells, by_event, by_risk), []
-        for own in (slice(k, k + _LINES) for k in range(0, len(on_scores), _LINES)):
-            figures = _Figures(**vars(loss), influence=influence(on_scores[own], on_hazards[own]))
-            unit = replace(estimate, information=CurvatureMatrix.dense(np.eye(figures.size)))
-            robust = variance.applied(SourceScores(unit, figures))
-            parts.append(robust.uncertainty.covariance.diagonal())
-        return np.concatenate(parts)
+        for lines in (slice(k, k + _LINES) for k in range(0, len(on_scores), _LINES)):
+            each, count = influence(on_scores[lines], on_hazards[lines]), len(on_scores[lines])
+            parts.append(robust_covariance(loss, estimate, variance, each, count).diagonal())
+        by_model = own + (on_scores * on_theta).sum(axis=1)
+        if estimate.uncertainty.cancelling:  # the baseline's error rests on every coefficient's
+            return np.concatenate(parts), by_model > 0
+        is_unseen = _in_one_cluster(loss.source, len(cells), ways).repeat(cells.shape[1])
+        unseen = on_hazards.power(2) @ (of_hazards * is_unseen)
+        return np.concatenate(parts), unseen > _UNSEEN * by_model
 
     return found

@@ -84,6 +84,10 @@ class ConditionalModel(Model):
     ) -> Likelihood:
         return Relative(Family("poisson", "log"))
 
+    def conditioning(self, fitted: Fitted) -> dict[str, object]:
+        factors = [sorted(part.text for part in f.parts) for f in fitted.spec.formula.absorbed]
+        return {"strata or sets": factors, "ties=": fitted.options.ties}
+
 
 @dataclass(frozen=True, eq=False)
 class PreparedConditional(Prepared):

@@ -175,9 +175,9 @@ class RiskSets(NamedTuple):
         hazard = self.hazard(by_cell)
         return self.risks.events.by_line(hazard, self.for_ties(hazard, 2, 1))
 
-    def weighted_means(self) -> tuple[np.ndarray, np.ndarray]:
+    def weighted_means(self, by_cell: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         """The hazard times the risk set's mean x, by cell; and the part that tied events miss."""
-        second, tied = self.hazard_variance(), self.risks.events.tied
+        second, tied = self.hazard_variance(by_cell), self.risks.events.tied
         mixed, square = (self.for_ties(second, line, 3)[:, None] for line in (4, 5))
         found = second[:, None] * self.at_risk[:, 1:]
         found[tied] -= mixed * self.tied[:, 1:]
@@ -226,24 +226,30 @@ def _block_derivatives(
 
 @dataclass(frozen=True, eq=False)
 class ScoreResiduals:
-    """Each row's share of the gradient, as in Lin and Wei (1989)."""
+    """Each row's share of the gradient, as in Lin and Wei (1989).
+
+    `by_cell` weights each cell's term.
+    """
 
     risks: Risks
     hazard: np.ndarray
     weighted_means: np.ndarray  # cumulative, by line
     event_means: np.ndarray
+    by_cell: np.ndarray | None
 
     @classmethod
-    def of(cls, sets: RiskSets) -> "ScoreResiduals":
-        means = sets.risks.events.by_line(*sets.weighted_means())
-        return cls(sets.risks, sets.cumulative_hazard(), means, sets.event_means())
+    def of(cls, sets: RiskSets, by_cell: np.ndarray | None = None) -> "ScoreResiduals":
+        factor = 1.0 if by_cell is None else by_cell
+        means = sets.risks.events.by_line(*sets.weighted_means(factor))
+        return cls(sets.risks, sets.cumulative_hazard(factor), means, sets.event_means(), by_cell)
 
     def __call__(self, block: Block) -> RowScores:
         (entry, last, is_event), lines = self.risks.events.locate(block)
         risk = np.exp(self.risks.eta(block))
-        scores = block.matrix() * (risk * since_entry(self.hazard, entry, lines) - is_event)
+        observed = is_event if self.by_cell is None else is_event * self.by_cell.take(last)
+        scores = block.matrix() * (risk * since_entry(self.hazard, entry, lines) - observed)
         scores -= risk * since_entry(self.weighted_means, entry, lines).T
-        scores[:, is_event] += self.event_means[last[is_event]].T
+        scores[:, is_event] += self.event_means[last[is_event]].T * observed[is_event]
         return dense_scores(scores * block.weights)
 
 

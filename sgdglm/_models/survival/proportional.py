@@ -1,23 +1,28 @@
 """The score test of proportional hazards (Grambsch and Therneau, 1994), as R's cox.zph gives it.
 
 The alternative is a coefficient β + γ·g(t), where g is one minus the Kaplan–Meier curve of all
-the rows just before t.
+the rows just before t. In a fit with robust errors, the score's variance is the same kind of
+sandwich (Lin and Wei, 1989), where cox.zph keeps the model's.
 """
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.special import chdtrc, fdtrc
 
 from sgdglm._algebra.null_space import dependent_columns
+from sgdglm._design.matrix.block import Block
 from sgdglm._design.matrix.coded import CodedRows
-from sgdglm._errors import SgdglmError
+from sgdglm._errors import SgdglmError, listed, warn
+from sgdglm._fitting.estimate import Estimate
+from sgdglm._fitting.variances.variance import Variance
 from sgdglm._models.fitted import Fitted
-from sgdglm._models.survival.baseline import Baseline
 from sgdglm._models.survival.cells import Cells, cells_of
-from sgdglm._models.survival.cox import likelihood_at
-from sgdglm._objectives.objective import Detail
+from sgdglm._models.survival.influence import robust_covariance
+from sgdglm._models.survival.partial_likelihood import PartialLikelihood, ScoreResiduals, dense_scores
+from sgdglm._objectives.objective import Detail, RowScores
 from sgdglm._sources.source import Source
 
 
@@ -38,18 +43,40 @@ def _time_scale(fitted: Fitted, source: Source, cells: Cells) -> np.ndarray:
     return 1 - np.r_[1.0, 1.0, curve][pooled.at(np.zeros(len(cells.times), np.int32), cells.times)]
 
 
-def check_testable(fitted: Fitted) -> None:
-    if not isinstance(fitted.extras, Baseline):
-        raise SgdglmError('test_proportional() is for family="cox".')
-    if fitted.estimate.separated or not fitted.estimate.run.converged or not fitted.estimate.rank:
+def check_testable(estimate: Estimate) -> None:
+    if estimate.separated or not estimate.run.converged or not estimate.rank:
         raise SgdglmError(
             "test_proportional() needs a converged fit, with coefficients that are all finite."
         )
+    if estimate.uncertainty.cancelling:
+        raise SgdglmError(
+            "test_proportional() needs a robust error for every coefficient, but some scores "
+            "cancel, as they do for a level within one cluster."
+        )
 
 
-def proportional(fitted: Fitted, source: Source) -> pd.DataFrame:
-    loss, theta = likelihood_at(fitted, source), fitted.estimate.theta
-    g, p = _time_scale(fitted, source, loss.cells), len(theta)
+def _efficient_scores(
+    plain: ScoreResiduals, in_time: ScoreResiduals, regression: np.ndarray, block: Block
+) -> RowScores:
+    """Each row's score for γ, less what the estimate of β takes up."""
+    return dense_scores(in_time(block).dense - regression @ plain(block).dense)
+
+
+def _statistic(score: np.ndarray, covariance: np.ndarray, units_df: int | None) -> float:
+    """NaN where a sandwich has too few clusters for so many scores, or is not positive."""
+    if not 0 < len(score) <= (units_df or np.inf):
+        return np.nan
+    try:
+        return float(score @ cho_solve(cho_factor(covariance), score))
+    except LinAlgError:
+        return np.nan
+
+
+def proportional(
+    fitted: Fitted, source: Source, loss: PartialLikelihood, variance: Variance | None
+) -> pd.DataFrame:
+    estimate, theta = fitted.estimate, fitted.estimate.theta
+    g, p, units_df = _time_scale(fitted, source, loss.cells), len(theta), estimate.uncertainty.df
     sums = [
         loss.sums_of(loss.risk_sets(theta, True), Detail.INFORMATION, by_cell=g**power)
         for power in range(3)
@@ -57,21 +84,27 @@ def proportional(fitted: Fitted, source: Source) -> pd.DataFrame:
     plain, mixed, square = (each.information.matrix() for each in sums)
     # The score and the information of γ, with β estimated.
     regression = np.linalg.solve(plain, mixed).T
-    score, information = (
-        sums[1].gradient - regression @ sums[0].gradient,
-        square - regression @ mixed,
-    )
+    score = sums[1].gradient - regression @ sums[0].gradient
+    covariance = information = square - regression @ mixed
+    if variance is not None:
+        sets = loss.risk_sets(theta, True)
+        residuals = ScoreResiduals.of(sets), ScoreResiduals.of(sets, g)
+        influence = partial(_efficient_scores, *residuals, regression)
+        covariance = robust_covariance(loss, estimate, variance, influence, p).matrix()
 
     def tested(indices: np.ndarray) -> tuple[float, int]:
         part = information[np.ix_(indices, indices)]
         lost = dependent_columns(part, np.arange(len(indices)), square.diagonal()[indices])[0]
-        if not len(kept := np.delete(indices, lost)):
-            return np.nan, 0
-        return score[kept] @ np.linalg.solve(information[np.ix_(kept, kept)], score[kept]), len(
-            kept
-        )
+        kept = np.delete(indices, lost)
+        return _statistic(score[kept], covariance[np.ix_(kept, kept)], units_df), len(kept)
 
     terms = {term: fitted.parameter_indices[positions] for term, positions in fitted.terms.items()}
     found = [tested(each[each >= 0]) for each in (*terms.values(), np.arange(p))]
     table = pd.DataFrame(found, pd.Index([*terms, "GLOBAL"], name="term"), ["statistic", "df"])
-    return table.assign(pvalue=chdtrc(table["df"], table["statistic"]))
+    statistic, df = table["statistic"], table["df"]
+    if len(untested := table.index[statistic.isna() & (df > 0)]):
+        warn(
+            f"There is no test of {listed(untested)}: the robust covariance of the scores is "
+            "singular or not positive, as it is with too few clusters."
+        )
+    return table.assign(pvalue=chdtrc(df, statistic) if units_df is None else fdtrc(df, units_df, statistic / df))
