@@ -170,24 +170,33 @@ def covers(lower, truth, upper):
     return np.asarray((lower <= truth) & (truth <= upper))
 
 
-def one_cohort(rng, clustered, n=600, effect=-0.5, at=365):
+DESIGNS = {
+    "Cox": {},
+    "Cox, 100 clusters": {"cluster": "family"},
+    "Cox, a survey of them": {"cluster": "family", "strata": "region", "sampling_weights": "w"},
+}
+
+
+def one_cohort(rng, design, n=600, effect=-0.5, at=365):
     """Weibull times in days, in two strata. With clusters, a copula ties the times of six rows."""
     x, site, family = rng.standard_normal(n), rng.integers(2, size=n), np.arange(n) // 6
     arm, z = rng.integers(2, size=n), rng.standard_normal(n)
-    if clustered:
+    if "cluster" in design:
         arm, z = arm[family], (z + rng.standard_normal(n)[family]) / 2**0.5
     risk, shape = np.exp(0.7 * x + 0.4 * site), 1 + 0.5 * site
     wait = 600 * (-np.log(ndtr(z)) / risk / np.exp(effect * arm)) ** (1 / shape)
     leaves = np.ceil(rng.uniform(100, 1200, n))
     columns = {"t": np.minimum(np.ceil(wait), leaves), "y": wait <= leaves}
     data = pd.DataFrame(columns | {"x": x, "arm": arm, "site": site, "family": family})
-    cluster = "family" if clustered else None
-    fit = sgdglm("Surv(t, y) ~ arm + x + strata(site)", data, "cox", cluster=cluster)
-    truth = [np.exp(-risk * np.exp(effect * a) * (at / 600) ** shape).mean() for a in (0, 1)]
+    data = data.assign(region=family % 10, w=rng.uniform(100, 500, n)[family])
+    fit = sgdglm("Surv(t, y) ~ arm + x + strata(site)", data, "cox", **design)
+    own = [np.exp(-risk * np.exp(effect * a) * (at / 600) ** shape) for a in (0, 1)]
+    truth = np.average(own, axis=1, weights=data.get(design.get("sampling_weights")))
     ratio, curves = fit.conf_int().loc["arm"], fit.margins({"arm": 1}, times=at).iloc[0]
     gap = fit.margins("arm", contrast="difference", times=at).iloc[0]
     truths = (ratio, effect), (curves, truth[1]), (gap, truth[1] - truth[0])
-    return [covers(found.lower, value, found.upper) for found, value in truths]
+    passes = fit.test_proportional().pvalue["GLOBAL"] > 0.05
+    return [*(covers(found.lower, value, found.upper) for found, value in truths), passes]
 
 
 def one_matched(seed):
@@ -199,17 +208,13 @@ def one_matched(seed):
 
 def coverage(given):
     def rows():
-        for name, clustered in {"Cox": False, "Cox, 100 clusters": True}.items():
-            found = [one_cohort(np.random.default_rng(k), clustered) for k in range(given.runs)]
+        for name, design in DESIGNS.items():
+            found = [one_cohort(np.random.default_rng(k), design) for k in range(given.runs)]
             yield name, *(f"{share:.1%}" for share in np.mean(found, axis=0))
-        yield (
-            "conditional logit",
-            f"{np.mean(list(map(one_matched, range(given.runs)))):.1%}",
-            "",
-            "",
-        )
+        share = np.mean(list(map(one_matched, range(given.runs))))
+        yield "conditional logit", f"{share:.1%}", "", "", ""
 
-    headings = ["model", "ratio", "adjusted survival", "its difference"]
+    headings = ["model", "ratio", "adjusted survival", "its difference", "proportionality passes"]
     report.table(f"Coverage of 95% intervals in {given.runs:,} runs", headings, rows())
 
 

@@ -104,6 +104,12 @@ KINDS_OF_3 = {
         },
     ),
     "ridge": ("y ~ x + twice + g", {"penalty": "ridge", "strength": "cv-1se", "cluster": "firm"}),
+    "cox": ("Surv(positive, event) ~ x + twice + strata(g)", {"family": "cox", "cluster": "firm"}),
+    "cox with entry": (
+        "Surv(w, w + count + 1, event) ~ x + g",
+        {"family": "cox", "ties": "breslow", "weights": "positive"},
+    ),
+    "conditional logit": ("event ~ x + g | firm^year", {"family": "conditional_logit"}),
 }
 
 

@@ -14,14 +14,6 @@ def model_of(formula: Formula, family: Family, options: Options) -> Model:
         from sgdglm._models.instruments.model import InstrumentsModel
 
         return InstrumentsModel(model_of(replace(formula, instruments=None), family, options))
-    if options.penalty:
-        from sgdglm._models.penalized.model import PenalizedModel
-
-        return PenalizedModel(model_of(formula, family, replace(options, penalty=None)))
-    if formula.random or formula.smooths:
-        from sgdglm._models.mixed.model import MixedModel
-
-        return MixedModel()
     if family.name == "cox":
         from sgdglm._models.survival.cox import CoxModel
 
@@ -30,6 +22,14 @@ def model_of(formula: Formula, family: Family, options: Options) -> Model:
         from sgdglm._models.survival.conditional_logit import ConditionalLogitModel
 
         return ConditionalLogitModel()
+    if options.penalty:
+        from sgdglm._models.penalized.model import PenalizedModel
+
+        return PenalizedModel(model_of(formula, family, replace(options, penalty=None)))
+    if formula.random or formula.smooths:
+        from sgdglm._models.mixed.model import MixedModel
+
+        return MixedModel()
     if options.firth:
         from sgdglm._models.glm.firth import FirthModel
 

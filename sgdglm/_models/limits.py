@@ -141,6 +141,8 @@ LIMITS: dict[str, dict[str, str]] = {
         CONVERGENCE_PLOT: 'its steps follow a path, and not passes. Use plot("path").',
     },
     CONDITIONAL: {
+        PENALIZED: "its folds need a loss that is a sum over rows.",
+        SHRUNK: "their variances need a GLM's likelihood. Use cluster=, strata(g) or ns(x, 4).",
         OTHER_METHOD: _ROW_BY_ROW,
         LEVERAGED: 'they need leverages, which only a GLM has. Use cov_type="HC1".',
         UNSTANDARDIZED: "it works on standardized columns.",
@@ -204,6 +206,7 @@ def asked_for(formula: Formula, options: Options) -> list[str]:
         OFFSET: formula.offsets,
         NO_INTERCEPT: not formula.intercept,
         FIRTH: options.firth,
+        PENALIZED: options.penalty,
         INSTRUMENTS: formula.instruments,
         ROBUST: options.cov_type != "learning-rate",
         SCHEDULE: options.passes or options.batch_size or options.start is not None,

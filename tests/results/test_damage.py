@@ -87,7 +87,15 @@ def wrong_values(path, value):
 def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
     tried, accepted = set(), []
     names = ["implicit", "averaged", "aliased", "rotated", "HC1", "transforms", "splines"]
-    newer = ["islands", "zero-inflated", "ordinal", "separated", "ridge"]
+    newer = [
+        "islands",
+        "zero-inflated",
+        "ordinal",
+        "separated",
+        "ridge",
+        "cox",
+        "conditional logit",
+    ]
     for name in names + newer * (version > 1):
         record = saved(name, version)
         for path, value in fields(record):

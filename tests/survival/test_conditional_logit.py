@@ -101,6 +101,7 @@ def test_aliasing_and_separation_are_reported():
         ("town ~ x | set", {}, "'town' must be 0 or 1"),
         ("I(town > 3) ~ x | set", {}, "No set of 'set' has both"),
         (FORMULA, {"weights": "town"}, "the exact likelihood has none"),
+        (FORMULA, {"penalty": "ridge"}, "conditional logit, you can't use penalty="),
         (FORMULA, {"cluster": "g"}, "within one cluster"),
     ],
 )

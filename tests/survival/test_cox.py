@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cohorts import cohort, newton_distance, plain_partial_likelihood
+from scipy import stats
 
 from sgdglm import SgdglmError, SgdglmWarning, anova, load, sgdglm, table
 from sgdglm._cli import main
@@ -143,6 +144,8 @@ def test_a_level_without_events_is_separated(level, data):
     assert fit.converged
     assert list(fit.pvalues.isna()) == [False, level == "a", True]
     assert fit.params["x"] == pytest.approx(rest.params["x"], abs=0.01 * rest.bse["x"])
+    with pytest.warns(SgdglmWarning, match="Because of separation"):
+        assert fit.margins("arm", times=10).se.isna().all()
 
 
 def test_a_level_with_one_event_is_not_separated(data):
@@ -167,6 +170,9 @@ def test_adjusted_survival_averages_the_predictions(data, fit):
     np.testing.assert_allclose(found.estimate, np.ravel([curve.mean() for curve in curves]))
     difference = fit.margins("arm", contrast="difference", times=[10, 30])
     assert difference.estimate[0] == pytest.approx(found.estimate[2] - found.estimate[0])
+    odds = found.estimate / (1 - found.estimate)
+    ratio = fit.margins("arm", contrast="odds_ratio", times=10)
+    assert ratio.estimate[0] == pytest.approx(odds[2] / odds[0])
     np.testing.assert_allclose(fit.predict(), np.exp(fit.model_matrix() @ fit.params))
 
 
@@ -192,6 +198,78 @@ def test_a_clustered_curves_error_is_the_infinitesimal_jackknifes():
     assert se == pytest.approx(np.linalg.norm(slopes) * np.sqrt(6 / 5), rel=0.002)
 
 
+def test_the_robust_test_of_proportionality_is_the_score_test_of_a_term_in_time():
+    data = cohort(150).assign(family=np.arange(150) % 30)
+    fit = sgdglm(
+        "Surv(start, stop, died) ~ x",
+        data,
+        "cox",
+        weights="w",
+        cluster="family",
+        tol=1e-7,
+        ties="breslow",
+    )
+    start, stop, died, x, w = data[["start", "stop", "died", "x", "w"]].to_numpy().T[:, :, None]
+    times = np.unique(stop[died == 1])
+    at_risk, events = (start < times) & (times <= stop), died * (stop == times)
+    g = 1 - np.r_[1, np.cumprod(1 - events.sum(axis=0) / at_risk.sum(axis=0))[:-1]]
+    risk = w * at_risk * np.exp(fit.params["x"] * x)
+    share = risk / risk.sum(axis=0)
+    gaps, expected = x - (share * x).sum(axis=0), share * (w * events).sum(axis=0)
+    centre = np.average(g, weights=(expected * gaps**2).sum(axis=0))
+    scores = np.bincount(data.family, (gaps * (w * events - expected)) @ (g - centre))
+    wanted = scores.sum() ** 2 / (scores @ scores * 30 / 29)
+    found = fit.test_proportional().loc["x"]
+    assert found.statistic == pytest.approx(wanted, rel=1e-4)
+    assert found.pvalue == pytest.approx(stats.f.sf(wanted, 1, 29), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sampling_weights": "big", "strata": "site"},
+        {"sampling_weights": "big", "cluster": "row"},
+        {"weights": "big", "cluster": "row"},
+        {"weights": "big", "cov_type": "HAC", "time": "row", "lags": 0},
+    ],
+)
+def test_sandwiches_of_single_rows_agree_whatever_the_weights_scale(options, data):
+    rows = data.assign(big=1000.0 * data.w, row=data.index)
+    found = sgdglm(FULL, rows, "cox", **options)
+    wanted = sgdglm(FULL, rows, "cox", weights="w", cov_type="HC0")
+    for ask in (
+        lambda fit: fit.test_proportional().statistic,
+        lambda fit: fit.margins("arm", times=[0, 10]).se,
+        lambda fit: fit.update(". ~ strata(site)").margins(times=10).se,
+    ):
+        np.testing.assert_allclose(ask(found), ask(wanted), rtol=0.005)
+
+
+def test_a_stratum_within_one_cluster_has_no_robust_curve(data):
+    rows = data.assign(family=data.family.mask(data.site == 0, -1))
+    with pytest.warns(SgdglmWarning, match=r"no robust error.*1 margin \(site = 0"):
+        found = sgdglm(FULL, rows, "cox", cluster="family").margins(over="site", times=10)
+    assert list(found.se.isna()) == [True, False, False]
+
+
+def test_a_level_within_one_cluster_has_no_robust_error(data):
+    rows = data.assign(family=data.family.mask(data.arm == "c", -1))
+    with pytest.warns(SgdglmWarning, match=r"arm\[T.c\]"):
+        fit = sgdglm(FULL, rows, "cox", cluster="family")
+    assert list(fit.bse.isna()) == [False, False, True]
+    with pytest.warns(SgdglmWarning, match="no robust error"):
+        assert fit.margins("arm", times=10).se.isna().all()
+    with pytest.raises(SgdglmError, match="some scores cancel"):
+        fit.test_proportional()
+
+
+@pytest.mark.filterwarnings("ignore:There are only 3 clusters")
+def test_too_few_clusters_give_no_joint_test(data):
+    with pytest.warns(SgdglmWarning, match="no test of 'GLOBAL'"):
+        found = sgdglm(PLAIN, data, "cox", cluster="site").test_proportional()
+    assert list(found.pvalue.isna()) == [False, False, True]
+
+
 def test_tests_updates_and_tables(data, fit):
     smaller = fit.update(". ~ . - arm")
     assert "strata(site)" in repr(smaller)
@@ -206,6 +284,7 @@ def test_tests_updates_and_tables(data, fit):
         anova(pooled, fit)
     text = str(table([pooled, fit], exponentiate=True))
     assert "Hazard ratio" in text and f"{data.died.sum():,}" in text and "site effects" not in text
+    assert "Stratified by" in text
     assert fit.compare_mle().difference_in_se.abs().max() < 0.01
 
 
@@ -271,6 +350,8 @@ def test_a_bad_value_is_named(change, message, data):
         (f"{PLAIN} * strata(site)", {}, "a term by itself"),
         (PLAIN, {"method": "implicit"}, "a method other than"),
         (PLAIN, {"cov_type": "HC3"}, "leverages"),
+        (PLAIN, {"penalty": "lasso"}, "Cox's model.*can't use penalty="),
+        (f"{PLAIN} + s(start, k=4)", {}, r"Cox's model.*ns\(x, 4\)"),
         (PLAIN, {"firth": True}, "firth=True is for"),
         (PLAIN, {"start": [1e4, 0, 0]}, "At the start"),
     ],

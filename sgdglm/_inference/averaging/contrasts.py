@@ -32,7 +32,7 @@ CONTRASTS = {
 }
 
 
-def contrast_of(fitted: Fitted, name: object, columns: int) -> Contrast:
+def contrast_of(fitted: Fitted, name: object, columns: int, of_curves: bool = False) -> Contrast:
     """The one of that name, if it suits the fit and that many columns in at=."""
     contrast, estimate = CONTRASTS[choose("contrast", name, CONTRASTS)], fitted.estimate
     if contrast.columns == 2 and columns < 2:
@@ -42,7 +42,8 @@ def contrast_of(fitted: Fitted, name: object, columns: int) -> Contrast:
     if not columns:
         raise SgdglmError("A contrast compares values of the first column in at=. Give one.")
     is_binary = estimate.family.is_binomial or (estimate.family.is_glm and not estimate.grouped)
-    if contrast.scale == "logit" and not is_binary and fitted.likelihood.outcomes is None:
+    is_probability = is_binary or of_curves or fitted.likelihood.outcomes is not None
+    if contrast.scale == "logit" and not is_probability:
         raise SgdglmError(
             f"An odds ratio compares probabilities, but this {fitted.family.name} model predicts a "
             'mean. Use contrast="ratio".'

@@ -25,7 +25,7 @@ from sgdglm._inference.averaging.many_levels import level_totals
 from sgdglm._inference.averaging.population import Population
 from sgdglm._inference.averaging.scenarios import Scenario, reading
 from sgdglm._inference.averaging.survival import AdjustedSurvival, within_bounds
-from sgdglm._inference.averaging.totals import Totals, mean_totals
+from sgdglm._inference.averaging.totals import SEPARATED, Totals, mean_totals
 from sgdglm._inference.coefficients import exponentiated, tested
 from sgdglm._inference.distributions import check_alpha
 from sgdglm._inference.joint_errors import FittedRows
@@ -54,7 +54,7 @@ def margins(
         fitted.require(MEAN_MARGINS)
     by_time = [] if curves is None else [pd.DataFrame({"time": curves.times})]
     wanted, by, means = check_at(fitted.spec, at), names_in("over", over), MeanFunction.of(fitted)
-    kind = None if contrast is None else contrast_of(fitted, contrast, len(wanted))
+    kind = None if contrast is None else contrast_of(fitted, contrast, len(wanted), bool(by_time))
     population, axes = (rows(), []) if newdata is None else _new(fitted, rows, newdata, wanted)
     with averages.sweeping(fitted, population, means, by) as sweep:
         seen = DistinctValues({}, pd.DataFrame())
@@ -86,6 +86,8 @@ def margins(
     table = averages.labels(fitted, *frames, groups.table, *by_time)
     noun, variances = kind.noun if kind else "margin", None
     if curves is not None:
+        # Separation can move the baseline without limit too, and every curve rests on that.
+        found.flags[:, SEPARATED] |= bool(fitted.estimate.separated)
         with rows().open(fitted) as opened, np.errstate(all="ignore"):
             variances = fitted.model.curve_variances(fitted, opened, curves)(found.gradient)
     value, se = averages.estimates_and_errors(

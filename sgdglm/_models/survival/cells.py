@@ -118,7 +118,7 @@ def _event_times(event: int, stratified: bool, coded: CodedRows, rows: np.ndarra
     assert coded.y is not None and coded.stop is not None
     rows = rows[taken(coded.y, rows) == event]
     times = coded.stop.take(rows)
-    return np.unique(strata_of(coded, rows) + 1j * times if stratified else times, sorted=True)
+    return np.unique(strata_of(coded, rows) + 1j * times if stratified else times)
 
 
 def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ from sgdglm._models.survival.baseline import (
     read_baseline,
     write_baseline,
 )
+from sgdglm._models.survival.cancelling import ways_of, with_cancelling
 from sgdglm._models.survival.cells import Cells, cells_of
 from sgdglm._models.survival.concordance import concordance
 from sgdglm._models.survival.curve_errors import curve_variances
@@ -113,10 +114,15 @@ class CoxModel(ConditionalModel):
                     "Events",
                     f"{baseline.events:,}, where {event}, at {times}" + " by stratum" * bool(name),
                 ),
-                ("Strata", name and f"{name}: {counted(strata, 'level')}"),
+                ("Stratified by", name and f"{name}: {counted(strata, 'level')}"),
             ],
             optimum="the maximum of the partial likelihood",
-            foot={"Events": f"{baseline.events:,}", "Family": "Cox", "Ties": ties, "Strata": name},
+            foot={
+                "Events": f"{baseline.events:,}",
+                "Family": "Cox",
+                "Ties": ties,
+                "Stratified by": name,
+            },
             explained="",
             from_saturated=False,
         )
@@ -131,8 +137,7 @@ class CoxModel(ConditionalModel):
     def curve_variances(self, fitted: Fitted, rows: Opened, curves: Curves) -> CurveVariances:
         loss, variance = likelihood_at(fitted, rows.source), variance_of(fitted.options, rows.spec)
         cells = baseline_of(fitted.extras).cells_at(curves.times)
-        ways = len(rows.spec.formula.clusters) or int(rows.spec.formula.time is not None)
-        return curve_variances(loss, fitted.estimate, cells, variance, ways)
+        return curve_variances(loss, fitted.estimate, cells, variance, ways_of(rows.spec))
 
     def test_proportional(
         self, fitted: Fitted, open_rows: Callable[[], AbstractContextManager[Opened]]
@@ -204,7 +209,8 @@ class PreparedCox(PreparedConditional):
     def report(self, fitted: Fitted) -> Fitted:
         if not (fitted.estimate.run.converged or fitted.options.passes):
             fitted = replace(fitted, estimate=fitted.estimate.having([_OUT_OF_RANGE]))
-        return super().report(fitted)
+        estimate = with_cancelling(fitted.estimate, self.loss.source, ways_of(fitted.spec))
+        return super().report(replace(fitted, estimate=estimate))
 
     def scores(self, estimate: Estimate) -> Scores:
         return SourceScores(estimate, self.loss)

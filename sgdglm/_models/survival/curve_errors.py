@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from sgdglm._algebra.covariance import variances
 from sgdglm._design.matrix.block import Block
-from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._fitting.estimate import Estimate
 from sgdglm._fitting.variances.variance import Variance
 from sgdglm._models.curves import CurveVariances
+from sgdglm._models.survival.cancelling import strata_in_one_cluster
 from sgdglm._models.survival.cells import strata_of
 from sgdglm._models.survival.influence import robust_covariance
 from sgdglm._models.survival.partial_likelihood import (
@@ -25,7 +25,6 @@ from sgdglm._models.survival.partial_likelihood import (
     dense_scores,
 )
 from sgdglm._objectives.objective import RowScores
-from sgdglm._sources.source import Source
 
 # A sandwich is formed for this many figures at a time.
 _LINES = 200
@@ -60,25 +59,6 @@ class _Influence:
         return dense_scores(found - self.on_scores @ self.scores(block).dense)
 
 
-def _cluster_ranges(strata: int, ways: int, coded: CodedRows, rows: np.ndarray) -> np.ndarray:
-    """The highest cluster code, and minus the lowest, as (2, way, stratum)."""
-    assert coded.clusters is not None
-    found, own = np.full((2, ways, strata), -np.inf), strata_of(coded, rows)
-    for way in range(ways):
-        codes = coded.clusters[way].take(rows).astype(float)
-        np.maximum.at(found[0, way], own, codes)
-        np.maximum.at(found[1, way], own, -codes)
-    return found
-
-
-def _in_one_cluster(source: Source, strata: int, ways: int) -> np.ndarray:
-    """Which strata lie within one cluster, where the influences on their hazards add up to zero."""
-    if strata == 1 or not ways:
-        return np.zeros(strata, dtype=bool)
-    ranges = source.store.fold(partial(_cluster_ranges, strata, ways), np.maximum, None)
-    return np.asarray((ranges.sum(axis=0) == 0).any(axis=0))
-
-
 def curve_variances(
     loss: PartialLikelihood,
     estimate: Estimate,
@@ -86,10 +66,7 @@ def curve_variances(
     variance: Variance | None,
     ways: int,
 ) -> CurveVariances:
-    """For gradients in θ and in the log cumulative hazard at those cells.
-
-    `ways` counts the columns by whose levels the variance sums the scores.
-    """
+    """For gradients in θ and in the log cumulative hazard at those cells."""
     sets, starts, p = loss.risk_sets(estimate.theta, True), loss.cells.starts, estimate.rank
     scores, at, basis = ScoreResiduals.of(sets), cells.ravel(), loss.source.basis
     hazard, steps = scores.hazard[at], sets.hazard_variance()
@@ -115,7 +92,7 @@ def curve_variances(
         by_model = own + (on_scores * on_theta).sum(axis=1)
         if estimate.uncertainty.cancelling:  # the baseline's error rests on every coefficient's
             return np.concatenate(parts), by_model > 0
-        is_unseen = _in_one_cluster(loss.source, len(cells), ways).repeat(cells.shape[1])
+        is_unseen = strata_in_one_cluster(loss.source, len(cells), ways).repeat(cells.shape[1])
         unseen = on_hazards.power(2) @ (of_hazards * is_unseen)
         return np.concatenate(parts), unseen > _UNSEEN * by_model
 

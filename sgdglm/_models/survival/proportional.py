@@ -21,7 +21,11 @@ from sgdglm._fitting.variances.variance import Variance
 from sgdglm._models.fitted import Fitted
 from sgdglm._models.survival.cells import Cells, cells_of
 from sgdglm._models.survival.influence import robust_covariance
-from sgdglm._models.survival.partial_likelihood import PartialLikelihood, ScoreResiduals, dense_scores
+from sgdglm._models.survival.partial_likelihood import (
+    PartialLikelihood,
+    ScoreResiduals,
+    dense_scores,
+)
 from sgdglm._objectives.objective import Detail, RowScores
 from sgdglm._sources.source import Source
 
@@ -107,4 +111,6 @@ def proportional(
             f"There is no test of {listed(untested)}: the robust covariance of the scores is "
             "singular or not positive, as it is with too few clusters."
         )
-    return table.assign(pvalue=chdtrc(df, statistic) if units_df is None else fdtrc(df, units_df, statistic / df))
+    return table.assign(
+        pvalue=chdtrc(df, statistic) if units_df is None else fdtrc(df, units_df, statistic / df)
+    )
