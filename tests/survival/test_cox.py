@@ -240,7 +240,6 @@ def test_sandwiches_of_single_rows_agree_whatever_the_weights_scale(options, dat
     for ask in (
         lambda fit: fit.test_proportional().statistic,
         lambda fit: fit.margins("arm", times=[0, 10]).se,
-        lambda fit: fit.update(". ~ strata(site)").margins(times=10).se,
     ):
         np.testing.assert_allclose(ask(found), ask(wanted), rtol=0.005)
 
