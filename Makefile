@@ -22,8 +22,9 @@ docs: .venv/dev
 package: .venv/dev
 	PYTHON=$(BIN)/python bash .ci/package
 
+# Some of it: make bench ARGS="race one_pass --rows 10000x100 flights"
 bench: .venv/bench
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 papers: .venv/bench
 	$(BIN)/python benchmarks/papers.py

@@ -1,7 +1,8 @@
 """Each peer's routes from a frame to estimates and standard errors.
 
 A route is a function of (formula, data, family). It gives its standard errors and, for statsmodels,
-a function for its deviance, by which a route that stops short of the answer is set aside.
+a function for its deviance, by which a route that stops short of the answer is set aside. So is one
+that runs out of steps, whose time is that of its limit.
 """
 
 import subprocess
@@ -50,7 +51,8 @@ def _statsmodels(method, formula, data, family):
         kind = {"binomial": sm.families.Binomial(), "poisson": sm.families.Poisson()}
         model = sm.GLM(y, x, kind.get(family, gamma))
         result = model.fit(method=method, disp=False) if method else model.fit()
-    return result.bse, lambda: _deviance(y, result.predict(), family)
+    converged = result.mle_retvals["converged"] if method else result.converged
+    return result.bse, lambda: _deviance(y, result.predict(), family) if converged else np.inf
 
 
 def _glum(solver, formula, data, family):
