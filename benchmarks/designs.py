@@ -133,7 +133,7 @@ def coverage_row(name, case, runs):
 
 
 def coverage(arguments):
-    warnings.filterwarnings("ignore", "Weak instruments", SgdglmWarning)
+    warnings.filterwarnings("ignore", "Weak instruments|The rows used lie in only", SgdglmWarning)
     for kind in arguments.only:
         rows = (coverage_row(name, case, arguments.runs) for name, case in CASES[kind].items())
         report.table(f"{kind}, {arguments.runs:,} runs", ["design", "95% intervals cover"], rows)

@@ -21,6 +21,7 @@ found <- list(
   strata = logistic(design(ids = ~1, strata = ~SDMVSTRA)),
   clusters = logistic(design(ids = ~SDMVSTRA)),
   linear = figures(svyglm(HI_CHOL ~ RIAGENDR + agecat + factor(race), whole)),
+  few_clusters = figures(update(fit, design = subset(whole, SDMVSTRA < 78))),
   test = list(statistic = c(test$Ftest), pvalue = c(test$p)),
   margins = figures(margins)
 )

@@ -70,6 +70,13 @@ def test_absorbed_factors_give_what_svyglm_does_with_dummies():
     assert_agrees(fit.params, fit.bse, {key: each[1:5] for key, each in R["linear"].items()})
 
 
+def test_a_subset_in_fewer_clusters_than_coefficients_has_errors_and_a_warning():
+    formula = "HI_CHOL ~ agecat + factor(race)"
+    with pytest.warns(SgdglmWarning, match="only 6 of the survey's 31 clusters"):
+        fit = sgdglm(formula, NHANES, "binomial", subset="SDMVSTRA < 78", **DESIGN)
+    assert_agrees(fit.params, fit.bse, R["few_clusters"])
+
+
 def test_a_term_is_tested_as_by_regtermtest():
     fit = sgdglm("HI_CHOL ~ agecat + factor(race)", NHANES, "binomial", **DESIGN)
     found = fit.wald_test("race")

@@ -1,5 +1,6 @@
 """The covariance under a stratified sample of clusters, as R's survey::svyglm gives it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +9,12 @@ import scipy
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.reading.sample import Sample
 from sgdglm._errors import SgdglmError, counted, listed
-from sgdglm._fitting.estimate import STUDENT, Estimate, Uncertainty
+from sgdglm._fitting.estimate import STUDENT, Estimate, Finding, Uncertainty
 from sgdglm._fitting.variances.cancelling import cancelling
 from sgdglm._fitting.variances.scores import Scores
+
+# Rows that lie in under half the clusters, and in fewer than this, get too narrow an interval.
+_FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,28 +45,33 @@ class Survey:
         return "row" if self.sample.strata is None else "cluster"
 
     def applied(self, scores: Scores) -> Estimate:
-        labels, units, _ = self.sample
-        meat = self._of_rows(scores) if self.sample.strata is None else self._of_clusters(scores)
+        labels, units, strata = self.sample
+        meat, used = (self._of_rows(scores), units) if strata is None else self._of_clusters(scores)
         where = "" if labels == [None] else f" in {len(units):,} strat{'a' if labels[1:] else 'um'}"
         reason = f"From the survey's design, with {counted(int(units.sum()), self._unit)}{where}."
         df = int(units.sum()) - len(units)
-        unseen = tuple(sorted(cancelling(scores, meat, df + 1)))
+        # The scores are centred in each stratum, and add up to zero over all of them.
+        rank = int(min(np.minimum(used, units - 1).sum(), max(used.sum() - 1, 0)))
+        unseen = tuple(sorted(cancelling(scores, meat, rank + 1)))
         uncertainty = Uncertainty(scores.sandwich(meat), reason, STUDENT, df, cancelling=unseen)
-        return replace(scores.estimate, uncertainty=uncertainty)
+        estimate = replace(scores.estimate, uncertainty=uncertainty)
+        return estimate.having(_in_few_clusters(int(used.sum()), int(units.sum())))
 
-    def _of_clusters(self, scores: Scores) -> CurvatureMatrix:
+    def _of_clusters(self, scores: Scores) -> tuple[CurvatureMatrix, np.ndarray]:
+        """The meat, and how many of each stratum's clusters have a score."""
         _, units, strata = self.sample
         assert strata is not None
-        size, first = len(scores.bread.panel), 0
+        size, first, used = len(scores.bread.panel), 0, np.zeros_like(units)
         squares, totals = np.zeros((size, size)), scipy.sparse.csr_array((len(units), size))
         for lot in scores.by_cluster(0, len(strata)):
-            own = strata[first : first + len(lot.dense)]
+            own, sums = strata[first : first + len(lot.dense)], lot.sparse()
             first += len(own)
             squares += lot.scaled(np.sqrt(units / (units - 1))[own]).outer()
             members = np.ones(len(own)), (own, np.arange(len(own)))
-            totals += scipy.sparse.csr_array(members, (len(units), len(own))) @ lot.sparse()
+            totals += scipy.sparse.csr_array(members, (len(units), len(own))) @ sums
+            used += np.bincount(own[abs(sums).sum(axis=1) > 0], minlength=len(units))
         between = totals.T @ totals.multiply(1 / (units - 1)[:, None])
-        return CurvatureMatrix.dense(squares - between.toarray())
+        return CurvatureMatrix.dense(squares - between.toarray()), used
 
     def _of_rows(self, scores: Scores) -> CurvatureMatrix:
         """The rows' `clusters` hold their strata. The scores of a lone stratum add up to zero."""
@@ -75,3 +84,11 @@ class Survey:
             first += len(own)
             meat -= lot.scaled(1 / np.sqrt(own - 1)).outer()
         return CurvatureMatrix.dense(meat)
+
+
+def _in_few_clusters(used: int, clusters: int) -> Iterator[Finding]:
+    if 0 < used < min(clusters / 2, _FEW_CLUSTERS):
+        yield Finding(
+            f"The rows used lie in only {used} of the survey's {clusters:,} clusters. The degrees "
+            "of freedom are the whole design's, so the intervals tend to be too narrow."
+        )
