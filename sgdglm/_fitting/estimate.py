@@ -34,6 +34,8 @@ class Uncertainty:
     it is unknown.
     Random scaling has only `variances`, of the user's coefficients in the working order.
     `cancelling` has the column indices whose error a sandwich can't see, and which so have none.
+    `sandwich` is what a table calls such errors. `max_rank` bounds the covariance's rank, where
+    it is a sum over clusters or times.
     """
 
     covariance: Covariance
@@ -42,6 +44,8 @@ class Uncertainty:
     df: int | None = None
     variances: np.ndarray | None = None
     cancelling: tuple[int, ...] = ()
+    sandwich: str | None = None
+    max_rank: int | None = None
 
     @property
     def has_intervals(self) -> bool:

@@ -99,28 +99,29 @@ def few_clusters(count: int, name: str) -> Iterator[Finding]:
         )
 
 
-def negative_variance(what: str) -> Finding:
-    return Finding(
-        f"Two-way clustering gives a negative variance, and so no interval, for {what}. Cluster "
-        "by one column."
-    )
+def negative_variances(estimate: Estimate, names: Sequence[str]) -> Iterator[Finding]:
+    uncertainty, labels = estimate.uncertainty, [*names, "theta"]
+    is_negative = user_variances(estimate.basis, uncertainty.covariance) < 0
+    negative = np.setdiff1d(estimate.column_indices[is_negative], uncertainty.cancelling)
+    if len(negative):
+        yield Finding(
+            "Two-way clustering gives a negative variance, and so no interval, for "
+            f"{listed(labels[k] for k in negative)}. Cluster by one column."
+        )
 
 
-def _cancelling(names: Iterable[str], options: Options) -> Finding:
-    cause = "a row is fitted exactly, as when a level has only one"
-    remedy = "Merge such levels, or use the model's own errors."
-    if options.clustered:
-        cause = "a column varies in just one cluster, as a clustered factor's own dummies do"
-        remedy = "Absorb that factor after a bar, or cluster by something finer."
-    elif options.cov_type == "HAC":
-        cause, remedy = "a column varies at just one time", "Absorb the times after a bar."
-    return Finding(
-        f"The scores cancel, so there is no robust error or interval, for {listed(names)}. That "
-        f"happens where {cause}. {remedy} Other coefficients' errors stand."
-    )
+def cancelling(
+    estimate: Estimate, names: Sequence[str], cause: str, remedy: str
+) -> Iterator[Finding]:
+    labels = [*names, "theta"]
+    if lost := [labels[k] for k in estimate.uncertainty.cancelling]:
+        yield Finding(
+            f"The scores cancel, so there is no robust error or interval, for {listed(lost)}. That "
+            f"happens where {cause}. {remedy} Other coefficients' errors stand."
+        )
 
 
-def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> Iterator[Finding]:
+def of_any_fit(estimate: Estimate, options: Options) -> Iterator[Finding]:
     """Those that can be read off the estimate, whatever the model."""
     family, uncertainty = estimate.family, estimate.uncertainty
     if estimate.on_edge:
@@ -136,14 +137,6 @@ def of_any_fit(estimate: Estimate, names: Sequence[str], options: Options) -> It
             "The counts are not overdispersed, so theta has no finite estimate and the fit is the "
             f'Poisson one. Use family="{family.name.replace("negative_binomial", "poisson")}".'
         )
-    labels = [*names, "theta"]
-    if uncertainty.cancelling:
-        yield _cancelling((labels[k] for k in uncertainty.cancelling), options)
-    if options.clustered:
-        is_negative = user_variances(estimate.basis, uncertainty.covariance) < 0
-        negative = np.setdiff1d(estimate.column_indices[is_negative], uncertainty.cancelling)
-        if len(negative):
-            yield negative_variance(listed(labels[k] for k in negative))
 
 
 def _noise_of_a_scalar_rate(estimate: Estimate) -> Iterator[Finding]:

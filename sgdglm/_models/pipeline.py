@@ -1,6 +1,5 @@
 """Every fit, from a table to a result: prepare, solve, certify, report."""
 
-import math
 from collections import Counter
 from dataclasses import replace
 
@@ -48,14 +47,15 @@ def fit_model(
         check_response_kind(rows.spec, rows.scan, rows.source, family)
         request = Request(rows, family, options, progress, guess)
         prepared = model.extend(request, earlier) if earlier else model.prepare(request)
-        found = certified(prepared, variance_of(options, rows.spec), options)
+        variance = variance_of(options, rows.spec)
+        found = certified(prepared, variance, options)
         fitted = found.prepared.report(Fitted.of(model, request, found.estimate))
         estimate = fitted.estimate.having(like_a_population(rows, fitted.estimate, options))
     estimate = replace(estimate, run=_with_all_work(estimate.run, request))
-    estimate = estimate.having(findings.of_any_fit(estimate, fitted.names, options))
+    estimate = estimate.having(findings.of_any_fit(estimate, options))
+    if variance is not None:
+        estimate = variance.reported(estimate, fitted.names)
     estimate = estimate.having(map(Finding, fitted.spec.warnings))
-    if options.survey:  # a weighted sample has no likelihood, nor so an error for a shape
-        estimate = replace(estimate, llf=math.nan, shape_se=estimate.shape_se and math.nan)
     for message in estimate.warnings:
         warn(message)
     return replace(fitted, estimate=estimate)

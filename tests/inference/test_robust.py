@@ -51,7 +51,7 @@ def test_few_clusters_warn_and_one_is_an_error(data):
     with pytest.warns(SgdglmWarning, match="only 3 clusters in 'g'"):
         fit = sgdglm("y ~ x1 + x2", data, cluster="g")
     assert "only 3 clusters" in str(fit.summary(False))
-    with pytest.raises(SgdglmError, match=r"3 clusters.*at most 2"):
+    with pytest.raises(SgdglmError, match=r"at most 2 constraints.*3 clusters"):
         fit.wald_test("Intercept, x1, x2")
     with pytest.raises(SgdglmError, match="two clusters"):
         sgdglm("y ~ x1", data, cluster=np.zeros(len(data)))

@@ -1,6 +1,7 @@
 """The HAC covariance of Newey and West (1987), which in a panel is Driscoll and Kraay's (1998)."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.reading.ids import Ids
 from sgdglm._design.reading.times import instant
 from sgdglm._errors import SgdglmError, counted, listed
+from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import NOTE, STUDENT, Estimate, Finding, Uncertainty
 from sgdglm._fitting.variances.cancelling import cancelling
 from sgdglm._fitting.variances.scores import Scores
@@ -65,10 +67,22 @@ class Serial:
             f"has {times:,} times."
         )
         covariance, unseen = scores.sandwich(meat), tuple(sorted(cancelling(scores, meat, times)))
-        uncertainty = Uncertainty(covariance, reason, STUDENT, times - 1, cancelling=unseen)
+        uncertainty = Uncertainty(
+            covariance,
+            reason,
+            STUDENT,
+            times - 1,
+            cancelling=unseen,
+            sandwich="HAC",
+            max_rank=times - 1,
+        )
         short = f"With only {times} times, HAC intervals tend to be too narrow."
         estimate = replace(scores.estimate, uncertainty=uncertainty)
         return estimate.having([Finding(short, NOTE)] * (times < _FEW_TIMES))
+
+    def reported(self, estimate: Estimate, names: Sequence[str]) -> Estimate:
+        cause, remedy = "a column varies at just one time", "Absorb the times after a bar."
+        return estimate.having(findings.cancelling(estimate, names, cause, remedy))
 
     def _lags(self, times: int) -> int:
         """By default, Newey and West's (1994) rule of thumb."""

@@ -1,6 +1,7 @@
 """The covariance under a stratified sample of clusters, as R's survey::svyglm gives it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy
 from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.reading.sample import Sample
 from sgdglm._errors import SgdglmError, counted, listed
+from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import STUDENT, Estimate, Finding, Uncertainty
 from sgdglm._fitting.variances.cancelling import cancelling
 from sgdglm._fitting.variances.scores import Scores
@@ -53,9 +55,24 @@ class Survey:
         # The scores are centred in each stratum, and add up to zero over all of them.
         rank = int(min(np.minimum(used, units - 1).sum(), max(used.sum() - 1, 0)))
         unseen = tuple(sorted(cancelling(scores, meat, rank + 1)))
-        uncertainty = Uncertainty(scores.sandwich(meat), reason, STUDENT, df, cancelling=unseen)
+        uncertainty = Uncertainty(
+            scores.sandwich(meat),
+            reason,
+            STUDENT,
+            df,
+            cancelling=unseen,
+            sandwich="design-based",
+            max_rank=rank,
+        )
         estimate = replace(scores.estimate, uncertainty=uncertainty)
         return estimate.having(_in_few_clusters(int(used.sum()), int(units.sum())))
+
+    def reported(self, estimate: Estimate, names: Sequence[str]) -> Estimate:
+        """A weighted sample has no likelihood, and so no error for a shape either."""
+        cause = f"a column varies in just one {self._unit}, or a subset lies in one"
+        remedy = "Merge such levels, or study a larger part of the sample."
+        estimate = estimate.having(findings.cancelling(estimate, names, cause, remedy))
+        return replace(estimate, llf=math.nan, shape_se=estimate.shape_se and math.nan)
 
     def _of_clusters(self, scores: Scores) -> tuple[CurvatureMatrix, np.ndarray]:
         """The meat, and how many of each stratum's clusters have a score."""

@@ -1,5 +1,6 @@
 """Sandwich covariances, as R's sandwich::vcovHC and vcovCL give them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -30,6 +31,9 @@ class Variance(Protocol):
     def applied(self, scores: Scores) -> Estimate:
         """The scores' estimate, with this uncertainty in place of the model's, and any findings."""
 
+    def reported(self, estimate: Estimate, names: Sequence[str]) -> Estimate:
+        """The finished estimate, with the findings that name coefficients."""
+
 
 @dataclass(frozen=True)
 class Heteroskedastic:
@@ -46,8 +50,14 @@ class Heteroskedastic:
             covariance=scores.sandwich(meat).times(multiple),
             reason=f"Robust sandwich ({self.kind}).",
             cancelling=tuple(sorted(cancelling(scores, meat, estimate.nobs))),
+            sandwich=f"robust ({self.kind})",
         )
         return replace(estimate, uncertainty=found)
+
+    def reported(self, estimate: Estimate, names: Sequence[str]) -> Estimate:
+        cause = "a row is fitted exactly, as when a level has only one"
+        remedy = "Merge such levels, or use the model's own errors."
+        return estimate.having(findings.cancelling(estimate, names, cause, remedy))
 
 
 class _Sandwich(NamedTuple):
@@ -89,10 +99,18 @@ class Clustered:
             STUDENT,
             fewest - 1,
             cancelling=tuple(sorted(cancelled)),
+            sandwich="clustered",
+            max_rank=fewest - 1,  # the clusters' scores add up to zero
         )
         return replace(estimate, uncertainty=uncertainty).having(
             findings.few_clusters(fewest, name)
         )
+
+    def reported(self, estimate: Estimate, names: Sequence[str]) -> Estimate:
+        cause = "a column varies in just one cluster, as a clustered factor's own dummies do"
+        remedy = "Absorb that factor after a bar, or cluster by something finer."
+        estimate = estimate.having(findings.cancelling(estimate, names, cause, remedy))
+        return estimate.having(findings.negative_variances(estimate, names))
 
     def _whole(self, scores: Scores) -> _Sandwich:
         """As a whole matrix."""

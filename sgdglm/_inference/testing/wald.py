@@ -90,21 +90,12 @@ def _refuse_cancelling(fitted: Fitted, columns: np.ndarray) -> None:
         )
 
 
-def _check_clusters(fitted: Fitted, count: int) -> None:
-    """The clusters' scores add up to zero, so their covariance has rank G − 1 at most."""
-    most = fitted.estimate.uncertainty.df
-    options = fitted.options
-    if most is None or count <= most:
-        return
-    if options.survey or options.cov_type == "HAC":
+def _check_rank(fitted: Fitted, count: int) -> None:
+    uncertainty = fitted.estimate.uncertainty
+    if uncertainty.max_rank is not None and count > uncertainty.max_rank:
         raise SgdglmError(
-            f"Errors on {most:,} degrees of freedom allow a joint test of at most {most:,} "
-            f"constraints; got {count:,}."
-        )
-    if options.clustered:
-        raise SgdglmError(
-            f"{most + 1:,} clusters allow a joint test of at most {most:,} constraints; got "
-            f"{count:,}."
+            f"These errors allow a joint test of at most {uncertainty.max_rank:,} constraints; got "
+            f"{count:,}. {uncertainty.reason}"
         )
 
 
@@ -114,9 +105,10 @@ def _joint(fitted: Fitted, columns: np.ndarray) -> tuple[np.ndarray, mahalanobis
     _refuse(fitted, columns[indices < 0], "aliased")
     _refuse(fitted, columns[np.isin(columns, estimate.separated)], "separated")
     _refuse_cancelling(fitted, columns)
-    _check_clusters(fitted, len(indices))
-    covariance, clustered = estimate.uncertainty.covariance, fitted.options.clustered
-    length = mahalanobis.of_coefficients(covariance, estimate.basis, indices, form=clustered)
+    _check_rank(fitted, len(indices))
+    covariance = estimate.uncertainty.covariance
+    may_be_singular = estimate.uncertainty.max_rank is not None
+    length = mahalanobis.of_coefficients(covariance, estimate.basis, indices, form=may_be_singular)
     return estimate.basis.to_user(estimate.theta)[indices], length
 
 
@@ -189,7 +181,7 @@ def wald_test(fitted: Fitted, hypothesis: Any) -> WaldTest:
         involved = np.flatnonzero(matrix[separated].any(axis=0))
         _refuse(fitted, np.intersect1d(involved, estimate.separated).astype(int), "separated")
         _refuse_cancelling(fitted, np.flatnonzero(matrix.any(axis=0)))
-        _check_clusters(fitted, len(values))
+        _check_rank(fitted, len(values))
         if aliased.any():
             withheld.warn_of_aliased_as_zero(f"test of {listed(compress(labels, aliased))}")
         contrasts = _on_theta(fitted, matrix)

@@ -166,6 +166,8 @@ def _write_uncertainty(
         "df": uncertainty.df,
         "reason": uncertainty.reason,
         "cancelling": list(uncertainty.cancelling),
+        "sandwich": uncertainty.sandwich,
+        "max_rank": uncertainty.max_rank,
     }
 
 
@@ -182,7 +184,20 @@ def _read_uncertainty(
     field["variances"].require((variances is not None) == is_scaled, "given for random scaling")
     covariance = matrices.read_covariance(field["covariance"], rank, information)
     cancelling = tuple(field["cancelling"].places(int(estimated.max(initial=0)) + 1))
-    return Uncertainty(covariance, field["reason"].text(), distribution, df, variances, cancelling)
+    sandwich, max_rank = (
+        field["sandwich"].optional(Field.text),
+        field["max_rank"].optional(Field.count),
+    )
+    return Uncertainty(
+        covariance,
+        field["reason"].text(),
+        distribution,
+        df,
+        variances,
+        cancelling,
+        sandwich,
+        max_rank,
+    )
 
 
 def _write_run(run: Run, information: CurvatureMatrix | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def migrated(old: Field) -> dict[str, Any]:
         "own": old["effects"].optional(_effects),
         "rows": _values(old["rows"]) | {"dropped": dropped},
         "coordinates": _values(old["coordinates"]) | {"gap": gap},
-        "uncertainty": _values(old["uncertainty"]) | {"cancelling": []},
+        "uncertainty": _values(old["uncertainty"]) | {"cancelling": []} | _sandwich(old),
         "diagnosis": _values(old["diagnosis"]) | {"findings": findings},
         "run": _values(old["run"])
         | {"last_step": False, "full_steps": {_PURPOSE: steps} if steps else {}},
@@ -32,6 +32,14 @@ def migrated(old: Field) -> dict[str, Any]:
 
 def _values(field: Field) -> dict[str, Any]:
     return {key: entry.value for key, entry in field.entries().items()}
+
+
+def _sandwich(old: Field) -> dict[str, Any]:
+    """Version 2 left the kind of its errors to the options."""
+    if old["model"]["cluster"].value is not None:
+        return {"sandwich": "clustered", "max_rank": old["uncertainty"]["df"].value}
+    kind = old["options"]["cov_type"].text()
+    return {"sandwich": None if kind == "learning-rate" else f"robust ({kind})", "max_rank": None}
 
 
 def _effects(field: Field) -> dict[str, Any]:
