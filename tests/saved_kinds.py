@@ -110,6 +110,14 @@ KINDS_OF_3 = {
         {"family": "cox", "ties": "breslow", "weights": "positive"},
     ),
     "conditional logit": ("event ~ x + g | firm^year", {"family": "conditional_logit"}),
+    "survey": (
+        "event ~ x + g",
+        {"family": "binomial", "sampling_weights": "positive", "strata": "w", "cluster": "firm"},
+    ),
+    "HAC": ("y ~ x + g", {"cov_type": "HAC", "time": "year", "lags": 2}),
+    "instruments": ("y ~ g | x ~ count + rank", {}),
+    "absorbed instruments": ("y ~ z | firm | x ~ rank", {"cluster": "year"}),
+    "cancelling scores": ("y ~ x + I(firm == 3)", {"cluster": "firm"}),
 }
 
 
