@@ -1,4 +1,4 @@
-"""Fits in a process that is ending, or whose cache of kernels is damaged."""
+"""Fits in a process that is ending, or whose cache of kernels is empty or damaged."""
 
 import os
 import subprocess
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from sgdglm._kernels import codes, jit
+from sgdglm._results.progress import showing
 
 
 def printed(code, folder, **environment):
@@ -39,17 +40,40 @@ threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
     assert printed(code, tmp_path, NUMBA_NUM_THREADS="2") == ["2.0"] * 4
 
 
+def new_kernel():
+    """A new copy of a kernel, as another process would have, after its first run."""
+    function = FunctionType(codes.translate.py_func.__code__, vars(codes))
+    translate, out = jit.kernel(function), np.empty(2, int)
+    translate(np.array([1, 0]), np.array([5, 7]), out)
+    assert out.tolist() == [7, 5]
+    return translate
+
+
+@pytest.mark.parametrize(
+    ("progress", "terminal", "notices"),
+    [("auto", True, 1), ("auto", False, 0), (True, False, 0), (False, True, 0)],
+)
+def test_only_a_terminal_is_told_of_compiling(
+    progress, terminal, notices, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    with showing(progress):
+        new_kernel()(np.array([0]), np.array([5.0]), np.empty(1))  # compiled for two types
+    assert capsys.readouterr().err.count("compiling") == notices
+    with showing(progress):
+        new_kernel()
+        numba.njit(lambda: 1)()  # the user's own
+    assert capsys.readouterr() == ("", "")
+
+
 @pytest.mark.parametrize(("files", "left"), [("*.nbi", 0), ("*.nbi", 40), ("*.nbc", 100)])
 def test_a_cache_that_was_cut_short_is_mended(files, left, tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
     def times_loaded():
-        """A new copy of a kernel, as another process would have, runs and gives its cache hits."""
-        function = FunctionType(codes.translate.py_func.__code__, vars(codes))
-        translate, out = jit.kernel(function), np.empty(2, int)
-        translate(np.array([1, 0]), np.array([5, 7]), out)
-        assert out.tolist() == [7, 5]
-        return translate.stats.cache_hits.total()
+        return new_kernel().stats.cache_hits.total()
 
     assert times_loaded() == 0
     (damaged,) = tmp_path.rglob(files)
