@@ -15,6 +15,7 @@ nav:
   - answers.md
   - tables-and-plots.md
   - absorbed.md
+  - mixed.md
   - study-designs.md
   - likelihoods.md
   - penalized.md

@@ -5,8 +5,8 @@
     python benchmarks/mixed.py coverage [--runs 1000] [--cases 0 1 2]
 
 `speed` times each package in a fresh process, from a data frame to standard errors, after a small
-fit that loads its code. A peer is stopped at the limit, in seconds. It needs R with lme4 and mgcv.
-`memory` reads its peak on Linux only.
+fit that loads its code. A peer is stopped at the limit, in seconds. It needs the gpboost package,
+and R with lme4 and mgcv. `memory` reads its peak on Linux only.
 """
 
 import argparse
