@@ -13,6 +13,10 @@ from sgdglm._models.extras import Extras
 
 # The deviance is still falling if its last fall is over this share of its standard error.
 _FALLING = 0.01
+_PAST_THE_EDGE = (
+    "some held-out row gets a mean that the family can't have. Use a link that has no edge, such "
+    "as log or logit."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +43,18 @@ class Path(Extras):
         return pd.DataFrame(columns | {"cv_deviance": self.cv_deviance, "cv_se": self.cv_se})
 
     def findings(self) -> Iterator[Finding]:
-        deviance, last = self.cv_deviance, len(self.strengths) - 1
-        if not last or np.argmin(deviance) < last or self.strengths[last] == 0:
-            return
-        if deviance[last - 1] - deviance[last] > _FALLING * self.cv_se[last]:
+        """A warning if a smaller strength might have been better, but could not be judged."""
+        deviance, best = self.cv_deviance, int(np.argmin(self.cv_deviance))
+        strength, beyond = self.strengths[best], deviance[best + 1 :]
+        if len(beyond):
+            if np.isinf(beyond[0]):
+                yield Finding(
+                    f"The best strength, {strength:.3g}, may be too large: at the next smaller "
+                    f"one, {_PAST_THE_EDGE}"
+                )
+        elif best and strength and deviance[-2] - deviance[-1] > _FALLING * self.cv_se[-1]:
             yield Finding(
-                f"The best strength is the smallest one tried, {self.strengths[last]:.3g}, and the "
+                f"The best strength is the smallest one tried, {strength:.3g}, and the "
                 "held-out deviance is still falling. Give strength= a list that goes lower."
             )
 
@@ -70,9 +80,6 @@ def held_out_deviance(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarr
 def choice(deviance: np.ndarray, se: np.ndarray, shrinkage: Shrinkage) -> int:
     best = int(np.argmin(deviance))
     if np.isinf(deviance[best]):
-        raise SgdglmError(
-            "At every strength, some held-out row gets a mean that the family can't have. Use a "
-            "link that has no edge, such as log or logit."
-        )
+        raise SgdglmError(f"At every strength, {_PAST_THE_EDGE}")
     within = se[best] if shrinkage.strength == ONE_SE else 0.0
     return int(np.argmax(deviance <= deviance[best] + within))

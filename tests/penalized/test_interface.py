@@ -146,6 +146,15 @@ def test_a_path_that_ends_too_soon(data):
         sgdglm(FORMULA, data, penalty="lasso", strength=[0.5, 0.8])
 
 
+def test_a_path_cut_short_by_a_held_out_mean_that_is_negative():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 1, 300), 8)
+    far_out = pd.DataFrame({"x": x, "y": rng.gamma(20, 1 / 20, 301) / (2 - np.minimum(x, 1))})
+    with pytest.warns(SgdglmWarning, match="may be too large.*no edge"):
+        fit = sgdglm("y ~ x", far_out, "gamma", penalty="lasso", strength=[1, 0.001])
+    assert np.isinf(fit.path().cv_deviance.iloc[-1])
+
+
 def test_an_optimum_on_the_edge_of_the_link_is_not_called_converged(data):
     with pytest.warns(SgdglmWarning, match='did not converge.*link="logit"'):
         fit = sgdglm("event ~ x + z", data, "binomial", link="log", penalty="lasso", strength=1e-4)
