@@ -53,10 +53,16 @@ def rough_is_enough(information: CurvatureMatrix) -> bool:
     return bool((ROUGH_ERROR * reach**2 <= _ROUGH_SHARE * inverse.diagonal()).all())
 
 
+def _rough_may_do(problem: Problem) -> bool:
+    """Whether `rough_is_enough` could pass. Even independent columns correlate by chance."""
+    chance = np.sqrt(2 / np.pi / problem.n)  # the mean size of such a correlation
+    return bool(ROUGH_ERROR * (1 + problem.objective.traits.dense * chance) ** 2 <= _ROUGH_SHARE)
+
+
 def formed(problem: Problem, theta: np.ndarray, rough: bool = False) -> Sums:
     """The sums at θ with the information for the errors, in float32 if `rough` and that will do."""
     exact = problem.objective.traits.errors_from
-    if rough and exact == Detail.INFORMATION:
+    if rough and exact == Detail.INFORMATION and _rough_may_do(problem):
         at = problem.sums(theta, Detail.ROUGH_INFORMATION)
         if not at.is_finite() or rough_is_enough(at.information):
             return at

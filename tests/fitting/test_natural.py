@@ -14,6 +14,7 @@ import pytest
 from scipy.special import expit
 
 from sgdglm import SgdglmWarning, sgdglm
+from sgdglm._design.matrix.block import Block
 from sgdglm._kernels import cache, jit
 from sgdglm._objectives.objective import Detail
 from sgdglm._solvers.problem import Problem
@@ -83,6 +84,18 @@ def test_the_count_of_reads_is_that_of_the_rows_handed_out(options, monkeypatch)
     monkeypatch.setattr(MemoryStore, "shuffled", shuffled)
     run = sgdglm("y ~ .", data, "binomial", **options)._fitted.estimate.run
     assert run.passes + run.warm_ups + run.sweeps == round(sum(read) / 20_000)
+
+
+def test_a_wide_design_forms_its_information_little_more_than_once(monkeypatch):
+    data, rows, original = logistic(3000, 100), [], Block.information
+
+    def information(block, weight, *rest):
+        rows.append(len(weight))
+        return original(block, weight, *rest)
+
+    monkeypatch.setattr(Block, "information", information)
+    assert sgdglm("y ~ .", data, "binomial").converged
+    assert 1 < sum(rows) / len(data) < 1.6
 
 
 def test_full_batch_steps_on_tiny_data_are_reported():

@@ -19,8 +19,9 @@ from sgdglm._solvers.search import Search
 from sgdglm._sources.source import Batch, add_fields
 
 # H from m rows errs by about √(p/m), which is also the share of the distance that a pass leaves.
-# The sample has at least this many rows a column.
-_ROWS_A_COLUMN = 30
+# The sample has this many rows a column, or as many as its batches hold. With fewer rows a column
+# in all than the second number, the passes would gain too slowly.
+_ROWS_A_COLUMN, _FEWEST_A_COLUMN = 30, 20
 # With many rows it has more: this many times N/p, whose products cost a fraction of one read.
 _SPARE_ROWS = 8
 # The batches that it comes from, and the part that each gives. Most come late, when θ is near.
@@ -32,7 +33,7 @@ _LEAST_CUT = 2.5
 def suits(problem: Problem) -> bool:
     traits = problem.objective.traits
     wide = problem.is_costly and traits.dense == problem.p and not problem.warm
-    return wide and (traits.smooth or traits.linear) and problem.n >= 2 * _ROWS_A_COLUMN * problem.p
+    return wide and (traits.smooth or traits.linear) and problem.n >= _FEWEST_A_COLUMN * problem.p
 
 
 class Passes:
@@ -42,7 +43,7 @@ class Passes:
         self.problem, self.batches, self.theta = problem, batches, problem.start
         self.points, self.gradients = np.zeros((2, len(batches), problem.p))
         self.losses, self.pearsons, self.weights = np.zeros((3, len(batches)))
-        self.share = max(_ROWS_A_COLUMN * problem.p / problem.n, _SPARE_ROWS / problem.p)  # sampled
+        self.share = max(_ROWS_A_COLUMN * problem.p / problem.n, _SPARE_ROWS / problem.p)
         self.sample = Sums(0.0, 0.0, 0.0)  # the sums that H comes from
 
     def _learn(self, batch: Batch, part: float) -> Sums:
@@ -84,7 +85,8 @@ class Passes:
     def gap(self) -> tuple[np.ndarray, float]:
         """The likely size of θ minus the optimum, and of its square in the information's metric."""
         spread = (self.points - self.theta) * np.sqrt(self.weights / self.weights.sum())[:, None]
-        spread *= np.sqrt(self.problem.p / self.problem.n / self.share)
+        sampled = self.problem.n * self.sample.weight / self.weights.sum()
+        spread *= np.sqrt(self.problem.p / sampled)
         squared = np.vdot(spread.T, self.sample.information @ spread.T) / self.sample.weight
         # A column's range is about twice its reach from the centre, so half the gap is to scale.
         return np.linalg.norm(spread, axis=0) / 2, float(squared * self.weights.sum())
@@ -104,7 +106,7 @@ def run(search: Search, batches: list[Batch]) -> None:
                 return
             search.move(passes.theta, at.loss)
             search.certify(at)
-            passes.sample, passes.share = at, 1.0
+            passes.sample = at
     if search.certificate is None and search.improves(
         at := problem.sums(passes.theta, Detail.LOSS)
     ):
