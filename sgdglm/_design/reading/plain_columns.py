@@ -4,7 +4,8 @@ Whatever isn't plain gets None here, and goes through the general evaluation of 
 gives plain columns the same values and codes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,17 +21,37 @@ _PLAIN_FACTORS = ("C", "factor", "as.factor")
 # The hash table has up to 2¹⁶ entries, which fit in a cache, and is at most a quarter full.
 _MOST_BITS = 16
 _PACKING_ROWS = 10_000  # with fewer, Arrow's own hashing is as quick
+_SHORTEST_RUN = 16  # fewer columns are as quick to take one by one
 
 
 def stored_arrays(scope: Scope, nodes: Mapping[str, Node]) -> dict[str, Any]:
     """The frame's own array for each node that is just a column."""
-    if not scope.data.columns.is_unique:
+    data = scope.data
+    if not data.columns.is_unique:
         return {}
-    known = set(scope.data.columns.tolist()) - scope.arrays.keys()
+    known = set(data.columns.tolist()) - scope.arrays.keys()
     columns = {
         name: n.value for name, n in nodes.items() if n.kind == "column" and n.value in known
     }
-    return {name: _array(scope.data[column]) for name, column in columns.items()}
+    predictors = {column for name, column in columns.items() if name in scope.formula.variables}
+    found = dict(_side_by_side(data, predictors)) if len(predictors) >= _SHORTEST_RUN else {}
+    return {name: found[c] if c in found else _array(data[c]) for name, c in columns.items()}
+
+
+def _side_by_side(data: pd.DataFrame, wanted: set[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """The runs of wanted columns that pandas holds in one matrix. A Series for each is slow."""
+    names, stop = data.columns.tolist(), 0
+    kinds = zip(map(wanted.__contains__, names), data.dtypes.tolist(), strict=True)
+    for (is_wanted, dtype), run in groupby(kinds):
+        start, stop = stop, stop + len(list(run))
+        if not is_wanted or stop - start < _SHORTEST_RUN or not isinstance(dtype, np.dtype):
+            continue
+        first, last = (_array(data[names[k]]) for k in (start, stop - 1))
+        if dtype not in READABLE or first.base is None or first.base is not last.base:
+            continue
+        # Columns that lie apart would be copied, so one row is tried first.
+        if np.may_share_memory(data.iloc[:1, start:stop].to_numpy(), first):
+            yield from zip(names[start:stop], data.iloc[:, start:stop].to_numpy().T, strict=True)
 
 
 def _array(column: pd.Series) -> Any:
