@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import compress
 
+from sgdglm._design.formula.binding import Formula
 from sgdglm._fitting.estimate import CAVEAT, RANDOM_SCALING
 from sgdglm._models.fitted import Fitted
 from sgdglm._reports import numbers
@@ -54,6 +55,7 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
         1 - estimate.deviance / estimate.null_deviance if estimate.null_deviance else math.nan
     )
     return {
+        "Instruments": _instruments(formula, names),
         "N": f"{estimate.nobs:,}",
         **own.foot,
         "Weights": names.of(given(formula.weights)),
@@ -68,15 +70,20 @@ def _facts(fitted: Fitted, names: Labels) -> dict[str, str]:
     }
 
 
+def _instruments(formula: Formula, names: Labels) -> str:
+    terms, nodes = (
+        formula.instruments.terms if formula.instruments else (),
+        formula.fitted_variables,
+    )
+    return ", ".join(":".join(names.expression(v, nodes[v]) for v in term) for term in terms)
+
+
 def _errors(fitted: Fitted) -> str:
-    uncertainty, options = fitted.estimate.uncertainty, fitted.options
+    uncertainty = fitted.estimate.uncertainty
     if not uncertainty.has_intervals:
         return "none"
-    if options.survey or options.cov_type == "HAC":
-        return "design-based" if options.survey else "HAC"
-    if options.is_robust:
-        kind = options.cov_type if options.cov_type.startswith("HC") else "HC0"
-        return "clustered" if options.clustered else f"robust ({kind})"
+    if uncertainty.sandwich:
+        return uncertainty.sandwich
     if uncertainty.distribution == RANDOM_SCALING:
         return "random scaling"
     return "model-based" if fitted.estimate.run.certifies else "stochastic"

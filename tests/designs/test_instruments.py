@@ -1,5 +1,7 @@
 """Two-stage least squares against its closed form."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -222,3 +224,16 @@ def test_what_it_cant_do(data):
             call()
     with pytest.raises(SgdglmError, match="no instruments"):
         sgdglm("y ~ x", data).first_stage()
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_table_has_the_within_r_squared_and_labels_the_instruments(data, weights, tmp_path):
+    sgdglm(ABSORBED, data, weights=weights, cov_type="HC1").save(tmp_path / "fit.json")
+    fits = load(tmp_path / "fit.json"), sgdglm("y ~ x | d ~ z1 + exp(z2)", data)
+    text = table(fits, labels={"z1": "Tax", "z2": "rain"}).as_text()
+    exact = Exact(data, weights=data.get(weights, 1.0))
+    left = np.linalg.lstsq(exact.x[:, 3:], exact.y)[1][0]
+    assert (
+        re.search("Within R-squared(.*)", text)[1].strip() == f"{1 - exact.u @ exact.u / left:.3f}"
+    )
+    assert re.search(r"Instruments +Tax, rain, z3 +Tax, exp\(rain\)", text)

@@ -181,11 +181,13 @@ def test_update_to_other_errors_forgets_the_times(data):
         (HAC | {"lags": -1}, "whole number of 0 or more"),
         (HAC | {"time": "one"}, "two times or more"),
         (HAC | {"time": "h"}, "order is not known"),
+        (HAC | {"time": "endless"}, "must be finite"),
         (HAC | {"cluster": "firm"}, "cluster= works with"),
     ],
 )
 def test_bad_input(data, options, message):
     data = data.assign(one=1, lonely=data["h"].mask(data.index == 0, "alone"))
+    data = data.assign(endless=data["year"].mask(data.index == 0, np.inf))
     with pytest.raises(SgdglmError, match=message):
         sgdglm("count > 1 ~ z1", data, **options)
 

@@ -95,6 +95,10 @@ def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
         "ridge",
         "cox",
         "conditional logit",
+        "survey",
+        "HAC",
+        "absorbed instruments",
+        "cancelling scores",
     ]
     for name in names + newer * (version > 1):
         record = saved(name, version)

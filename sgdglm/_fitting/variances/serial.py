@@ -28,6 +28,8 @@ _FEW_TIMES = 100
 def in_time_order(times: Ids, name: str) -> np.ndarray:
     """Their codes, earliest first. Text must spell dates or periods, since "May" sorts wrongly."""
     if not times.is_text:
+        if np.isinf(times.values).any():
+            raise SgdglmError(f"time= must be finite, but {name} has an infinite value.")
         return np.arange(len(times))
     labels = times.columns()[0].tolist()
     if instant(labels[0]) is not None:

@@ -172,14 +172,21 @@ class AbsorbedStages(TwoStages):
         eye = np.eye(first.rank)
         return AbsorbedScores(first, self.linear.given, rows, Bread(eye, eye))
 
+    def _on_u_at(self, estimate: Estimate, own: np.ndarray) -> Point:
+        """At the fitted effects, with `own` for the first columns of U and zero for the rest."""
+        assert self.linear.end is not None
+        effects, size = self.linear.end.solution.theta[estimate.rank :], len(self.to_w)
+        theta = np.r_[own, np.zeros(size - len(own)), effects]
+        return Point.of(self.u, estimate.family, theta, size)
+
     def moments(self, estimate: Estimate) -> np.ndarray:
         assert self.linear.end is not None
-        own, effects = np.split(self.linear.end.solution.theta, [estimate.rank])
-        size = len(self.to_w)
-        theta = np.r_[own, np.zeros(size - len(own)), effects]
-        return np.asarray(
-            Point.of(self.u, estimate.family, theta, size).coefficients_gradient @ self.to_w
-        )
+        own = self.linear.end.solution.theta[: estimate.rank]
+        return np.asarray(self._on_u_at(estimate, own).coefficients_gradient @ self.to_w)
+
+    def within(self, estimate: Estimate) -> float:
+        """U is orthogonal to the dummies, so the effects are also those of a fit without it."""
+        return self._on_u_at(estimate, np.empty(0)).sums.pearson
 
     def linear_report(self, fitted: Fitted) -> Fitted:
         return self.linear.report(fitted)

@@ -25,11 +25,15 @@ if TYPE_CHECKING:
 
 
 class Diagnostics(NamedTuple):
-    """`first_stage` is by instrumented column. Sargan's test is on `surplus` degrees of freedom."""
+    """`first_stage` is by instrumented column. Sargan's test is on `surplus` degrees of freedom.
+
+    `within` is the response's sum of squares that absorbed factors leave, if there are any.
+    """
 
     first_stage: dict[str, Test]
     sargan: Test | None
     surplus: int
+    within: float | None
 
 
 @dataclass(frozen=True)
@@ -54,16 +58,14 @@ class InstrumentsModel(GlmModel):
     def describe(self, fitted: Fitted) -> Description:
         plain, found = self.linear.describe(fitted), _diagnostics(fitted)
         least = min(test.statistic for test in found.first_stage.values())
-        parts = fitted.spec.formula.instruments
-        assert parts is not None
-        instruments = ", ".join(map(":".join, parts.terms))
+        deviance = fitted.estimate.deviance
         return replace(
             plain,
             title="Linear model by two-stage least squares",
             on_fit=[*plain.on_fit, *_lines(found)],
-            shares={},  # they rest on the orthogonal residuals of least squares
+            shares={"Within R-squared": 1 - deviance / found.within} if found.within else {},
             optimum="the two-stage least squares estimate",
-            foot={**plain.foot, "Instruments": instruments, "First-stage F": f"{least:,.1f}"},
+            foot={**plain.foot, "First-stage F": f"{least:,.1f}"},
         )
 
     def joint_variances(
@@ -82,18 +84,23 @@ class InstrumentsModel(GlmModel):
         return lambda deviance: figures(deviance) | {"llf": math.nan}
 
     def saved(self, fitted: Fitted) -> dict[str, object]:
-        tests, sargan, surplus = _diagnostics(fitted)
+        tests, sargan, surplus, within = _diagnostics(fitted)
         return {
             "linear": self.linear.saved(fitted),
             "first_stage": {name: list(test) for name, test in tests.items()},
             "sargan": sargan and list(sargan),
             "surplus": surplus,
+            "within": within,
         }
 
     def restored(self, field: Field, fitted: Fitted) -> Fitted:
         tests = {name: _read_test(each) for name, each in field["first_stage"].entries().items()}
         field["first_stage"].require(tests and set(tests) <= set(fitted.names), "of coefficients")
-        found = Diagnostics(tests, field["sargan"].optional(_read_test), field["surplus"].count())
+        sargan, within = (
+            field["sargan"].optional(_read_test),
+            field["within"].optional(Field.number),
+        )
+        found = Diagnostics(tests, sargan, field["surplus"].count(), within)
         fitted = self.linear.restored(field["linear"], fitted)
         return replace(fitted, model=replace(self, diagnostics=found))
 

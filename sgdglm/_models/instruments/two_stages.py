@@ -47,6 +47,10 @@ class TwoStages(Prepared):
     def linear_report(self, fitted: Fitted) -> Fitted:
         """What least squares would report of these coefficients."""
 
+    def within(self, estimate: Estimate) -> float | None:
+        """The response's sum of squares that absorbed factors leave, if there are any."""
+        return None
+
     def instrumented(self, estimate: Estimate) -> np.ndarray:
         """The user's coefficients of the instrumented columns."""
         at = [column.column_index for column in self.first.columns.instrumented]
@@ -87,4 +91,4 @@ class TwoStages(Prepared):
             tests[name] = stage.f_test(first)
         applies = variance is None and stage.surplus > 0 and estimate.deviance > 0
         sargan = stage.sargan(estimate, self.moments(estimate)) if applies else None
-        return Diagnostics(tests, sargan, stage.surplus)
+        return Diagnostics(tests, sargan, stage.surplus, self.within(estimate))
