@@ -186,9 +186,14 @@ class Cholesky:
     def solve(self, b: np.ndarray) -> np.ndarray:
         q = len(self.upper)
         if q == len(b) > 0:
-            return lapack.dpotrs(self.upper, b)[0]
-        top = lapack.dpotrs(self.upper, b[:q] - b[q:] @ self.eliminated)[0] if q else b[:0]
+            return self._solve_complement(b)
+        top = self._solve_complement(b[:q] - b[q:] @ self.eliminated) if q else b[:0]
         return np.concatenate([top, b[q:] / self.diagonal[q:] - self.eliminated @ top])
+
+    def _solve_complement(self, b: np.ndarray) -> np.ndarray:
+        if b.ndim == 2:
+            return lapack.dpotrs(self.upper, b)[0]
+        return blas.dtrsv(self.upper, blas.dtrsv(self.upper, b, trans=1))  # which packs nothing
 
     def inverse(self) -> Dense | Factored:
         """Factored, if that takes less room than the whole matrix."""

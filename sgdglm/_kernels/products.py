@@ -16,6 +16,9 @@ from sgdglm._kernels.jit import (
 )
 from sgdglm._kernels.segments import LONGEST, START, locate
 
+# So many columns stay in the cache while all the others meet them. It is a multiple of 4 and of 3.
+_BAND = 96
+
 
 @inlined
 def _less(value: float, shift: float) -> float:
@@ -23,33 +26,48 @@ def _less(value: float, shift: float) -> float:
     return value - shift
 
 
-@reordering
-def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
-    """Add root·rootᵀ over m rows, in tiles of 4 × 3 sums that stay in registers.
+@inlined
+def _add_three(panel: np.ndarray, d: int, j: int, k: int, a: float, b: float, c: float) -> None:
+    """Add to three entries from (j, k) on, as far as they are in the lower triangle of d × d."""
+    if k <= j < d:
+        panel[np.uintp(j + 1), np.uintp(k + 1)] += a
+    if k + 1 <= j < d:
+        panel[np.uintp(j + 1), np.uintp(k + 2)] += b
+    if k + 2 <= j < d:
+        panel[np.uintp(j + 1), np.uintp(k + 3)] += c
 
-    Below a few hundred columns BLAS spends longer on packing its input than this takes.
-    """
+
+@reordering
+def _add_tiles(root: np.ndarray, m: int, j: int, left: int, panel: np.ndarray) -> None:
+    """Add four lines' products with a band of others, in 4 × 3 sums that stay in registers."""
     wide_vectors()
-    d, zero = len(root), root.dtype.type(0)
-    for j in range(0, d, 4):
-        w, x, y, z = (
-            root[j],
-            root[min(j + 1, d - 1)],
-            root[min(j + 2, d - 1)],
-            root[min(j + 3, d - 1)],
-        )
-        for k in range(0, min(j + 4, d), 3):
-            t, u, v = root[k], root[min(k + 1, d - 1)], root[min(k + 2, d - 1)]
-            a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = zero
-            for i in range(m):
-                a0, a1, a2 = a0 + w[i] * t[i], a1 + w[i] * u[i], a2 + w[i] * v[i]
-                b0, b1, b2 = b0 + x[i] * t[i], b1 + x[i] * u[i], b2 + x[i] * v[i]
-                c0, c1, c2 = c0 + y[i] * t[i], c1 + y[i] * u[i], c2 + y[i] * v[i]
-                d0, d1, d2 = d0 + z[i] * t[i], d1 + z[i] * u[i], d2 + z[i] * v[i]
-            tile = (a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)
-            for r in range(min(4, d - j)):
-                for c in range(min(3, j + r + 1 - k)):
-                    panel[np.uintp(j + r + 1), np.uintp(k + c + 1)] += tile[3 * r + c]
+    d, real, start, step = len(root), root.dtype.type, np.int64(root.ctypes.data), root.strides[0]
+    w, last = start + step * j, start + step * (d - 1)
+    x, y, z = min(w + step, last), min(w + 2 * step, last), min(w + 3 * step, last)
+    for k in range(left, min(j + 4, d, left + _BAND), 3):
+        t = start + step * k
+        u, v = min(t + step, last), min(t + 2 * step, last)
+        a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = real(0)
+        for i in range(m):
+            a, b, c, e = load(w, i, real), load(x, i, real), load(y, i, real), load(z, i, real)
+            p, q, r = load(t, i, real), load(u, i, real), load(v, i, real)
+            a0, a1, a2 = a0 + a * p, a1 + a * q, a2 + a * r
+            b0, b1, b2 = b0 + b * p, b1 + b * q, b2 + b * r
+            c0, c1, c2 = c0 + c * p, c1 + c * q, c2 + c * r
+            d0, d1, d2 = d0 + e * p, d1 + e * q, d2 + e * r
+        _add_three(panel, d, j, k, a0, a1, a2)
+        _add_three(panel, d, j + 1, k, b0, b1, b2)
+        _add_three(panel, d, j + 2, k, c0, c1, c2)
+        _add_three(panel, d, j + 3, k, d0, d1, d2)
+
+
+@piece
+def _add_square(root: np.ndarray, m: int, panel: np.ndarray) -> None:
+    """Add root·rootᵀ over m rows. BLAS is slower at this, as it must first pack its input."""
+    compact()
+    for left in range(0, len(root), _BAND):
+        for j in range(left, len(root), 4):
+            _add_tiles(root, m, j, left, panel)
 
 
 @piece
@@ -97,8 +115,7 @@ def cross(
     """Add XᵀWX to `panel`, below its diagonal, and one-hot columns' squares to `diagonal`.
 
     Both have a spare entry in front. `root` is room for the dense columns times √w, and sets the
-    precision of their products. Those are formed `most` rows at a time, or fewer. If `most` is 0,
-    `root` has room for all the rows, and the products are left to the caller.
+    precision of their products. Those are formed `most` rows at a time, or fewer.
     """
     wide_vectors()
     work, first, held = space[4][0], START, START
@@ -113,7 +130,7 @@ def cross(
                 target[i] = (load(address, i, np.float64) - center) * factor * work[i]
         _add_one_hots(recipe, space, own, work, panel, diagonal)
         first, held = first + len(own), held + len(own)
-        if most and (held + LONGEST > most or first == len(rows)):
+        if held + LONGEST > most or first == len(rows):
             _add_square(root, held, panel)
             held = START
 

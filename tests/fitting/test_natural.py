@@ -98,6 +98,15 @@ def test_a_wide_design_forms_its_information_little_more_than_once(monkeypatch):
     assert 1 < sum(rows) / len(data) < 1.6
 
 
+@pytest.mark.parametrize("columns", [95, 96, 97, 202])
+def test_the_information_is_whole_on_either_side_of_a_band_of_columns(columns):
+    data = logistic(3000, columns)
+    fit = sgdglm("y ~ .", data)
+    x = np.column_stack([np.ones(len(data)), data.drop(columns="y")])
+    expected = fit.dispersion * np.linalg.inv(x.T @ x)
+    assert np.abs(fit.cov_params() - expected).max(axis=None) < 1e-4 * expected.max()
+
+
 def test_full_batch_steps_on_tiny_data_are_reported():
     assert "full-batch" in str(sgdglm("y ~ .", logistic(30, 1), "binomial").summary(False))
 

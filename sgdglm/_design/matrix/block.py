@@ -26,8 +26,6 @@ _ROW_EXTRAS = 8
 _MOST_VALUES = 4_000_000
 # A block that is read in place needs no room, so it is this many times as long, to save calls.
 _IN_PLACE = 3
-# From this many dense columns on, BLAS forms their products faster than our own kernel.
-_BLAS_COLUMNS = 200
 
 # float32 products are summed over at most this many rows before they are added up in float64. A
 # sum of k of them, each of two rounded numbers, errs by at most k + 2 roundings of its terms.
@@ -257,21 +255,16 @@ class Block:
         """XᵀWX. With `single`, the dense columns' products may be formed in float32."""
         if self.basis.expands:
             return CurvatureMatrix.dense((self.dense * weight) @ self.dense.T)
-        d, q, m = self.layout.dense, self.size - self.layout.diagonal, len(self.rows)
+        d, q = self.layout.dense, self.size - self.layout.diagonal
         signed = weight.min(initial=0) < 0  # such weights have no root
-        by_blas = d >= _BLAS_COLUMNS and not signed
-        most = 0 if by_blas else _ROUGH_ROWS if single else _ROUGH_ROWS * 3 // 4
-        length = (most or m) // 32 * 32 + 48  # whole cache lines, and no power of two
+        most = _ROUGH_ROWS if single else _ROUGH_ROWS * 3 // 4
+        length = most + 48  # whole cache lines, and no power of two
         root = self._room(0 if signed else d, length, np.float32 if single else np.float64)
         panel, diagonal = np.zeros((self.size + 1, q + 1)), np.zeros(self.size + 1)
         products.cross(*self.recipe, self.rows, weight, root, most, panel, diagonal)
         panel = panel[1:, 1:]
         if q > d:
             np.fill_diagonal(panel[d:q, d:], diagonal[d + 1 : q + 1])
-        if by_blas:
-            for first in range(0, m, step := _ROUGH_ROWS if single else m):
-                piece = root[:, first : min(first + step, m)]
-                panel[:d, :d] += piece @ piece.T
         rotated = self.basis.rotation is not None  # the kernel has read the columns before that
         for j in range(d if rotated and len(self.columns) else 0):
             panel[d:, j] = self.transposed(weight * self.dense[j])[d:]
