@@ -110,6 +110,12 @@ KINDS_OF_3 = {
         {"family": "cox", "ties": "breslow", "weights": "positive"},
     ),
     "conditional logit": ("event ~ x + g | firm^year", {"family": "conditional_logit"}),
+    "mixed": ("y ~ x + g + (x | firm) + (1 | year)", {"weights": "w"}),
+    "smooth": ("event ~ g + s(x) + s(z, k=5, by=g)", {"family": "binomial"}),
+    "mixed and smooth": (
+        "count ~ s(x) + s(year, k=6, period=c(2000, 2020)) + (z || firm)",
+        {"family": "negative_binomial"},
+    ),
     "survey": (
         "event ~ x + g",
         {"family": "binomial", "sampling_weights": "positive", "strata": "w", "cluster": "firm"},

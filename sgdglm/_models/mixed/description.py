@@ -14,7 +14,7 @@ from sgdglm._models.fitted import Fitted
 from sgdglm._models.glm import description as glm
 from sgdglm._models.mixed.effects import RandomEffects, Shrunk
 from sgdglm._models.mixed.structure import parts_of
-from sgdglm._models.mixed.tables import variance_components
+from sgdglm._models.mixed.tables import variance_lines
 
 # With fewer events than this to a level, its likelihood is far from the normal shape.
 _FEW_EVENTS = 2.5
@@ -72,7 +72,7 @@ def _likelihood(fitted: Fitted, shrunk: Shrunk, method: str) -> str:
 
 def _variances(fitted: Fitted) -> Iterator[tuple[str, str, str]]:
     """Each one's name, its standard deviation, and any correlations."""
-    for line in variance_components(fitted).to_dict("records"):
+    for line in variance_lines(fitted):
         name, sd = f"{line.pop('group')} {line.pop('term')}".strip(), line.pop("sd")
         pairs = ((str(key)[5:-1], value) for key, value in line.items() if not np.isnan(value))
         yield name, f"{sd:.4g}", "".join(f", correlation {r:.2f} with {k}" for k, r in pairs)

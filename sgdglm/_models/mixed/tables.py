@@ -1,7 +1,7 @@
 """Variances, random effects and smooths as the tables that users see."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def _in_order(random: RandomEffects) -> list[int]:
     return sorted(range(len(random.factors)), key=lambda k: random.factors[k].line)
 
 
-def variance_components(fitted: Fitted) -> pd.DataFrame:
+def variance_lines(fitted: Fitted) -> list[dict[str, Any]]:
     random, dispersion, lines = random_of(fitted.extras), fitted.estimate.dispersion, []
     for k in _in_order(random):
         factor, matrix = random.factors[k], random.columns.maps[k]
@@ -36,7 +36,11 @@ def variance_components(fitted: Fitted) -> pd.DataFrame:
                 earlier = {f"corr({names[i]})": correlation[j, i] for i in range(columns.start, j)}
                 lines.append({"group": factor.name, "term": names[j], "sd": sd[j], **earlier})
     lines += [{"group": "Residual", "term": "", "sd": dispersion**0.5}] * fitted.family.is_linear
-    return pd.DataFrame(lines)
+    return lines
+
+
+def variance_components(fitted: Fitted) -> pd.DataFrame:
+    return pd.DataFrame(variance_lines(fitted))
 
 
 def _by_factor(fitted: Fitted, values: Sequence[np.ndarray]) -> dict[str, pd.DataFrame]:
