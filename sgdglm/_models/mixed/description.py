@@ -18,6 +18,8 @@ from sgdglm._models.mixed.tables import variance_lines
 
 # With fewer events than this to a level, its likelihood is far from the normal shape.
 _FEW_EVENTS = 2.5
+# With fewer levels than this, a variance is too uncertain for z to allow for it.
+_FEW_LEVELS = 30
 
 
 def describe(fitted: Fitted, shrunk: Shrunk) -> Description:
@@ -113,3 +115,15 @@ def laplace_bias(random: RandomEffects, family: Family, response: Response) -> I
                 CAVEAT,
             )
             return
+
+
+def few_levels(random: RandomEffects, family: Family) -> Iterator[Finding]:
+    """A linear model's Satterthwaite df allow for few levels."""
+    factor = min(random.factors, key=lambda factor: factor.levels)
+    if not family.is_linear and factor.levels < _FEW_LEVELS:
+        yield Finding(
+            f"{factor.name!r} has only {factor.levels} levels. With fewer than {_FEW_LEVELS}, "
+            "intervals tend to be too narrow for the intercept, for terms that vary mostly between "
+            "its levels, and for those with a random slope.",
+            CAVEAT,
+        )

@@ -261,6 +261,7 @@ class PreparedMixed(Prepared):
         if random is not None:
             found += description.singular(random, search.bounds.zeros(search.point.parameters))
             found += description.laplace_bias(random, family, glm.response)
+            found += description.few_levels(random, family)
         null = fit_null(glm.screened.source, family, glm.response)
         return replace(
             fitted, estimate=replace(estimate, null_deviance=max(null.deviance, 0.0)).having(found)
