@@ -157,10 +157,11 @@ def product_entries(
     matrix: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
+    order: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out = (K·matrixᵀ)[first, second]."""
-    for entry in range(len(first)):
+    """out = (K·matrixᵀ)[first, second]. An `order` by `second` keeps each line in the cache."""
+    for entry in order:
         line, total = matrix[second[entry]], 0.0
         for k in range(starts[first[entry]], starts[first[entry] + 1]):
             total += values[k] * line[columns[k]]

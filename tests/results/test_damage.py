@@ -95,6 +95,8 @@ def test_a_field_of_the_wrong_type_or_size_is_refused(version, saved, opened):
         "ridge",
         "cox",
         "conditional logit",
+        "mixed",
+        "mixed and smooth",
         "survey",
         "HAC",
         "absorbed instruments",

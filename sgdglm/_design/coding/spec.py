@@ -165,6 +165,7 @@ class Spec:
 
         A random factor is not among them, since its new levels have an effect, of zero.
         """
+        self._check_random_labels(chunk)
         tables = {name: (name, _table(chunk, name, known)) for name, known in self.factors.items()}
         groupings = list(self.formula.groupings().items())[: len(self.formula.absorbed)]
         for (key, grouping), ids in zip(groupings, self.absorbed, strict=False):
@@ -187,6 +188,20 @@ class Spec:
                     f"but has {len(scan.labels[name] or [name])} here."
                 )
         return chunk
+
+    def _check_random_labels(self, chunk: Chunk) -> None:
+        """Labels of another type would all pass for new levels, whose effects are zero."""
+        groupings = zip(self.formula.groupings().items(), self.absorbed, strict=False)
+        for (key, grouping), known in groupings if self.formula.random else ():
+            found = chunk.levels[key]
+            both = zip(grouping.parts, known.which_are_text, found.which_are_text, strict=True)
+            for part, was_text, is_text in both if len(found) else ():
+                if was_text != is_text:
+                    then, now = ("text", "numbers") if was_text else ("numbers", "text")
+                    raise SgdglmError(
+                        f"{part.text!r} held {then} in the fit, but holds {now} here, so none of "
+                        "its levels would get its random effect. Give it the fit's type."
+                    )
 
 
 def _role(chunk: Chunk, name: str, column: int = 0) -> np.ndarray | None:

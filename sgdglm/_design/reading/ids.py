@@ -46,6 +46,13 @@ class Ids:
     def is_text(self) -> bool:
         return self.values.dtype.kind in "SO"
 
+    @property
+    def which_are_text(self) -> list[bool]:
+        """For each column."""
+        if self.sides is None:
+            return [self.is_text]
+        return [*self.sides[0].which_are_text, *self.sides[1].which_are_text]
+
     def take(self, which: np.ndarray) -> "Ids":
         """Only some labels, chosen by a mask or by increasing codes."""
         return Ids(self.values[which], self.sides)

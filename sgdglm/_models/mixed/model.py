@@ -13,7 +13,6 @@ from sgdglm._errors import SgdglmError
 from sgdglm._family import Family
 from sgdglm._fitting import findings
 from sgdglm._fitting.estimate import Estimate
-from sgdglm._fitting.finishing import with_separation
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing.start import fit_null
 from sgdglm._fitting.variances.scores import Scores
@@ -29,16 +28,15 @@ from sgdglm._models.mixed.pairs import Pattern
 from sgdglm._models.mixed.preparation import Setup, set_up
 from sgdglm._models.mixed.saved import read_shrunk, write_shrunk
 from sgdglm._models.mixed.search import Search
+from sgdglm._models.mixed.separation import checked_for_separation
 from sgdglm._models.mixed.structure import listed_names
 from sgdglm._models.model import Prepared, Request, Restriction, Round
 from sgdglm._models.outer_loop import settled
 from sgdglm._models.peer import Peer
-from sgdglm._objectives.glm import Glm
 from sgdglm._objectives.likelihoods.glm import GlmLikelihood
 from sgdglm._objectives.likelihoods.likelihood import Coefficient, Likelihood
 from sgdglm._objectives.predictors import Design
 from sgdglm._records.fields import Field
-from sgdglm._solvers.certificate import UNDETERMINED
 from sgdglm._solvers.progress import Progress
 from sgdglm._sources.source import Source
 
@@ -247,7 +245,7 @@ class PreparedMixed(Prepared):
             probes=criterion.probes.count if criterion.probes else 0,
         )
         fitted, names = replace(fitted, extras=shrunk), fitted.names
-        estimate = self._with_separation(fitted)
+        estimate, separated = checked_for_separation(fitted, glm, criterion.structure)
         depends = {
             k: [j for j in others if j < len(names)]
             for k, others in glm.screened.depends.items()
@@ -255,7 +253,7 @@ class PreparedMixed(Prepared):
         }
         found = [
             *findings.aliasing(depends, names),
-            *findings.separation(estimate, names),
+            *separated,
             *findings.not_whole(family, glm.response.fractional),
         ]
         if random is not None:
@@ -266,19 +264,3 @@ class PreparedMixed(Prepared):
         return replace(
             fitted, estimate=replace(estimate, null_deviance=max(null.deviance, 0.0)).having(found)
         )
-
-    def _with_separation(self, fitted: Fitted) -> Estimate:
-        """A penalty keeps only its own effects finite."""
-        estimate, glm = fitted.estimate, self.setup.glm
-        layout, basis, _ = estimate.designs[0]
-        extent = glm.scaling.sizes(layout, basis)[1]
-        errors = np.sqrt(estimate.uncertainty.covariance.diagonal())
-        if not glm.response.boundary or (errors * extent).max(initial=0) < UNDETERMINED:
-            return estimate
-        found = Glm(fitted.working(glm.screened.source), estimate.family).separation(
-            estimate.theta, estimate.gap
-        )
-        if found is None:
-            return estimate
-        estimate = with_separation(estimate, found.null_vector, extent)
-        return replace(estimate, separated=[k for k in estimate.separated if k < len(fitted.names)])

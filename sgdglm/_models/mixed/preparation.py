@@ -17,7 +17,7 @@ from sgdglm._fitting.methods import natural
 from sgdglm._fitting.options import Options
 from sgdglm._fitting.preparing import aliasing
 from sgdglm._fitting.preparing.glm_rows import GlmRows
-from sgdglm._fitting.preparing.response import describe_response
+from sgdglm._fitting.preparing.response import Response, describe_response
 from sgdglm._fitting.preparing.scaling import Scaling
 from sgdglm._fitting.preparing.start import starting_at, user_start
 from sgdglm._models.glm.shape import first_shape
@@ -57,6 +57,7 @@ _FIRST_PROBES = 16
 _FIRST_SLACK = 0.1
 # Less than this share of a sum of squares is rounding.
 _NOTHING = 1e-10
+_EXACT = "The terms fit every row exactly, so there is no variance to estimate."
 
 
 class Setup(NamedTuple):
@@ -85,10 +86,15 @@ def _check_family(family: Family) -> None:
         )
 
 
-def _check_factor(factor: Factor, family: Family, nobs: int) -> None:
+def _check_factor(factor: Factor, family: Family, nobs: int, response: Response) -> None:
     text = " + ".join(dict.fromkeys(term.text for term in factor.terms))
     if factor.levels < 2:
         raise SgdglmError(f"{text} needs two levels or more, but {factor.name!r} has only one.")
+    if family.is_binomial and factor.levels == nobs == response.weight and not response.not_binary:
+        raise SgdglmError(
+            f"{text} has a level for each row, and one binary outcome says nothing of a variance. "
+            "Leave it out, or use a factor with several rows to a level."
+        )
     if len(set(factor.columns)) < factor.width:
         twice = max(factor.columns, key=factor.columns.count)
         raise SgdglmError(
@@ -230,7 +236,7 @@ def _start(criterion: Criterion, sums: Sums, glm: GlmRows) -> tuple[Bounds, np.n
 
 def _check_estimable(point: Point, baseline: float) -> None:
     if point.family.estimates_dispersion and point.loss <= _NOTHING**2 * baseline:
-        raise SgdglmError("The terms fit every row exactly, so there is no variance to estimate.")
+        raise SgdglmError(_EXACT)
     structure = point.criterion.structure
     for component in structure.components[: len(structure.components) - len(structure.curves)]:
         if component.indices.size > structure.p:
@@ -267,7 +273,7 @@ def set_up(
         Scaling.of(source),
     )
     for factor in factors:
-        _check_factor(factor, family, scaling.observations)
+        _check_factor(factor, family, scaling.observations, response)
     screened = _screened(source, scaling, [k for curve in curves for k in curve.penalized])
     glm, source = GlmRows(screened, scaling, response, progress), screened.source
     structure, first = Structure(factors, curves, source.layout), first_shape(family) or family
@@ -298,6 +304,8 @@ def set_up(
         parameters, effects = quadratics.started(criterion, bounds, parameters, at, options.tol)
     parameters = np.r_[parameters, effects[q:][criterion.outer]]
     point = criterion.at(parameters, effects, within, sums if effects is at.effects else None)
+    if point is None and family.is_linear:  # with no residuals, no step is short in SEs
+        raise SgdglmError(_EXACT)
     if point is None:
         raise SgdglmError(f'The effects have no mode under the {family.link} link. Try link="log".')
     _check_estimable(point, response.absolute**2 / response.weight)

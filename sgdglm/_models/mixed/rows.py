@@ -50,7 +50,8 @@ class Piece(NamedTuple):
     def slopes(self, factors: Sequence[Factor]) -> list[np.ndarray]:
         found, first, m = [], 0, len(self.x)
         for factor in factors:
-            found.append(self.z[first * m : (first := first + factor.width) * m].reshape(m, -1))
+            own = self.z[first * m : (first := first + factor.width) * m]
+            found.append(own.reshape(m, factor.width))
         return found
 
     def times(self, factors: Sequence[Factor], effects: np.ndarray) -> np.ndarray:
@@ -153,7 +154,7 @@ def keys_of(piece: Piece) -> list[np.ndarray]:
 def distinct(keys: np.ndarray) -> np.ndarray:
     """As np.unique, which hashes, and so takes several times as long."""
     keys = np.sort(keys)
-    return keys[np.r_[True, keys[1:] != keys[:-1]]]
+    return keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
 
 
 def _no_keys(count: int) -> Totals:

@@ -17,7 +17,7 @@ from sgdglm._models.mixed.effects import (
 )
 from sgdglm._models.mixed.pairs import Pattern, pair_keys
 from sgdglm._models.mixed.rows import Columns
-from sgdglm._models.mixed.structure import Factor, curves_of, factors_of
+from sgdglm._models.mixed.structure import Factor, Structure, curves_of, factors_of
 from sgdglm._records.fields import Field
 from sgdglm._records.packed import packed, unpacked
 
@@ -64,7 +64,8 @@ def read_shrunk(field: Field, fitted: Fitted) -> Fitted:
     field["random"].require(
         (field["random"].value is None) != bool(factors), "as the formula has it"
     )
-    names = [curve.name for curve in curves_of(fitted.spec)]
+    structure = Structure(factors, curves_of(fitted.spec), fitted.estimate.designs[0].layout)
+    names = [curve.name for curve in structure.curves]
     tests = [
         SmoothTest(
             each["term"].one_of([name]), *(each[key].number() for key in SmoothTest._fields[1:])
@@ -74,7 +75,7 @@ def read_shrunk(field: Field, fitted: Fitted) -> Fitted:
     shrunk = Shrunk(
         random=field["random"].optional(_read_random, factors, p),
         smooths=tests,
-        satterthwaite=field["satterthwaite"].optional(_read_slopes, p),
+        satterthwaite=field["satterthwaite"].optional(_read_slopes, structure.size, p),
         dispersion=fitted.estimate.dispersion,
         reml=field["reml"].flag(),
         llf_error=field["llf_error"].number(),
@@ -93,9 +94,9 @@ def _finite(field: Field, shape: tuple[int, ...]) -> np.ndarray:
     return values.reshape(shape)
 
 
-def _read_slopes(field: Field, p: int) -> Satterthwaite:
-    field.require(field.sequence(), "a list of one or more")
-    return Satterthwaite(np.array([_finite(each, (p, p)) for each in field.each()]))
+def _read_slopes(field: Field, variances: int, p: int) -> Satterthwaite:
+    """The last is the residual variance's."""
+    return Satterthwaite(np.array([_finite(each, (p, p)) for each in field.each(variances + 1)]))
 
 
 def _read_keys(field: Field, first: Factor, second: Factor) -> np.ndarray:

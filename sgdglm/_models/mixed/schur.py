@@ -15,6 +15,7 @@ from scipy.linalg import eigh_tridiagonal, lapack
 from sgdglm._algebra.conjugate_gradients import Preconditioner, conjugate_gradients
 from sgdglm._kernels import random_effects as kernels
 from sgdglm._models.mixed.pairs import Pattern
+from sgdglm._sources.held import stable_order
 
 Matrix = tuple[np.ndarray, np.ndarray, np.ndarray]  # in compressed rows
 Entries = tuple[np.ndarray, np.ndarray]  # rows and columns
@@ -100,7 +101,7 @@ class Factored:
         """
         found = [np.empty(len(rows)) for rows, _ in beside]
         for where, out in zip(beside, found, strict=True):
-            kernels.product_entries(*border, self._inverse, *where, out)
+            kernels.product_entries(*border, self._inverse, *where, stable_order(where[1]), out)
         return [*found, *(self._inverse[where] for where in among)]
 
 

@@ -39,14 +39,17 @@ _SHORTEST, _SLACK = 1e-4, 1e-9
 
 @dataclass
 class Search:
-    """`correction` takes the information to the Hessian, as it was at `corrected`."""
+    """`correction` takes the information to the Hessian, as it was at `corrected`.
+
+    That has the parameters then, and the information's diagonal.
+    """
 
     point: Point
     bounds: Bounds
     distances: list[float] = field(default_factory=list)
     deviances: list[float] = field(default_factory=list)
     correction: np.ndarray | float = 0.0
-    corrected: np.ndarray | None = None
+    corrected: tuple[np.ndarray, np.ndarray] | None = None
     gap: np.ndarray = field(default_factory=lambda: np.empty(0))  # the parameters minus the optimum
     noise: float = 0.0  # what the probes add to the distance
 
@@ -72,9 +75,16 @@ class Search:
         return rate, step, float(np.sqrt(step @ rate @ step))
 
     def _drift(self) -> float:
-        """How far the parameters are from where the Hessian was taken."""
-        at = self.point.parameters
-        return np.inf if self.corrected is None else self.bounds.share(at, self.corrected - at)
+        """How far the parameters are from where the Hessian was taken.
+
+        For a coefficient it is the share by which its error has changed, as under separation.
+        """
+        if self.corrected is None:
+            return np.inf
+        point, (parameters, diagonal) = self.point, self.corrected
+        ratios = (point.information.diagonal() / diagonal)[point.criterion.variances :]
+        moved = self.bounds.share(point.parameters, parameters - point.parameters)
+        return float(np.abs(np.log(ratios) / 2).max(initial=moved))
 
     def _errors_need_hessian(self) -> bool:
         point = self.point
@@ -111,7 +121,8 @@ class Search:
         within = _WITHIN * (steps * np.sqrt(point.information.diagonal()[:count])).min()
         if point.slack > within:
             point = self.point = self._moved(0 * point.parameters, within) or point
-        hessian, self.corrected = point.information.copy(), point.parameters
+        hessian = point.information.copy()
+        self.corrected = point.parameters, point.information.diagonal()
         for j, step in enumerate(steps):
             if (there := self._moved(step * np.eye(len(hessian))[j], within)) is None:
                 return

@@ -194,7 +194,8 @@ def _check_widths(spec: Spec) -> None:
             continue
         # Only one whose arguments are columns and literals is tried, so that loading runs no code.
         parts = [part for argument in node.args for part in argument.walk()]
-        if any(part.kind not in ("column", "literal", "keyword", "constant") for part in parts):
+        others = (part for part in parts if (part.kind, part.value) != ("function", "c"))
+        if any(part.kind not in ("column", "literal", "keyword", "constant") for part in others):
             continue
         row = pd.DataFrame({part.value: [0.0] for part in parts if part.kind == "column"})
         with blaming(node):
