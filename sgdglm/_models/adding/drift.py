@@ -104,7 +104,7 @@ def _drifted(
 ) -> Drift:
     """With `missed` and `bend` brought up to date."""
     step, lag, ridge, steadying = move
-    anchors = [theta - step - lag, theta]
+    anchors = [earlier := theta - step - lag, theta]
     by_hessian = not rows.traits.canonical and are_few(nobs, len(theta))
     if not (rows.traits.canonical or by_hessian):
         # The curvature then depends on the residuals, which balance only at a part's own optimum.
@@ -113,7 +113,8 @@ def _drifted(
         )
     for anchor in anchors:  # the first that the new rows allow
         there = rows.sums(anchor, Detail.INFORMATION)
-        start, end = (rows.sums(anchor + lag + k * step, Detail.GRADIENT) for k in (0, 1))
+        start = rows.sums(anchor + lag, Detail.GRADIENT) if lag.any() else there
+        end = at if anchor is earlier else rows.sums(anchor + lag + step, Detail.GRADIENT)
         if there.is_finite() and start.is_finite() and end.is_finite():
             break
     else:
