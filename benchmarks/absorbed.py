@@ -8,7 +8,7 @@
 `speed` times each package in a fresh process, from a data frame and a formula to standard errors,
 after a small fit that loads its code. A peer is stopped at the limit, in seconds. It needs R with
 fixest. `large` fits the files that `write` made, and reads its peak memory on Linux only.
-With `--workers`, it does so on a local Dask cluster.
+With `--workers`, it then fits them on a local Dask cluster too.
 """
 
 import argparse
@@ -198,14 +198,20 @@ def timed_on_dask(folder, workers):
 
 
 def large(arguments):
-    folder, workers = str(arguments.folder), arguments.workers
-    fit, seconds = timed_on_dask(folder, workers) if workers else timed_fit(folder)
+    fit, seconds = timed_fit(folder := str(arguments.folder))
     peak = report.memory_bytes("VmHWM")
     levels = sum(map(len, fit.fixed_effects().values()))
     worst = np.abs((fit.params - SLOPES) / fit.bse).max()
-    figures = [f"{fit.nobs:,}", f"{levels:,}", f"{seconds:.0f}", f"{peak / 1e6:,.0f}", fit.passes]
+    figures = [f"{fit.nobs:,}", f"{levels:,}", f"{seconds:.1f}", f"{peak / 1e6:,.0f}", fit.passes]
     headings = ["rows kept", "levels", "seconds", "peak, MB", "passes", "converged", "worst z"]
     report.table("Poisson, from Parquet", headings, [[*figures, fit.converged, f"{worst:.1f}"]])
+    if workers := arguments.workers:
+        on_dask, slower = timed_on_dask(folder, workers)
+        gap = np.abs((on_dask.params - fit.params) / fit.bse).max()
+        row = [workers, f"{slower:.1f}", f"{slower / seconds:.1f}", f"{gap:.4f}"]
+        report.table(
+            "The same on Dask", ["workers", "seconds", "over the files'", "gap, SE"], [row]
+        )
 
 
 def simulated_design(rng, workers, years):

@@ -28,7 +28,7 @@ from sgdglm._sources.parts import read_part, shuffle, span
 from sgdglm._sources.source import Batch, RowsFunction, Store, folded
 from sgdglm._sources.table import Coder
 
-# How many sums one task adds up. Fewer would mean more tasks, and more would crowd one worker.
+# How many sums one process adds up. Fewer would mean more tasks, and more would crowd it.
 _FAN_IN = 8
 # An idle worker steals tasks, and their rows with them, unless they have this name. Tying each
 # task to its worker would do too, but would mean asking the scheduler where the rows are.
@@ -105,8 +105,10 @@ def beside_each(
 ) -> list[Any]:
     """function(*fixed, part) or function(*fixed, number, part), on the worker that holds it.
 
-    If `fixed` is `large`, it is sent once to each worker, and not with every task.
+    If `fixed` is `large`, it is sent once to each worker, and not with every task. That takes
+    three more round trips, which a few parts don't repay.
     """
+    large = large and len(parts) > _FAN_IN
     task, tasks = _task(function, *fixed), []
     holders = _holders(parts) if large else {}
     if large:
@@ -130,11 +132,14 @@ def _holders(parts: Sequence[Any]) -> dict[Any, list[str]]:
 
 
 def total(results: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
-    """Add up on the workers, in a tree whose shape doesn't depend on who finishes first."""
+    """Add up in a tree whose shape doesn't depend on who finishes first.
+
+    Its root is the caller, which saves a round trip. The rest of it is on the workers.
+    """
     add = _task(_combine, combine)
-    while len(results) > 1:
+    while len(results) > _FAN_IN:
         results = [add(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
-    return results[0].compute()
+    return folded(dask.compute(*results), combine)
 
 
 class DaskStore:

@@ -1,5 +1,6 @@
 """The same rows give the same absorbed fit from a frame, from files and from Dask."""
 
+import cloudpickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from panels import kept_rows, panel
 
 from sgdglm import sgdglm
 from sgdglm._models.absorbed import pieces, preparation, projection, scores
-from sgdglm._sources import held
+from sgdglm._sources import dask_table, held
 
 FORMULA = "count ~ x + kind + offset(log(hours)) | person + b^c"
 OPTIONS = {"family": "poisson", "weights": "w", "cluster": ["person", "region"], "cov_type": "HC1"}
@@ -48,6 +49,13 @@ def test_files(data, expected, kind, tmp_path):
 def test_dask_with_a_partition_whose_rows_are_all_dropped(data, expected):
     parts = [data[:3], data[3:700], data[700:]]
     assert_same(sgdglm(FORMULA, dd.from_map(lambda part: part, parts), **OPTIONS), expected)
+
+
+def test_no_task_takes_a_kernel_to_a_worker(data, monkeypatch):
+    sent, task = [], dask_table._task
+    monkeypatch.setattr(dask_table, "_task", lambda *given: sent.append(given) or task(*given))
+    sgdglm(FORMULA, dd.from_pandas(data, npartitions=2), **OPTIONS)
+    assert sent and b"numba" not in cloudpickle.dumps(sent)
 
 
 def test_the_short_cuts_of_large_fits(data, expected, monkeypatch):

@@ -58,7 +58,7 @@ def test_rows_stay_put_when_a_task_is_larger_than_they_are(client):
     def where(_, part):
         return get_worker().address
 
-    homes = list(client.nthreads()) * 3
+    homes = list(client.nthreads()) * 5
     parts = [dask.delayed(np.zeros, pure=False)(10).persist(workers=home) for home in homes]
     assert list(dask.compute(*beside_each(parts, where, np.ones(10**6), large=True))) == homes
 

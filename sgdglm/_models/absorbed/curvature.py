@@ -9,7 +9,7 @@ and each of their steps reads only the rows' codes and weights.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,9 @@ def add_gram(piece: Piece, gram: np.ndarray) -> None:
     levels.add_columns(no_codes, piece.weight, piece.x, gram[:0], gram)
 
 
-def _add_product(kernel: Any, given: tuple[np.ndarray, ...], piece: Piece, out: np.ndarray) -> None:
-    kernel(piece.codes, piece.weight, *given, out)
+def _add_product(kernel: str, given: tuple[np.ndarray, ...], piece: Piece, out: np.ndarray) -> None:
+    """The kernel goes by name. Dask would send its code with each task, to be compiled again."""
+    getattr(eliminating, kernel)(piece.codes, piece.weight, *given, out)
 
 
 class _Sums(NamedTuple):
@@ -186,7 +187,7 @@ class AbsorbedCurvature:
         """All the effects, the main factor's being those that best offset the reduced vector."""
         p, first = len(self.gram), self.numbering.others
         start = zeros((self.numbering.size, reduced.shape[1]))
-        add = partial(_add_product, eliminating.add_to_main, (reduced[p:],))
+        add = partial(_add_product, "add_to_main", (reduced[p:],))
         (effects,) = self.rows.total(start, add) if first else start()
         if p:
             effects[first:] += self.cross[first:] @ reduced[:p]
@@ -198,7 +199,7 @@ class AbsorbedCurvature:
         """The matrix times a whole vector, without the main factor's lines."""
         first = self.numbering.others
         start = zeros((first, effects.shape[1]))
-        add = partial(_add_product, eliminating.add_to_others, (effects,))
+        add = partial(_add_product, "add_to_others", (effects,))
         (others,) = self.rows.total(start, add) if first else start()
         if len(theta) == 0:
             return others
@@ -217,10 +218,10 @@ class AbsorbedCurvature:
         p, inverse = len(self.gram), self._main_inverse[:, 0]
         if reduced.shape[1] > 1:
             assert p == 0
-            add = partial(_add_product, eliminating.add_reduced_columns, (inverse, reduced))
+            add = partial(_add_product, "add_reduced_columns", (inverse, reduced))
             return self.rows.total(zeros(reduced.shape), add)[0]
         vector, cross = reduced[:, 0], np.ascontiguousarray(self.cross)
-        add = partial(_add_product, eliminating.add_reduced_vector, (inverse, cross, vector))
+        add = partial(_add_product, "add_reduced_vector", (inverse, cross, vector))
         (product,) = self.rows.total(zeros(len(vector)), add)
         of_others = cross[: self.numbering.others]
         product[:p] += self.gram @ vector[:p] + vector[p:] @ of_others
