@@ -1,5 +1,6 @@
 """Fits in a process that is ending, or whose cache of kernels is empty or damaged."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -66,6 +67,20 @@ def test_only_a_terminal_is_told_of_compiling(
         new_kernel()
         numba.njit(lambda: 1)()  # the user's own
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(collecting, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    gc.enable() if collecting else gc.disable()
+    try:
+        translate = new_kernel()
+        assert gc.isenabled() == collecting
+        with pytest.raises(numba.TypingError):
+            translate(1, 2, 3)
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(("files", "left"), [("*.nbi", 0), ("*.nbi", 40), ("*.nbc", 100)])

@@ -6,7 +6,7 @@ gives the product. Otherwise it takes two: `add_to_main`, and then `add_to_other
 
 import numpy as np
 
-from sgdglm._kernels.jit import kernel
+from sgdglm._kernels.jit import compact, kernel
 from sgdglm._kernels.lanes import DOUBLE, LANES, add_to, address_of, ask_for, load, plus, zero
 from sgdglm._kernels.levels import AHEAD, CHUNK
 
@@ -25,6 +25,7 @@ def add_reduced_vector(
     `inverse` is one over each main level's weight, and `cross` is DᵀWx. The terms that involve no
     main level, but a coefficient, are left to the caller.
     """
+    compact()
     main, p = np.uintp(codes.shape[1] - 1), cross.shape[1]
     effects, others, first = vector[p:], out[p:], len(vector) - p
     start = stop = np.uintp(0)
@@ -53,6 +54,7 @@ def add_reduced_columns(
     codes: np.ndarray, weight: np.ndarray, inverse: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:
     """The same for several columns of other effects, with no coefficients."""
+    compact()
     main, width = np.uintp(codes.shape[1] - 1), values.shape[1]
     line, second, last = DOUBLE * width, main - np.uintp(1), np.uintp(len(codes) - 1)
     for j in range(0, width, LANES):
@@ -80,6 +82,7 @@ def add_reduced_columns(
 @kernel
 def add_to_main(codes: np.ndarray, weight: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     """out += the main factor's lines of DᵀWD·values, counting only the other factors' values."""
+    compact()
     main, width = codes.shape[1] - 1, values.shape[1]
     if width == 1:
         flat, flat_out = values.reshape(-1), out.reshape(-1)
@@ -106,6 +109,7 @@ def add_to_others(
     codes: np.ndarray, weight: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:
     """out += the other factors' lines of DᵀWD·values."""
+    compact()
     main, width = codes.shape[1] - 1, values.shape[1]
     if width == 1:
         flat, flat_out = values.reshape(-1), out.reshape(-1)

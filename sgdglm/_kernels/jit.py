@@ -3,16 +3,42 @@
 Python calls a `kernel`. Only other kernels call a `piece`, so it is cached as a part of them.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.extending import intrinsic
 
 from sgdglm._kernels.cache import cached
 
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FUSED = {"contract"}
+
+
+def is_ours(compiling: Any) -> bool:
+    """Whether one of numba's compile events is about a kernel of this package."""
+    return str(compiling.data["dispatcher"].py_func.__module__).startswith("sgdglm.")
+
+
+class _CollectorPause(event.Listener):
+    """No garbage is collected while a kernel compiles. That would take a tenth of the time."""
+
+    paused_for: Any = None  # compilations nest, and numba's lock lets only one thread make them
+
+    def on_start(self, started: Any) -> None:
+        if gc.isenabled() and is_ours(started):
+            self.paused_for = started.data
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -7,7 +7,7 @@ the matrix of dummies that the codes describe.
 
 import numpy as np
 
-from sgdglm._kernels.jit import kernel, summing
+from sgdglm._kernels.jit import compact, kernel, summing
 from sgdglm._kernels.lanes import (
     DOUBLE,
     LANES,
@@ -43,6 +43,7 @@ def predictor(
 @kernel
 def subtract_effects(codes: np.ndarray, x: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     """out = x − D·values."""
+    compact()
     line, second = DOUBLE * x.shape[1], max(codes.shape[1] - 2, 0)
     for j in range(0, x.shape[1], LANES):
         n, of_x, of_values, of_out = (
@@ -72,6 +73,7 @@ def add_columns(
     codes: np.ndarray, weight: np.ndarray, x: np.ndarray, cross: np.ndarray, gram: np.ndarray
 ) -> None:
     """cross += DᵀWx and gram += xᵀWx. `codes` may have no columns, and `gram` no lines."""
+    compact()
     width, main = x.shape[1], codes.shape[1] - 1
     line = DOUBLE * width
     for first in range(0, len(x), CHUNK):
@@ -121,6 +123,7 @@ def note_heaviest(
 
     `first` is the code of the main factor's first level.
     """
+    compact()
     main = codes.shape[1] - 1
     for i in range(len(codes)):
         level = np.uintp(codes[i, main] - first)
@@ -140,6 +143,7 @@ def add_away_from_anchors(
     by_other: np.ndarray,
 ) -> None:
     """Sum the weight of the rows that are not at their main level's anchor, by both levels."""
+    compact()
     main = codes.shape[1] - 1
     for i in range(len(codes)):
         level = np.uintp(codes[i, main] - first)

@@ -10,6 +10,7 @@ import numpy as np
 from numba.core import event
 
 from sgdglm._errors import SgdglmError
+from sgdglm._kernels.jit import is_ours
 from sgdglm._solvers.progress import Progress
 
 # With progress="auto", a fit quicker than this many seconds shows nothing.
@@ -27,8 +28,7 @@ class _CompilingNotice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        module = str(started.data["dispatcher"].py_func.__module__)
-        if module.startswith("sgdglm.") and not self.given:
+        if is_ours(started) and not self.given:
             self.given = True
             print(_COMPILING, file=sys.stderr, flush=True)
 
