@@ -17,8 +17,9 @@ from sgdglm._kernels.jit import compact, inlined, kernel, piece, reinterpreted, 
 READABLE = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i1", "?"])}
 _FLOAT64, _FLOAT32, INT64 = range(3)
 LINE = 8  # doubles in a cache line
-# `gather_rows` copies this many at a time, so that their lines stay in the cache until full.
-_TILE = 128
+# `gather_rows` copies so many rows at a time that their lines stay in the cache until full. It
+# asks for what is this many bytes ahead, in the columns that it reads and the row that it writes.
+_TILE, _READ_AHEAD, _WRITE_AHEAD = 1024, 512, 128
 
 
 def address_table(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -202,29 +203,44 @@ def gather_rows(
     scale: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The transpose of what `gather` gives. `rows` are sorted, and may be far apart."""
-    d = len(products)
-    tile = np.zeros((LINE, _TILE))
+    """The transpose of what `gather` gives. `rows` are sorted, and may be far apart.
+
+    Plain columns are read eight at once, which keeps the memory busy.
+    """
+    compact()
+    d, count = len(products), 0
+    plain, starts = np.empty(d + LINE, np.int64), np.empty(d + LINE, np.int64)
+    shifts, factors, tile = np.empty(d + LINE), np.empty(d + LINE), np.empty(_TILE)
+    for j in range(d):
+        if is_plain(table, products, j):
+            for k in range(count, count + LINE):  # the last is repeated, to make up its eight
+                plain[k], starts[k] = j, table[products[j, 0], 0]
+                shifts[k], factors[k] = center[j], 1 / scale[j]
+            count += 1
     for first in range(0, len(rows), _TILE):
-        some = rows[first : first + _TILE]
-        for left in range(0, d, LINE):
-            width = min(LINE, d - left)
-            for k in range(width):
-                j = left + k
-                shift, factor, column = center[j], 1 / scale[j], tile[k]
-                if not is_plain(table, products, j):
-                    multiply(table, products[j], some, shift, factor, column)
-                    continue
-                start = table[products[j, 0], 0]
-                following = table[max(products[(j + 2) % d, 0], 0), 0]
+        some, lines = rows[first : first + _TILE], out[first:]
+        for k in range(0, count, LINE):
+            _copy_eight(plain[k:], starts[k:], shifts[k:], factors[k:], some, lines)
+        for j in range(d):
+            if not is_plain(table, products, j):
+                multiply(table, products[j], some, center[j], 1 / scale[j], tile)
                 for i in range(len(some)):
-                    prefetch(following + 8 * some[i])
-                    column[i] = (load(start, some[i], np.float64) - shift) * factor
-            for i in range(len(some)):
-                line = out[first + i, left:]
-                if width == LINE:  # a loop of known length is unrolled
-                    for k in range(LINE):
-                        line[k] = tile[k, i]
-                else:
-                    for k in range(width):
-                        line[k] = tile[k, i]
+                    lines[i, j] = tile[i]
+
+
+@piece
+def _copy_eight(
+    columns: np.ndarray,
+    starts: np.ndarray,
+    shifts: np.ndarray,
+    factors: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    ahead = np.int64(out.ctypes.data) + columns[0] * out.itemsize + _WRITE_AHEAD
+    for i in range(len(rows)):
+        prefetch(ahead + i * out.strides[0])
+        for k in range(LINE):
+            address = starts[k] + 8 * rows[i]
+            prefetch(address + _READ_AHEAD)
+            out[i, np.uintp(columns[k])] = (load(address, 0, np.float64) - shifts[k]) * factors[k]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdglm._kernels.gather import LINE, prefetch
-from sgdglm._kernels.jit import inlined, kernel, summing
+from sgdglm._kernels.jit import inlined, kernel, reordering, summing, wide_vectors
 from sgdglm._kernels.likelihood import BINOMIAL, CONSTANT, IDENTITY, LOGIT, derivatives
 
 PLAIN, AVERAGED, ADAGRAD, SVRG = range(4)
@@ -20,7 +20,7 @@ _ROOT_TOLERANCE = 1e-5
 _ROOT_STEPS = 200
 # Rows come in random order, so memory is asked for the one that is this many steps ahead.
 # The processor sees for itself that the rest of a long row will be wanted.
-_AHEAD, _MOST_AHEAD_BYTES = 4, 2048
+_AHEAD, _MOST_AHEAD_BYTES = 4, 1024
 
 
 class Memory(NamedTuple):
@@ -43,21 +43,40 @@ def _dot(x: np.ndarray, y: np.ndarray) -> float:
     return total
 
 
-@summing
-def _dot_and_square(x: np.ndarray, i: int, y: np.ndarray) -> tuple[float, float]:
-    """Row i of x, times y and times itself."""
+@reordering
+def _step_then_dot(
+    x: np.ndarray, i: int, step: float, following: int, theta: np.ndarray
+) -> tuple[float, float]:
+    """Take step·x[i] from θ, and give the following row times θ and times itself.
+
+    In one loop, the memory fetches that row while the arithmetic goes on.
+    """
+    wide_vectors()
     product = square = 0.0
     for j in range(x.shape[1]):
-        product += x[i, j] * y[j]
-        square += x[i, j] * x[i, j]
+        theta[j] -= step * x[i, j]
+        product += x[following, j] * theta[j]
+        square += x[following, j] * x[following, j]
     return product, square
 
 
 @inlined
 def _ask_for(x: np.ndarray, i: int) -> None:
-    width = x.shape[1] * x.itemsize
-    for byte in range(0, min(width, _MOST_AHEAD_BYTES), 8 * LINE):
+    width = x.strides[0]
+    for byte in range(0, min(width, _MOST_AHEAD_BYTES) + 8 * LINE - x.itemsize, 8 * LINE):
         prefetch(np.int64(x.ctypes.data) + i * width + byte)
+
+
+@inlined
+def _ask_ahead(rows: Any, t: int) -> None:
+    dense, columns, values, y, prior, offset, order = rows
+    i = order[min(t + _AHEAD, len(order) - 1)]
+    _ask_for(dense, i)
+    _ask_for(columns, i)
+    _ask_for(values, i)
+    _ask_for(y, i)
+    _ask_for(prior, i)
+    _ask_for(offset, i)
 
 
 @inlined
@@ -85,8 +104,10 @@ def _implicit_slope(family: Any, eta: float, y: float, reach: float, safe: float
     inside = math.isfinite(slope)
     near, far = 0.0, -reach * slope if inside else safe - eta
     move = far / (1 + reach * weight) if inside else far
-    if family[0] == LOGIT and family[1] == BINOMIAL and reach * abs(move) < 8 * _ROOT_TOLERANCE:
-        return -move / reach  # the weight's slope is under 1/8, so this is the root already
+    # The logistic weight's slope is under 1/8, which bounds the error that Newton's step leaves.
+    bend = reach / 8 if family[0] == LOGIT and family[1] == BINOMIAL else np.inf
+    if bend * abs(move) < _ROOT_TOLERANCE:
+        return -move / reach
     direction, change = math.copysign(1.0, far), 2 * far
     for _ in range(_ROOT_STEPS):
         slope, weight = _slope(family, eta + move, y)
@@ -98,6 +119,8 @@ def _implicit_slope(family: Any, eta: float, y: float, reach: float, safe: float
         newton = move - excess / (1 + reach * weight)
         if not ((newton - near) * (far - newton) >= 0 and 2 * abs(newton - move) <= abs(change)):
             newton = (near + far) / 2
+        elif bend * (newton - move) ** 2 < _ROOT_TOLERANCE * abs(newton):
+            return -newton / reach
         change, move = newton - move, newton
         if abs(change) <= _ROOT_TOLERANCE * abs(move):
             break
@@ -121,11 +144,13 @@ def scalar_steps(
     While it runs, the estimate is theta + owed·a, so that no step touches all the dummies.
     """
     dense, columns, values, y, prior, offset, order = rows
+    if len(order) == 0:
+        return
     shift_square, shifted, owed = _dot(shift, shift), _dot(shift, theta), 0.0
+    eta, norm = _step_then_dot(dense, order[0], 0.0, order[0], theta)
     for t in range(len(order)):
         i = order[t]
-        _ask_for(dense, order[min(t + _AHEAD, len(order) - 1)])
-        eta, norm = _dot_and_square(dense, i, theta)
+        _ask_ahead(rows, t)
         overlap = 0.0
         for s in range(columns.shape[1]):
             c = columns[i, s]
@@ -138,8 +163,7 @@ def scalar_steps(
         step = prior[i] * rate / (first + t)
         reach = step * (norm - 2 * overlap + shift_square) if implicit else 0.0
         step *= _implicit_slope(family, eta, y[i], reach, safe)
-        for j in range(dense.shape[1]):
-            theta[j] -= step * dense[i, j]
+        eta, norm = _step_then_dot(dense, i, step, order[min(t + 1, len(order) - 1)], theta)
         for s in range(columns.shape[1]):
             c = columns[i, s]
             if c >= 0:
@@ -176,7 +200,7 @@ def general_steps(
     step = step_size(schedule, clock[0] + 1)
     for t in range(len(order)):
         i = order[t]
-        _ask_for(dense, order[min(t + _AHEAD, len(order) - 1)])
+        _ask_ahead(rows, t)
         for j in range(dense.shape[1]):
             z[j] = dense[i, j]
         for j in range(dense.shape[1], len(z)):

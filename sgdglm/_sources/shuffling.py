@@ -15,7 +15,9 @@ from sgdglm._sources.source import Source
 # Rows are gathered about this many values at a time, unless the store asks for more.
 _PIECE_VALUES = 2_000_000
 # With more values than this, a pass waits on memory, and takes half as long on half the bytes.
-_CACHED_VALUES = 16_000_000
+_CACHED_VALUES = 500_000
+# Each piece costs a read of the whole frame. So many in float32 take an eighth of its memory.
+_ROUGH_PIECES = 4
 
 
 class ShuffledRows(NamedTuple):
@@ -45,6 +47,8 @@ def shuffled(
     source.reads.total += 1
     kind = np.float32 if rough and source.count * layout.dense > _CACHED_VALUES else np.float64
     size = 1 + _PIECE_VALUES // (layout.dense + 2 * layout.one_hots + 4)
+    if kind is np.float32:
+        size = max(size, -(-source.count // _ROUGH_PIECES))
     for coded, positions in source.store.shuffled(rng, replace, size):
         m = len(positions)
         if len(space) < m * layout.dense:
