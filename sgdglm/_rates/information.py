@@ -13,6 +13,8 @@ from sgdglm._solvers.problem import GlmProblem
 
 # Up to this many columns, forming F takes less time than the sweeps that it saves.
 NARROW = 300
+# A design that only its factors make wide has a sparse F, which is stored up to this many values.
+_STORED_VALUES = 1_000_000
 # float32 gives λmin to a thousandth, if it is at least this share of λmax.
 _ROUGH_SPECTRUM = 1e-3
 # One step of F⁻¹ is trusted to reach the MLE if it moves η by less than these: in root mean square,
@@ -73,7 +75,7 @@ class Formed:
 
 @dataclass(frozen=True, eq=False)
 class Swept:
-    """F by its products with vectors, each of which is a read of the data."""
+    """F by its products with vectors. Each is a read of the data, unless F is sparse and small."""
 
     problem: GlmProblem
     theta: np.ndarray
@@ -94,11 +96,24 @@ class Swept:
     def trace(self) -> float:
         return float(curvatures(self.problem, self.theta).mean())
 
+    @cached_property
+    def _sparse(self) -> CurvatureMatrix | None:
+        """N·F with the factors not standardized, where the largest one's part is diagonal."""
+        objective, layout = self.problem.objective, self.problem.source.layout
+        if layout.dense > NARROW or layout.size * (layout.size - layout.diagonal) > _STORED_VALUES:
+            return None
+        theta = objective.to_block(self.theta)
+        return objective.on_blocks().sums(theta, Detail.INFORMATION).information
+
     def times(self, v: np.ndarray) -> np.ndarray:
-        return self.problem.fisher_product(self.theta, v)
+        problem, objective = self.problem, self.problem.objective
+        if self._sparse is None:
+            return problem.fisher_product(self.theta, v)
+        return objective.from_block(self._sparse @ objective.to_block(v)) / problem.n
 
     def gap(self, at: Sums) -> np.ndarray:
-        return newton_gap(self.problem, self.theta, at, self.spectrum.smallest)
+        smallest, largest, _ = self.spectrum
+        return newton_gap(self.times, at.gradient / self.problem.n, smallest, largest)
 
 
 Information = Formed | Swept

@@ -17,6 +17,7 @@ from sgdglm._solvers.natural.damping import Damping
 from sgdglm._solvers.natural.method import deal
 from sgdglm._solvers.natural.update import Surrogate
 from sgdglm._solvers.problem import GlmProblem
+from sgdglm._solvers.progress import PILOT
 from sgdglm._solvers.row_by_row import Descent, Schedule
 
 # The pilot's share in the final estimate, n₀/(N + n₀), is at most this, and small enough to carry
@@ -25,6 +26,8 @@ _LARGEST_SHARE, _CARRIED = 0.2, 0.6
 
 # A narrow design's warm-up reads this share of the rows, or more: so many a column, or in all.
 _WARM_UP_SHARE, _ROWS_A_COLUMN, _FEWEST_ROWS = 1 / 8, 80, 4000
+# Up to so many more steps of F⁻¹ may follow it, while each is this share of the last or less.
+_MOST_STEPS, _SHRINKING = 4, 0.7
 # If λmin at the MLE is below this share of the warm-up's, the MLE is infinite.
 _COLLAPSE = 1e-2
 
@@ -35,6 +38,8 @@ _MOST_WARM_UPS = 6
 # Its pilot is good enough when no coefficient is further from the MLE than this many times the most
 # that noise alone would put it.
 _GOOD_ENOUGH = 2.0
+# Up to this condition number, g/λmin overstates the pilot's gap by little, and takes no read.
+_WELL_CONDITIONED = 2.5
 
 
 class Pilot(NamedTuple):
@@ -83,12 +88,29 @@ def _narrow(
     """
     delay = _delay(problem, _LARGEST_SHARE)
     near = information_at(problem, _natural_pass(problem, int(rng.integers(2**31))))
-    if near.is_near_the_mle:
-        return Pilot(near.theta - near.gap(near.at), near, delay, 1)
+    if nearer := _within_a_step(problem, near):
+        return Pilot(nearer.theta - nearer.gap(nearer.at), nearer, delay, 1)
     best = information_at(problem, optimum())
     separated = best.spectrum.smallest < _COLLAPSE * near.spectrum.smallest
     found = near if separated and near.at.loss <= problem.at_start.loss else best
     return Pilot(found.theta, found, delay, 1)
+
+
+def _within_a_step(problem: GlmProblem, here: Information) -> Information | None:
+    """Step by F⁻¹ until one more step can be trusted. Under separation the steps never shrink."""
+    longest = np.inf
+    for _ in range(_MOST_STEPS):
+        if here.is_near_the_mle or not (problem.objective.traits.smooth and here.at.is_finite()):
+            break
+        gap = here.gap(here.at)
+        if not problem.largest_move(gap) < longest:
+            break
+        problem.progress.count(PILOT)
+        there = information_at(problem, here.theta - gap)
+        if not there.at.loss < here.at.loss:
+            break
+        here, longest = there, _SHRINKING * problem.largest_move(gap)
+    return here if here.is_near_the_mle else None
 
 
 def _wide(problem: GlmProblem, rng: np.random.Generator) -> Pilot:
@@ -111,11 +133,13 @@ def _wide(problem: GlmProblem, rng: np.random.Generator) -> Pilot:
             found = here
         if found.spectrum.singular or problem.is_exact(at):
             break
-        error = np.sqrt(problem.dispersion(at) / found.spectrum.smallest / problem.n)
-        worst = float(np.abs(found.gap(at)).max() / error)
+        smallest, largest, _ = found.spectrum
+        is_even = largest < _WELL_CONDITIONED * smallest
+        gap = at.gradient / smallest / problem.n if is_even else found.gap(at)
+        worst = float(np.abs(gap).max() / np.sqrt(problem.dispersion(at) / smallest / problem.n))
         share = min(_LARGEST_SHARE, _CARRIED / max(worst, 1e-9))
         if worst <= _GOOD_ENOUGH * noise:
             break
-        schedule = Schedule(1 / found.spectrum.smallest, _delay(problem, share))
+        schedule = Schedule(1 / smallest, _delay(problem, share))
     assert found is not None
     return Pilot(theta, found, _delay(problem, share), warm_ups)

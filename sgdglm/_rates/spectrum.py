@@ -13,8 +13,12 @@ from sgdglm._objectives.glm import RowLoss
 from sgdglm._solvers.problem import GlmProblem
 
 # The least Ritz value is accepted once its residual is this share of it. Its own error is about
-# the square of that. An eigenvalue that lies apart takes a few products to show itself.
-_RESIDUAL, _FEWEST_PRODUCTS, _MOST_PRODUCTS = 0.08, 8, 300
+# the square of that.
+_RESIDUAL, _MOST_PRODUCTS = 0.08, 300
+# An eigenvalue that lies apart takes up to the first number of products to show itself. Fewer will
+# do if one at the second share of the least Ritz value would have shown by then, unless the random
+# start had under the third share of its usual part in it.
+_ENOUGH_PRODUCTS, _APART, _UNLUCKY = 8, 0.85, 0.1
 # A least eigenvalue below this share of the greatest suggests that columns are aliased.
 _SINGULAR = 1e-9
 # Rows that the size of a typical one is taken from.
@@ -53,13 +57,25 @@ def lanczos(times: Callable[[np.ndarray], np.ndarray], size: int) -> Spectrum:
         for _ in range(2):
             vector -= (vectors[: k + 1] @ vector) @ vectors[: k + 1]
         values, ritz = eigh_tridiagonal(diagonal, beside)
-        beside.append(np.linalg.norm(vector))
+        beside.append(float(np.linalg.norm(vector)))
         found = Spectrum(max(values[0], 0.0), values[-1], True)
         spanned = k + 1 == size or beside[-1] <= _SINGULAR * values[-1]
         accurate = beside[-1] * abs(ritz[-1, 0]) <= _RESIDUAL * values[0]
-        if spanned or found.singular or (accurate and k + 1 >= _FEWEST_PRODUCTS):
+        if spanned or found.singular:
+            return found
+        hidden = _most_weight_below(_APART * values[0], values, beside)
+        if accurate and (k + 1 >= _ENOUGH_PRODUCTS or hidden < _UNLUCKY**2 / size):
             return found
     return found._replace(settled=False)
+
+
+def _most_weight_below(point: float, values: np.ndarray, beside: list[float]) -> float:
+    """A bound on the start's squared length along the eigenvalues under a point below `values`.
+
+    The next Lanczos vector has length 1, and is the start times Π(F − values)/Π beside. See van
+    Dorsselaer, Hochstenbach and van der Vorst (2000).
+    """
+    return float(np.prod(np.divide(beside, values - point)) ** 2)
 
 
 def _block_curvatures(

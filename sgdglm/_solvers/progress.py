@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 # What a step on all the rows can be for. The summary prints each after its count.
 ENDING = "to end an earlier round, or a fit that gave the start"
 WARM_START = "to begin from a warm start"
+PILOT = "to bring the pilot estimate near the MLE"
 RESTART = "to begin again after a pass that gained too little"
 FEW_DECIDE = (
     "because random batches gain nothing with few rows, far-out rows or a maximum on an edge"

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, ndtr
 
 from sgdglm import SgdglmError, SgdglmWarning, families, sgdglm, theory
+from sgdglm._rates.spectrum import lanczos
 from sgdglm._sources.memory import MemoryStore
 
 FORMULA = "y ~ x + z + g"
@@ -298,6 +299,44 @@ def test_a_narrow_pass_reads_the_data_few_times(options, most, monkeypatch):
     rate = 12.0 if options else "auto"
     fit = sgdglm("y ~ .", data, "binomial", method="implicit", learning_rate=rate, **options)
     assert fit.converged and 3 < sum(rows) / len(data) < most + 0.1 * bool(options)
+
+
+def reads(fit):
+    run = fit._fitted.estimate.run
+    return run.passes + run.warm_ups + run.sweeps + sum(run.full_steps.values())
+
+
+@pytest.mark.filterwarnings("ignore::sgdglm.SgdglmWarning")
+def test_a_wide_factor_gets_its_rate_and_gap_from_few_reads():
+    rng, n = np.random.default_rng(0), 20_000
+    data = pd.DataFrame({"g": rng.permutation(n) % 320, "x": rng.normal(size=n)})
+    data["y"] = data.x + rng.normal(size=n)
+    fit = sgdglm("y ~ x + C(g)", data, method="implicit")
+    x = np.column_stack([data.x, np.eye(320)[data.g][:, 1:]])
+    smallest = np.linalg.eigvalsh(np.corrcoef(x.T))[0]
+    assert fit.learning_rate * smallest == pytest.approx(1.02, rel=0.01)
+    excess = (fit.deviance - sgdglm("y ~ x + C(g)", data).deviance) / fit.dispersion
+    assert fit.distance_to_mle == pytest.approx(excess**0.5, rel=0.02)
+    assert reads(fit) <= 8
+
+
+def test_a_rare_level_costs_the_pilot_a_few_steps_which_it_reports():
+    rng, n = np.random.default_rng(0), 40_000
+    data = pd.DataFrame({"rare": np.arange(n) % 200 == 0, "x": rng.normal(size=n)})
+    data["y"] = rng.random(n) < expit(data.x + data.rare)
+    fit = sgdglm("y ~ x + rare", data, "binomial", method="implicit")
+    assert "to bring the pilot estimate near" in " ".join(str(fit.summary(False)).split())
+    assert fit.converged and reads(fit) <= 8
+
+
+@pytest.mark.parametrize("width", [0.1, 0.25])
+def test_lanczos_seldom_stops_before_an_eigenvalue_that_lies_apart(width):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(200):
+        values = rng.uniform(1 - width, 1 + width, 500)
+        values[rng.integers(500)] = least = 0.7 * (1 - width)
+        found.append(lanczos(values.__mul__, 500).smallest / least)
+    assert np.mean(np.array(found) < 1.02) > 0.95
 
 
 def test_a_wide_scalar_fit_still_finds_aliased_columns():

@@ -116,7 +116,9 @@ def _judged(
     def square(v: np.ndarray) -> float:
         return float(v @ problem.fisher_product(theta, v))
 
-    own_gap = newton_gap(problem, theta, at, least, ridge)
+    own_gap = newton_gap(
+        lambda v: problem.fisher_product(theta, v) + ridge * v, at.gradient / n, least
+    )
     old_gap = theta - state.theta + state.gap
     # A level that came late has its own share of the information in the earlier rows.
     late = state.squares + state.arriving > 0
