@@ -113,7 +113,7 @@ def small_and_large(source, family):
     data = rows_of(source, family)
     if source == "panel":
         return rows_of(source, family, 10 * WARM_ROWS), data
-    return data.iloc[:: len(data) // WARM_ROWS] if source == "flights" else data[:WARM_ROWS], data
+    return data.iloc[:: len(data) // WARM_ROWS], data
 
 
 def speed_rows(name, arguments, folder):
@@ -201,9 +201,8 @@ def effects_row(family, make_design, sd, slope_sd, runs):
         fit = sgdglm(f"y ~ x + w + {' + '.join(terms)}", data, family, seed=seed)
         limits = fit.conf_int()
         covered = [limits["lower"][k] <= value <= limits["upper"][k] for k, value in truth.items()]
-        is_noted = any(
-            "Laplace" in text for text in fit.summary(False).as_text().split("Method")[1:]
-        )
+        notes = " ".join(fit.summary(False).as_text().split())
+        is_noted = "approximation is biased" in notes or "tend to be too narrow" in notes
         first_sd = fit.variance_components()["sd"].iloc[0]
         biases = fit.params["x"] / truth["x"] - 1, first_sd / sd - 1
         found.append([*covered, *biases, is_noted, fit.converged])

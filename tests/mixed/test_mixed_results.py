@@ -10,6 +10,8 @@ from scipy.special import expit
 
 from sgdglm import anova, load, sgdglm, table
 from sgdglm._cli import main
+from sgdglm._kernels import random_effects as kernels
+from sgdglm._models.mixed import schur
 
 matplotlib.use("Agg")
 TERMS = "x + f + s(z) + (x | g) + (1 | h)"
@@ -147,3 +149,11 @@ def test_the_command(fit, data, tmp_path, monkeypatch):
     for flags, random in (([], True), (["--no-random"], False)):
         assert main(["predict", "fit.json", "rows.csv", "-o", "out.csv", *flags]) == 0
         np.testing.assert_allclose(pd.read_csv("out.csv").fit, fit.predict(random=random), 0.005)
+
+
+def test_the_summary_counts_the_steps_of_conjugate_gradients(data, monkeypatch):
+    calls, multiply = [], kernels.subtract_squared
+    monkeypatch.setattr(schur, "_FEW_EFFECTS", 0)
+    monkeypatch.setattr(kernels, "subtract_squared", lambda *a: calls.append(multiply(*a)))
+    text = " ".join(str(sgdglm("y ~ x + (1 | g) + (1 | h)", data).summary()).split())
+    assert calls and f"{len(calls)} of conjugate gradients" in text

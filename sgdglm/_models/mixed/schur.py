@@ -6,7 +6,8 @@ it, and random probes estimate its inverse's entries and its determinant.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.linalg import eigh_tridiagonal, lapack
 
 from sgdglm._algebra.conjugate_gradients import Preconditioner, conjugate_gradients
 from sgdglm._kernels import random_effects as kernels
+from sgdglm._kernels.threads import in_parallel, shares
 from sgdglm._models.mixed.pairs import Pattern
 from sgdglm._sources.held import stable_order
 
@@ -28,6 +30,8 @@ _MOST_STEPS = 2000
 # Probes are solved for, and multiplied by K, this many at a time.
 _AT_ONCE = 16
 _PROBE_ERROR = 1e-7
+# Fewer entries of a sparse matrix than this aren't worth a thread.
+_THREAD_ENTRIES = 30_000
 # Lanczos quadrature stops when its last few steps have moved the logarithm by less than this.
 _LANCZOS_STEPS, _LANCZOS_SETTLED = 4, 0.005
 
@@ -49,10 +53,40 @@ class Allowed(NamedTuple):
     amount: float = 0.0
 
 
+def _runs_of_rows(matrix: Matrix) -> list[slice]:
+    """One for each thread, with about as many entries."""
+    starts = matrix[0]
+    cuts = [starts.searchsorted(own.start) for own in shares(starts[-1], _THREAD_ENTRIES)]
+    return list(map(slice, cuts, [*cuts[1:], len(starts) - 1]))
+
+
+def _some_rows(matrix: Matrix, rows: slice) -> Matrix:
+    return matrix[0][rows.start : rows.stop + 1], *matrix[1:]
+
+
 def product(matrix: Matrix, x: np.ndarray) -> np.ndarray:
-    found = np.empty((len(matrix[0]) - 1, x.shape[1]))
-    kernels.sparse_product(*matrix, np.ascontiguousarray(x), found)
+    found, x = np.empty((len(matrix[0]) - 1, x.shape[1])), np.ascontiguousarray(x)
+    in_parallel(
+        lambda rows: kernels.sparse_product(*_some_rows(matrix, rows), x, found[rows]),
+        _runs_of_rows(matrix),
+    )
     return found
+
+
+def _product_entries(border: Matrix, matrix: np.ndarray, where: Entries) -> np.ndarray:
+    found, order = np.empty(len(where[0])), stable_order(where[1])
+    in_parallel(
+        lambda own: kernels.product_entries(*border, matrix, *where, order[own], found),
+        shares(len(found), _THREAD_ENTRIES),
+    )
+    return found
+
+
+def _add_paired_dots(a: np.ndarray, b: np.ndarray, where: Entries, out: np.ndarray) -> None:
+    in_parallel(
+        lambda own: kernels.add_paired_dots(a, b, where[0][own], where[1][own], out[own]),
+        shares(len(out), _THREAD_ENTRIES),
+    )
 
 
 class Factored:
@@ -99,9 +133,7 @@ class Factored:
 
         `border` has the rows of K that `beside` refers to.
         """
-        found = [np.empty(len(rows)) for rows, _ in beside]
-        for where, out in zip(beside, found, strict=True):
-            kernels.product_entries(*border, self._inverse, *where, stable_order(where[1]), out)
+        found = [_product_entries(border, self._inverse, where) for where in beside]
         return [*found, *(self._inverse[where] for where in among)]
 
 
@@ -136,9 +168,14 @@ class Iterative:
 
     def _times(self, x: np.ndarray) -> np.ndarray:
         self.probes.on_step()
-        found = product(self.rest, x)
-        kernels.subtract_squared(*self.border, np.ascontiguousarray(x), found)
-        return found
+        x = np.ascontiguousarray(x)
+
+        def part(rows: slice) -> np.ndarray:
+            found = np.zeros(x.shape) if rows.start else product(self.rest, x)
+            kernels.subtract_squared(*_some_rows(self.border, rows), x, found)
+            return found
+
+        return reduce(iadd, in_parallel(part, _runs_of_rows(self.border)))
 
     def solve(self, right: np.ndarray, allowed: Allowed, guess: np.ndarray | None) -> np.ndarray:
         # S is at least the identity, which bounds the preconditioned eigenvalues from below.
@@ -186,7 +223,7 @@ class Iterative:
             left, right = np.hstack(some), np.hstack(some[::-1]) / (2 * a.shape[1])
             sides = [product(border, left)] * len(beside) + [left] * len(among)
             for side, where, out in zip(sides, [*beside, *among], found, strict=True):
-                kernels.add_paired_dots(side, right, *where, out)
+                _add_paired_dots(side, right, where, out)
         return found
 
     def log_determinant(self) -> tuple[float, float]:
