@@ -107,6 +107,7 @@ def test_a_variance_of_zero_and_a_perfect_correlation_are_noted(data):
         ("event ~ x + (1 | g)", "binomial", False, False),
         ("count ~ x + (1 | g) + (1 | h)", "poisson", False, True),
         ("y ~ x + (1 | pair) + (1 | h)", "gaussian", False, False),
+        ("y ~ x + (x | h)", "gaussian", False, True),
     ],
 )
 def test_the_summary_says_where_intervals_fall_short(formula, family, is_biased, are_few, data):

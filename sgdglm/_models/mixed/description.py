@@ -118,9 +118,9 @@ def laplace_bias(random: RandomEffects, family: Family, response: Response) -> I
 
 
 def few_levels(random: RandomEffects, family: Family) -> Iterator[Finding]:
-    """A linear model's Satterthwaite df allow for few levels."""
-    factor = min(random.factors, key=lambda factor: factor.levels)
-    if not family.is_linear and factor.levels < _FEW_LEVELS:
+    """A linear model's Satterthwaite df allow for few levels, but with slopes only in part."""
+    factors = [each for each in random.factors if each.width > 1 or not family.is_linear]
+    if factors and (factor := min(factors, key=lambda each: each.levels)).levels < _FEW_LEVELS:
         yield Finding(
             f"{factor.name!r} has only {factor.levels} levels. With fewer than {_FEW_LEVELS}, "
             "intervals tend to be too narrow for the intercept, for terms that vary mostly between "
