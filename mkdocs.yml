@@ -19,6 +19,7 @@ nav:
   - study-designs.md
   - likelihoods.md
   - penalized.md
+  - survival.md
   - new-rows.md
   - files.md
   - large-data.md
