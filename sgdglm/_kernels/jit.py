@@ -91,6 +91,30 @@ def reinterpreted(_: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def borrowed(_: Any, arrays: Any) -> Any:
+    """A kernel's arrays, alone or in tuples, as views whose references are not counted.
+
+    Each count is an atomic operation, and a loop over columns makes several a column. The views
+    are valid while the kernel runs, since its caller holds the arrays. It must not return one.
+    """
+
+    def without_owner(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            model = context.data_model_manager[kind]
+            null = context.get_constant_null(model.get_type("meminfo"))
+            return model.set(builder, value, null, "meminfo")
+        for k, part in enumerate(kind.types):
+            item = without_owner(context, builder, part, builder.extract_value(value, k))
+            value = builder.insert_value(value, item, k)
+        return value
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return without_owner(context, builder, arrays, arguments[0])
+
+    return arrays(arrays), generate
+
+
+@intrinsic
 def compact(_: Any) -> Any:
     """Leave the calling function's own loops as they are written.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sgdglm._kernels.gather import load
 from sgdglm._kernels.jit import (
+    borrowed,
     compact,
     inlined,
     kernel,
@@ -118,6 +119,8 @@ def cross(
     precision of their products. Those are formed `most` rows at a time, or fewer.
     """
     wide_vectors()
+    recipe, space, rows, weight = borrowed((recipe, space, rows, weight))
+    root, panel, diagonal = borrowed((root, panel, diagonal))
     work, first, held = space[4][0], START, START
     while first < len(rows):
         own = weight[first : first + locate(recipe, rows, first, space)]
@@ -166,6 +169,7 @@ def moments(recipe: Any, space: Any, rows: np.ndarray, out: np.ndarray) -> None:
     They are each raw column's mean, sum of squared deviations, least and greatest value, and count.
     """
     compact()
+    recipe, space, rows, out = borrowed((recipe, space, rows, out))
     d, first, origin = len(recipe[1]), START, space[5][0]
     while first < len(rows):
         m = locate(recipe, rows, first, space)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._kernels.gather import load
-from sgdglm._kernels.jit import compact, inlined, kernel, piece, reordering, wide_vectors
+from sgdglm._kernels.jit import borrowed, compact, inlined, kernel, piece, reordering, wide_vectors
 from sgdglm._kernels.likelihood import row_terms
 from sgdglm._kernels.segments import START, locate
 
@@ -98,6 +98,8 @@ def sweep(
     With a second vector and an empty `out`, XᵀWX·vectors[1] is added to `gradient` instead.
     """
     compact()
+    recipe, space, rows, by_row = borrowed((recipe, space, rows, by_row))
+    vectors, gradient, out = borrowed((vectors, gradient, out))
     d, scale, padded = len(recipe[1]), recipe[3], space[5]
     center, total, dense = padded[0], padded[1], padded[2:]
     for j in range(len(center)):
