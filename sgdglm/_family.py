@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln, xlogy
 
 from sgdglm._errors import SgdglmError, choose, listed
@@ -244,7 +245,7 @@ class Family:
             n, s = np.rint(trials), np.rint(trials * y)
             ways = gammaln(n + 1) - gammaln(s + 1) - gammaln(n - s + 1)
             return float(prior / trials @ (ways + xlogy(s, y) + xlogy(n - s, 1 - y)))
-        counts, which = np.unique(y, return_inverse=True)
+        which, counts = pd.factorize(y)
         if self.name == "poisson":
             kernel = xlogy(counts, counts) - counts
         elif self.name == "negative_binomial":

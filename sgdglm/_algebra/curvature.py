@@ -198,8 +198,8 @@ class Cholesky:
     def inverse(self) -> Dense | Factored:
         """Factored, if that takes less room than the whole matrix."""
         p, q = len(self.diagonal), len(self.upper)
-        core = np.triu(lapack.dpotri(self.upper)[0]) if q else self.upper
-        core = core + np.triu(core, 1).T
+        upper = lapack.dpotri(self.upper)[0] if q else self.upper
+        core = np.ascontiguousarray(np.where(np.tri(q, dtype=bool), upper.T, upper))
         if p == q:
             return Dense(core)
         own = np.concatenate([np.zeros(q), 1 / self.diagonal[q:]])

@@ -20,6 +20,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class _Local(threading.local):
+    busy = False  # whether this thread is running a share of `in_parallel`
+
+
 class _State:
     """What a forked child must not inherit: it has none of its parent's threads."""
 
@@ -29,7 +33,7 @@ class _State:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(max(1, thread_count() - 1), thread_name_prefix="sgdglm")
-        self.local = threading.local()
+        self.local = _Local()
         self.blas_users = 0
         self.blas_limit: Any = None
 
@@ -71,8 +75,9 @@ def serial_blas() -> Iterator[None]:
 
 def shares(count: int, smallest: int = 1) -> list[slice]:
     """range(count) cut evenly, a slice a thread, but none shorter than `smallest`."""
-    busy = getattr(_state.local, "busy", False)
-    parts = 1 if busy else max(1, min(thread_count(), count // smallest))
+    if count < 2 * smallest or _state.local.busy:
+        return [slice(0, count)]
+    parts = min(thread_count(), count // smallest)
     return [slice(*ends) for ends in pairwise(count * k // parts for k in range(parts + 1))]
 
 

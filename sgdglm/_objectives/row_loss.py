@@ -57,7 +57,7 @@ class RowLoss:
         self, block: Block, with_gradient: bool, v: np.ndarray | None, kept: int, out: np.ndarray
     ) -> Sums:
         vectors = np.zeros((1 if v is None else 2, block.size + 1))
-        vectors[0, 1:], vectors[1:, 1:] = self.coefficients, 0.0 if v is None else v
+        vectors[:, 1:] = self.coefficients if v is None else (self.coefficients, v)
         total, coded = np.zeros(block.size + 1 if with_gradient else 0), block.coded
         by_row = tuple(_NONE if a is None else a for a in (coded.y, coded.weights, coded.offset))
         codes = row_codes(*self.family.codes)

@@ -74,7 +74,7 @@ class MemoryTable:
 
     def __init__(self, data: pd.DataFrame, arrays: Mapping[str, Any] | None = None) -> None:
         self.data, self.arrays = text_labelled(data), arrays or {}
-        self.columns = [*self.data.columns, *self.arrays]
+        self.columns = [*self.data.columns.tolist(), *self.arrays]
 
     def prepare(self, formula: Formula, predicting: bool = False) -> None:
         pass
@@ -97,7 +97,7 @@ class MemoryTable:
 
 def text_labelled(data: pd.DataFrame) -> pd.DataFrame:
     """The frame with its columns named as a formula names them."""
-    if all(isinstance(name, str) for name in data.columns):
+    if all(isinstance(name, str) for name in data.columns.tolist()):
         return data
     renamed = data.copy(deep=False)
     renamed.columns = pd.Index([str(name) for name in data.columns])

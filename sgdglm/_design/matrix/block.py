@@ -26,6 +26,8 @@ _ROW_EXTRAS = 8
 _MOST_VALUES = 4_000_000
 # A block that is read in place needs no room, so it is this many times as long, to save calls.
 _IN_PLACE = 3
+# Each such block's share of XᵀWX is a matrix of its own. Its rows have this many times the values.
+_OUTWEIGH = 16
 
 # float32 products are summed over at most this many rows before they are added up in float64. A
 # sum of k of them, each of two rounded numbers, errs by at most k + 2 roundings of its terms.
@@ -62,9 +64,8 @@ def blocks(
         layout.size if expanded or basis.expands else layout.dense + 2 * layout.one_hots
     )
     if in_place and basis.rotation is None:
-        # Each block's share of XᵀWX is a matrix of its own, which its rows should outweigh.
         entries = (layout.size - layout.diagonal) * layout.size // (layout.dense + 8)
-        step = max(_IN_PLACE * step, min(entries, _MOST_VALUES // (layout.dense + 8)))
+        step = max(_IN_PLACE * step, min(_OUTWEIGH * entries, _MOST_VALUES // (layout.dense + 8)))
     count = -(-len(rows) // step)
     step = -(-len(rows) // max(count, 1))  # evened out
     step += -step % LONGEST if step > LONGEST else 0  # so that runs of neighbours stay whole
@@ -203,6 +204,11 @@ class Block:
     def frequencies(self) -> np.ndarray:
         """How many times each row is repeated. The weights include this."""
         return self._taken(self.coded.frequencies)
+
+    @property
+    def observations(self) -> float:
+        """The rows, each as often as it is repeated."""
+        return len(self.rows) if self.coded.frequencies is None else self.frequencies.sum()
 
     @property
     def trials(self) -> np.ndarray:

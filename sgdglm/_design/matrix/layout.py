@@ -7,6 +7,7 @@ of which a row has at most one non-zero, such as a factor's dummies or their pro
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ class Layout:
         """Whether there is one. It is then column 0."""
         return self.size > 0 and self.columns[0].term < 0
 
-    @property
+    @cached_property
     def column_indices(self) -> np.ndarray:
         """Where each column stands in the formula's order."""
         return np.array([column.column_index for column in self.columns], dtype=int)

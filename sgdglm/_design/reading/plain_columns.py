@@ -49,9 +49,10 @@ def _side_by_side(data: pd.DataFrame, wanted: set[str]) -> Iterator[tuple[str, n
         first, last = (_array(data[names[k]]) for k in (start, stop - 1))
         if dtype not in READABLE or first.base is None or first.base is not last.base:
             continue
+        part = data.iloc[:, start:stop]
         # Columns that lie apart would be copied, so one row is tried first.
-        if np.may_share_memory(data.iloc[:1, start:stop].to_numpy(), first):
-            yield from zip(names[start:stop], data.iloc[:, start:stop].to_numpy().T, strict=True)
+        if np.may_share_memory(part.iloc[:1].to_numpy(), first):
+            yield from zip(names[start:stop], part.to_numpy().T, strict=True)
 
 
 def _array(column: pd.Series) -> Any:

@@ -76,8 +76,9 @@ def without_constants(source: Source, scaling: Scaling) -> Screened:
     )
     lost[:1] &= not layout.intercept
     null_vector, at = np.zeros(len(scaling.mean)), layout.column_indices[lost]
-    null_vector[at] = mixture(len(at)) / np.where(scaling.mean[at] == 0, 1, scaling.mean[at])
-    null_vector[0] -= null_vector @ scaling.mean
+    if len(at):
+        null_vector[at] = mixture(len(at)) / np.where(scaling.mean[at] == 0, 1, scaling.mean[at])
+        null_vector[0] -= null_vector @ scaling.mean
     return Screened(_keeping(source, scaling, ~lost), False, null_vector, {int(k): [] for k in at})
 
 

@@ -35,19 +35,19 @@ class Response(NamedTuple):
 
 def _block_response(family: Family, block: Block) -> Response:
     y, weights, offset = block.y, block.weights, block.offset
-    outside = y[family.outside(y)[0]]
+    outside, weight = y[family.outside(y)[0]], weights.sum()
     return Response(
-        weight=weights.sum(),
+        weight=weight,
         total=weights @ y,
         absolute=weights @ np.abs(y),
         offset=0.0 if offset is None else weights @ offset,
-        exposure=weights.sum() if offset is None else weights @ np.exp(offset),
+        exposure=weight if offset is None else weights @ np.exp(offset),
         offsets=0 if offset is None else int(np.count_nonzero(offset)),
         outside=len(outside),
         examples=outside[:1].tolist(),
         fractional=int(np.count_nonzero(family.fractional(y, block.trials))),
         boundary=int(np.count_nonzero(family.on_boundary(y))),
-        observations=int(block.frequencies.sum()),
+        observations=int(block.observations),
         not_binary=int(np.count_nonzero((y != 0) & (y != 1))),
     )
 
@@ -73,6 +73,8 @@ def _block_saturated(family: Family, block: Block) -> float:
 def log_likelihood(source: Source, family: Family, response: Response, deviance: float) -> float:
     if family.name == "poisson" and response.fractional:
         return -np.inf  # as in R: such a count has probability zero
+    if family.name == "binomial" and not response.not_binary:  # each row can have probability 1
+        return family.log_likelihood(deviance, 0.0, response.observations, response.weight)
     bare = source.laid_out(source.layout.select([]))
     if family.name == "tweedie" and family.shape != 1:
         return tweedie_dispersion(bare, family.codes[2], deviance, response.observations)[1]

@@ -1,6 +1,6 @@
 """Each column's mean, spread and range, and the coordinates that solvers work in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -48,8 +48,7 @@ class _Moments(NamedTuple):
 def _block_moments(block: Block) -> _Moments:
     out = np.zeros((5, block.size + 1))
     products.moments(*block.recipe, block.rows, out)
-    repeats = len(block.rows) if block.coded.frequencies is None else block.frequencies.sum()
-    return _Moments(len(block.rows), repeats, *out[:, 1:])
+    return _Moments(len(block.rows), block.observations, *out[:, 1:])
 
 
 def _block_medians(columns: np.ndarray, block: Block) -> np.ndarray:
@@ -110,13 +109,14 @@ class Scaling:
         mean, spread = self.mean[layout.column_indices], self.spread[layout.column_indices]
         if not layout.intercept:
             return Basis(0 * mean, np.hypot(mean, spread), layout.dense)
-        return Basis(np.r_[0.0, mean[1:]], np.r_[1.0, spread[1:]], layout.dense)
+        mean[0], spread[0] = 0.0, 1.0
+        return Basis(mean, spread, layout.dense)
 
     def sparse(self, layout: Layout) -> Basis:
         """As `standard`, but factors are left alone. A matrix rate makes up for that."""
         standard = self.standard(layout)
         if layout.intercept:  # about a dragged mean, the other rows would all look alike
-            standard = replace(standard, center=np.r_[0.0, self.bulk[layout.column_indices[1:]]])
+            standard.center[1:] = self.bulk[layout.column_indices[1:]]
         return standard.on_blocks()
 
     def sizes(self, layout: Layout, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
