@@ -148,8 +148,9 @@ def _flat(values: Any) -> Any:
 
 def user_start(start: Any, names: list[str]) -> np.ndarray:
     """The user's start in the formula's order. NaN, as for an aliased column, counts as zero."""
-    if isinstance(start, pd.Series | dict):
+    if isinstance(start, dict):
         start = pd.Series(start)
+    if isinstance(start, pd.Series) and start.index.tolist() != names:
         for name in start.index.difference(names):
             raise unknown("column in start:", name, names)
         if absent := [name for name in names if name not in start.index]:
