@@ -106,8 +106,8 @@ def _implicit_slope(family: Any, eta: float, y: float, reach: float, safe: float
     move = far / (1 + reach * weight) if inside else far
     # The logistic weight's slope is under 1/8, which bounds the error that Newton's step leaves.
     bend = reach / 8 if family[0] == LOGIT and family[1] == BINOMIAL else np.inf
-    if bend * abs(move) < _ROOT_TOLERANCE:
-        return -move / reach
+    if bend * abs(move) < _ROOT_TOLERANCE and inside:
+        return slope / (1 + reach * weight)
     direction, change = math.copysign(1.0, far), 2 * far
     for _ in range(_ROOT_STEPS):
         slope, weight = _slope(family, eta + move, y)

@@ -90,7 +90,8 @@ class Swept:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        return lanczos(self.times, self.problem.p)
+        # Weights that depend on η set the direction of θ apart, and often make it the flattest.
+        return lanczos(self.times, self.theta * (not self.problem.family.is_linear))
 
     @property
     def trace(self) -> float:

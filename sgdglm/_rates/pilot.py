@@ -28,6 +28,8 @@ _LARGEST_SHARE, _CARRIED = 0.2, 0.6
 _WARM_UP_SHARE, _ROWS_A_COLUMN, _FEWEST_ROWS = 1 / 8, 80, 4000
 # Up to so many more steps of F⁻¹ may follow it, while each is this share of the last or less.
 _MOST_STEPS, _SHRINKING = 4, 0.7
+# They go on until λmin keeps this share of itself in a step, since little is then left to lose.
+_STEADY = 0.85
 # If λmin at the MLE is below this share of the warm-up's, the MLE is infinite.
 _COLLAPSE = 1e-2
 
@@ -98,10 +100,12 @@ def _narrow(
 
 def _within_a_step(problem: GlmProblem, here: Information) -> Information | None:
     """Step by F⁻¹ until one more step can be trusted. Under separation the steps never shrink."""
+    if here.is_near_the_mle:
+        return here
+    if not (problem.objective.traits.smooth and here.at.is_finite()):
+        return None
     longest = np.inf
     for _ in range(_MOST_STEPS):
-        if here.is_near_the_mle or not (problem.objective.traits.smooth and here.at.is_finite()):
-            break
         gap = here.gap(here.at)
         if not problem.largest_move(gap) < longest:
             break
@@ -109,8 +113,10 @@ def _within_a_step(problem: GlmProblem, here: Information) -> Information | None
         there = information_at(problem, here.theta - gap)
         if not there.at.loss < here.at.loss:
             break
+        if there.is_near_the_mle and there.spectrum.smallest > _STEADY * here.spectrum.smallest:
+            return there
         here, longest = there, _SHRINKING * problem.largest_move(gap)
-    return here if here.is_near_the_mle else None
+    return None
 
 
 def _wide(problem: GlmProblem, rng: np.random.Generator) -> Pilot:

@@ -18,7 +18,7 @@ _RESIDUAL, _MOST_PRODUCTS = 0.08, 300
 # An eigenvalue that lies apart takes up to the first number of products to show itself. Fewer will
 # do if one at the second share of the least Ritz value would have shown by then, unless the random
 # start had under the third share of its usual part in it.
-_ENOUGH_PRODUCTS, _APART, _UNLUCKY = 8, 0.85, 0.1
+_ENOUGH_PRODUCTS, _APART, _UNLUCKY = 8, 0.85, 0.03
 # A least eigenvalue below this share of the greatest suggests that columns are aliased.
 _SINGULAR = 1e-9
 # Rows that the size of a typical one is taken from.
@@ -37,16 +37,20 @@ class Spectrum(NamedTuple):
         return not self.smallest > _SINGULAR * self.largest
 
 
-def lanczos(times: Callable[[np.ndarray], np.ndarray], size: int) -> Spectrum:
+def lanczos(times: Callable[[np.ndarray], np.ndarray], guess: np.ndarray) -> Spectrum:
     """Inverse power iteration without the inverse, from products with F.
 
     Each product is a sweep over the data, so this stops at the first one that suffices. scipy's
     eigsh looks only at its restarts, and takes two to three times as many. With shorter restarts it
     comes close on independent columns, but not on correlated ones. Every vector is orthogonalized
     against all before it, twice.
+
+    The start is a random vector plus as much of `guess`, a likely flat direction or zeros.
     """
+    size = len(guess)
     vector = np.random.default_rng(0).standard_normal(size)
-    most = min(size, _MOST_PRODUCTS)
+    vector += guess * np.sqrt(size / (guess @ guess or 1))
+    most, unlucky = min(size, _MOST_PRODUCTS), _UNLUCKY**2 / (vector @ vector)
     vectors, diagonal, beside = np.empty((most, size)), [], []  # type: ignore[var-annotated]
     for k in range(most):
         vectors[k] = vector / np.linalg.norm(vector)
@@ -64,7 +68,7 @@ def lanczos(times: Callable[[np.ndarray], np.ndarray], size: int) -> Spectrum:
         if spanned or found.singular:
             return found
         hidden = _most_weight_below(_APART * values[0], values, beside)
-        if accurate and (k + 1 >= _ENOUGH_PRODUCTS or hidden < _UNLUCKY**2 / size):
+        if accurate and (k + 1 >= _ENOUGH_PRODUCTS or hidden < unlucky):
             return found
     return found._replace(settled=False)
 

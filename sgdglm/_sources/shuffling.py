@@ -10,14 +10,15 @@ from sgdglm._design.matrix.block import block_rows, blocks
 from sgdglm._design.matrix.coded import CodedRows
 from sgdglm._kernels.gather import gather_rows
 from sgdglm._kernels.threads import in_parallel, shares
+from sgdglm._sources.held import stable_order
 from sgdglm._sources.source import Source
 
 # Rows are gathered about this many values at a time, unless the store asks for more.
 _PIECE_VALUES = 2_000_000
 # With more values than this, a pass waits on memory, and takes half as long on half the bytes.
 _CACHED_VALUES = 500_000
-# Each piece costs a read of the whole frame. So many in float32 take an eighth of its memory.
-_ROUGH_PIECES = 4
+# Each piece costs a read of the whole frame. So many in float32 take a sixth of its memory.
+_ROUGH_PIECES = 3
 
 
 class ShuffledRows(NamedTuple):
@@ -53,7 +54,7 @@ def shuffled(
         m = len(positions)
         if len(space) < m * layout.dense:
             space = np.empty(m * layout.dense, kind)
-        ranks, order = np.argsort(positions), np.empty(m, dtype=np.int64)
+        ranks, order = stable_order(positions), np.empty(m, dtype=np.int64)
         order[ranks] = np.arange(m)
         dense = space[: m * layout.dense].reshape(m, layout.dense)
         one_hots = np.empty((m, layout.one_hots), dtype=np.int32), np.empty((m, layout.one_hots))

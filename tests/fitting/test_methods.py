@@ -335,8 +335,22 @@ def test_lanczos_seldom_stops_before_an_eigenvalue_that_lies_apart(width):
     for _ in range(200):
         values = rng.uniform(1 - width, 1 + width, 500)
         values[rng.integers(500)] = least = 0.7 * (1 - width)
-        found.append(lanczos(values.__mul__, 500).smallest / least)
+        found.append(lanczos(values.__mul__, np.zeros(500)).smallest / least)
     assert np.mean(np.array(found) < 1.02) > 0.95
+
+
+@pytest.mark.parametrize(("n", "p", "signal"), [(10_000, 20, 3.0), (40_000, 320, 1.0)])
+def test_the_chosen_rate_is_that_of_the_information_at_the_mle(n, p, signal):
+    """A logistic model's flattest direction is that of its coefficients."""
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal((n, p))
+        data = pd.DataFrame(x).add_prefix("x").assign(y=rng.random(n) < expit(signal * x[:, seed]))
+        options = {"family": "binomial", "standardize": False}
+        least = n * np.linalg.eigvalsh(sgdglm("y ~ .", data, **options).cov_params())[-1]
+        assert (
+            0.99 < sgdglm("y ~ .", data, method="implicit", **options).learning_rate / least < 1.1
+        )
 
 
 def test_a_wide_scalar_fit_still_finds_aliased_columns():
