@@ -113,6 +113,7 @@ def sgdglm(
         tol: How near to the MLE natural and svrg must come, in standard errors; 0.01 by default.
         seed: The seed of the rows' random order.
         progress: Show a progress bar. `"auto"` does so for slow fits, in a terminal or a notebook.
+            There a fit also says when it compiles, unless this is `False`.
 
     Raises:
         SgdglmError: For bad input, an option that the method can't honour, or a divergence.

@@ -96,7 +96,7 @@ def test_spellings_of_a_family(family):
         (lambda power: power, None, "needs its arguments"),
         (3, None, "family must be one of"),
         (sm.families.Poisson(links.Sqrt()), "identity", "has the sqrt link"),
-        (sm.families.Binomial(links.Cauchy()), None, "Unknown link 'Cauchy'"),
+        (sm.families.Binomial(links.Cauchy()), None, "no link 'Cauchy'"),
     ],
 )
 def test_a_bad_family(family, link, message):
