@@ -52,7 +52,7 @@ class Space(NamedTuple):
 @lru_cache(maxsize=16)
 def _space(d: int, k: int, _thread: int) -> tuple[np.ndarray, ...]:
     padded, one_hots = -(-d // 4) * 4, (np.empty((k, LONGEST), np.uint32), np.empty((k, LONGEST)))
-    work = np.empty((d, LONGEST + 8)), np.empty((8, LONGEST)), np.empty((4, padded))
+    work = np.empty((d, LONGEST + 8)), np.empty((9, LONGEST)), np.empty((4, padded))
     return tuple(Space(np.empty(padded, np.int64), *one_hots, *work))
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdglm._kernels.gather import LINE, prefetch
-from sgdglm._kernels.jit import inlined, kernel, reordering, summing, wide_vectors
+from sgdglm._kernels.jit import borrowed, inlined, kernel, reordering, summing, wide_vectors
 from sgdglm._kernels.likelihood import BINOMIAL, CONSTANT, IDENTITY, LOGIT, derivatives
 
 PLAIN, AVERAGED, ADAGRAD, SVRG = range(4)
@@ -143,6 +143,7 @@ def scalar_steps(
 
     While it runs, the estimate is theta + owed·a, so that no step touches all the dummies.
     """
+    rows, theta = borrowed((rows, theta))
     dense, columns, values, y, prior, offset, order = rows
     if len(order) == 0:
         return

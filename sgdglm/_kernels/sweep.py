@@ -27,25 +27,24 @@ def _centred(at: Any, center: Any, i: int) -> tuple[float, float, float, float]:
 
 
 @reordering
-def _add_product(space: Any, center: Any, dense: Any, theta: Any, out: np.ndarray) -> None:
-    """out += Xθ. `dense` is θ over the dense columns' scales, and θ has a spare entry in front."""
+def _add_products(space: Any, center: Any, dense: Any, vectors: Any, m: int, lines: Any) -> None:
+    """lines[k] += X·vectors[k], on m rows. `dense` is the vectors over the dense columns' scales.
+
+    The second vector finds each four columns still in the cache.
+    """
     wide_vectors()
     for j in range(0, len(space[0]), 4):
-        at, shifts, (e, f, g, h) = _four(space[0], j), _four(center, j), _four(dense, j)
-        for i in range(len(out)):
-            a, b, c, d = _centred(at, shifts, i)
-            out[i] += a * e + b * f + c * g + d * h
+        at, shifts = _four(space[0], j), _four(center, j)
+        for k in range(len(vectors)):
+            (e, f, g, h), out = _four(dense[k], j), lines[k]
+            for i in range(m):
+                a, b, c, d = _centred(at, shifts, i)
+                out[i] += a * e + b * f + c * g + d * h
     for s in range(len(space[1])):
-        entries, values = space[1][s], space[2][s]
-        for i in range(len(out)):
-            out[i] += values[i] * theta[entries[i]]
-
-
-@piece
-def _set_product(space: Any, center: Any, dense: Any, theta: Any, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] = 0.0
-    _add_product(space, center, dense, theta, out)
+        for k in range(len(vectors)):
+            entries, values, theta, out = space[1][s], space[2][s], vectors[k], lines[k]
+            for i in range(m):
+                out[i] += values[i] * theta[entries[i]]
 
 
 @reordering
@@ -113,20 +112,20 @@ def sweep(
         for k in range(3):
             _take(by_row[k], rows[first : first + m], 1.0 if k == 1 else 0.0, work[k])
         y, prior, eta, own = work[0][:m], work[1][:m], work[2][:m], out[first : first + m]
-        _add_product(space, center, dense[0], vectors[0], eta)
+        product = work[3]
+        for i in range(m if len(vectors) > 1 else 0):
+            product[i] = 0.0
+        _add_products(space, center, dense, vectors, m, work[2:])
         row_terms(family[0], family[1], family[2], eta, y, prior, terms)
         loss, weight = loss + _total(terms[0][:m]), weight + _total(terms[2][:m])
         pearson += _total(terms[3][:m])
         slope = terms[1][:m]
-        if len(vectors) == 1:
-            for i in range(len(own)):
-                own[i] = terms[kept, i]
-        elif len(out):
-            _set_product(space, center, dense[1], vectors[1], own)
-        else:  # WXv stands in for the slopes
-            _set_product(space, center, dense[1], vectors[1], slope)
+        wanted = terms[kept] if len(vectors) == 1 else product
+        for i in range(len(own)):
+            own[i] = wanted[i]
+        if len(vectors) > 1 and len(out) == 0:  # WXv stands in for the slopes
             for i in range(m):
-                slope[i] *= terms[2, i]
+                slope[i] = terms[2, i] * product[i]
         if len(gradient):
             _add_transposed(space, center, slope, total, gradient)
         first += m
