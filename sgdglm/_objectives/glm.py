@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
-from sgdglm._design.matrix.block import Block
+from sgdglm._design.matrix.block import Block, rough_error
 from sgdglm._family import Family
 from sgdglm._objectives.drift import block_excess
 from sgdglm._objectives.objective import (
@@ -59,6 +59,7 @@ class Glm:
             estimates_dispersion=family.estimates_dispersion,
             errors_from=Detail.INFORMATION,
             dense=self.source.layout.dense,
+            rounding=rough_error(self.source.layout.dense),
         )
 
     def on_blocks(self) -> "Glm":

@@ -9,7 +9,7 @@ import numpy as np
 
 from sgdglm._algebra.covariance import Covariance
 from sgdglm._algebra.curvature import NOT_FORMED, CurvatureMatrix
-from sgdglm._design.matrix.block import Block
+from sgdglm._design.matrix.block import Block, rough_error
 from sgdglm._sources.source import Batch, Source
 
 # A drift this small leaves every standard error within 0.4%. See `Objective.after`.
@@ -50,6 +50,7 @@ class Traits(NamedTuple):
     estimates_dispersion: bool
     errors_from: Detail  # the curvature whose inverse is the covariance
     dense: int  # how many coefficients have dense columns, which make a curvature costly to form
+    rounding: float = rough_error(0)  # the worst relative error of a ROUGH_INFORMATION
 
 
 class Separation(NamedTuple):

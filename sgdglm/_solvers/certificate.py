@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sgdglm._algebra.curvature import Curvature, CurvatureMatrix
-from sgdglm._design.matrix.block import ROUGH_ERROR
 from sgdglm._objectives.objective import Detail, Separation, Step, Sums
 from sgdglm._solvers.problem import DEFAULT_TOL, STILL_MOVING, Problem
 from sgdglm._solvers.progress import ENDING
@@ -41,30 +40,31 @@ class Certificate(NamedTuple):
     stepped: bool = False  # whether θ is the end of the last step
 
 
-def rough_is_enough(information: CurvatureMatrix) -> bool:
+def rough_is_enough(information: CurvatureMatrix, error: float) -> bool:
     """Whether float32's worst rounding of the dense columns' products is harmless.
 
-    It moves entry (j, k) by at most ROUGH_ERROR·√(HⱼⱼHₖₖ), and so variance j by at most
-    ROUGH_ERROR·(Σₖ |Σⱼₖ|·√Hₖₖ)², to first order.
+    It moves entry (j, k) by at most error·√(HⱼⱼHₖₖ), and so variance j by at most
+    error·(Σₖ |Σⱼₖ|·√Hₖₖ)², to first order.
     """
     every, first = (np.arange(size) for size in information.panel.shape)
     inverse = information.inverse
     reach = np.abs(inverse.part(every, first)) @ np.sqrt(information.panel.diagonal())
-    return bool((ROUGH_ERROR * reach**2 <= _ROUGH_SHARE * inverse.diagonal()).all())
+    return bool((error * reach**2 <= _ROUGH_SHARE * inverse.diagonal()).all())
 
 
-def _rough_may_do(problem: Problem) -> bool:
+def _rough_may_do(problem: Problem, error: float) -> bool:
     """Whether `rough_is_enough` could pass. Even independent columns correlate by chance."""
     chance = np.sqrt(2 / np.pi / problem.n)  # the mean size of such a correlation
-    return bool(ROUGH_ERROR * (1 + problem.objective.traits.dense * chance) ** 2 <= _ROUGH_SHARE)
+    return bool(error * (1 + problem.objective.traits.dense * chance) ** 2 <= _ROUGH_SHARE)
 
 
 def formed(problem: Problem, theta: np.ndarray, rough: bool = False) -> Sums:
     """The sums at θ with the information for the errors, in float32 if `rough` and that will do."""
-    exact = problem.objective.traits.errors_from
-    if rough and exact == Detail.INFORMATION and _rough_may_do(problem):
+    traits = problem.objective.traits
+    exact, error = traits.errors_from, traits.rounding
+    if rough and exact == Detail.INFORMATION and _rough_may_do(problem, error):
         at = problem.sums(theta, Detail.ROUGH_INFORMATION)
-        if not at.is_finite() or rough_is_enough(at.information):
+        if not at.is_finite() or rough_is_enough(at.information, error):
             return at
     return problem.sums(theta, exact)
 

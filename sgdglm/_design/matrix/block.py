@@ -29,10 +29,9 @@ _IN_PLACE = 3
 # Each such block's share of XᵀWX is a matrix of its own. Its rows have this many times the values.
 _OUTWEIGH = 16
 
-# float32 products are summed over at most this many rows before they are added up in float64. A
-# sum of k of them, each of two rounded numbers, errs by at most k + 2 roundings of its terms.
-_ROUGH_ROWS = 2 * LONGEST
-ROUGH_ERROR = (_ROUGH_ROWS + 2) * 2.0**-24
+# float32 products are summed over at most this many rows before they are added up in float64.
+# Past so many columns their errors add up to too much, so the sums are half as long.
+_ROUGH_ROWS, _MANY_COLUMNS = 2 * LONGEST, 1200
 
 _SPARE = np.zeros(1)  # the entry in front of θ; see _kernels/one_hot.py
 # Shared by all blocks, so never written to. numba would compile anew for a read-only array.
@@ -263,7 +262,7 @@ class Block:
             return CurvatureMatrix.dense((self.dense * weight) @ self.dense.T)
         d, q = self.layout.dense, self.size - self.layout.diagonal
         signed = weight.min(initial=0) < 0  # such weights have no root
-        most = _ROUGH_ROWS if single else _ROUGH_ROWS * 3 // 4
+        most = _rough_rows(d) if single else _ROUGH_ROWS * 3 // 4
         length = most + 48  # whole cache lines, and no power of two
         root = self._room(0 if signed else d, length, np.float32 if single else np.float64)
         panel, diagonal = np.zeros((self.size + 1, q + 1)), np.zeros(self.size + 1)
@@ -295,6 +294,18 @@ class Block:
     def matrix(self) -> np.ndarray:
         """Xᵀ in full, dummies and all. Ask for `expanded` blocks, which are short enough for it."""
         return _expanded(self.dense, self.columns, self.values, self.size)
+
+
+def _rough_rows(dense: int) -> int:
+    return _ROUGH_ROWS if dense <= _MANY_COLUMNS else LONGEST
+
+
+def rough_error(dense: int) -> float:
+    """The worst relative error of float32's products of so many columns.
+
+    A sum of k products, each of two rounded numbers, errs by at most k + 2 roundings of its terms.
+    """
+    return (_rough_rows(dense) + 2) * 2.0**-24
 
 
 def _expanded(dense: np.ndarray, columns: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:

@@ -26,13 +26,16 @@ _ROWS_A_COLUMN, _FEWEST_A_COLUMN = 30, 20
 _SPARE_ROWS = 8
 # The batches that it comes from, and the part that each gives. Most come late, when θ is near.
 _SAMPLED = {0: 0.15, 2: 0.25, 5: 0.6}
+# A factor may have rare levels. Beside so many dense columns, a failed try costs little.
+_DENSE_BESIDE_FACTORS = 1000
 # A pass that cuts the distance by less than this has failed.
 _LEAST_CUT = 2.5
 
 
 def suits(problem: Problem) -> bool:
     traits = problem.objective.traits
-    wide = problem.is_costly and traits.dense == problem.p and not problem.warm
+    worth_trying = traits.dense >= min(problem.p, _DENSE_BESIDE_FACTORS)
+    wide = problem.is_costly and worth_trying and not problem.warm
     return wide and (traits.smooth or traits.linear) and problem.n >= _FEWEST_A_COLUMN * problem.p
 
 
