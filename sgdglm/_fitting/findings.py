@@ -99,6 +99,15 @@ def few_clusters(count: int, name: str) -> Iterator[Finding]:
         )
 
 
+def in_few_clusters(used: int, clusters: int) -> Iterator[Finding]:
+    """For a subset of a survey, whose rows lie in few of its clusters and in under half."""
+    if 0 < used < min(clusters / 2, _FEW_CLUSTERS):
+        yield Finding(
+            f"The rows used lie in only {used} of the survey's {clusters:,} clusters. The degrees "
+            "of freedom are the whole design's, so the intervals tend to be too narrow."
+        )
+
+
 def negative_variances(estimate: Estimate, names: Sequence[str]) -> Iterator[Finding]:
     uncertainty, labels = estimate.uncertainty, [*names, "theta"]
     is_negative = user_variances(estimate.basis, uncertainty.covariance) < 0

@@ -191,11 +191,14 @@ class Spec:
 
     def _check_random_labels(self, chunk: Chunk) -> None:
         """Labels of another type would all pass for new levels, whose effects are zero."""
+        if not self.formula.random:
+            return
         groupings = zip(self.formula.groupings().items(), self.absorbed, strict=False)
-        for (key, grouping), known in groupings if self.formula.random else ():
-            found = chunk.levels[key]
+        for (key, grouping), known in groupings:
+            if not len(found := chunk.levels[key]):
+                continue
             both = zip(grouping.parts, known.which_are_text, found.which_are_text, strict=True)
-            for part, was_text, is_text in both if len(found) else ():
+            for part, was_text, is_text in both:
                 if was_text != is_text:
                     then, now = ("text", "numbers") if was_text else ("numbers", "text")
                     raise SgdglmError(

@@ -1,7 +1,7 @@
 """The covariance under a stratified sample of clusters, as R's survey::svyglm gives it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +11,9 @@ from sgdglm._algebra.curvature import CurvatureMatrix
 from sgdglm._design.reading.sample import Sample
 from sgdglm._errors import SgdglmError, counted, listed
 from sgdglm._fitting import findings
-from sgdglm._fitting.estimate import STUDENT, Estimate, Finding, Uncertainty
+from sgdglm._fitting.estimate import STUDENT, Estimate, Uncertainty
 from sgdglm._fitting.variances.cancelling import cancelling
 from sgdglm._fitting.variances.scores import Scores
-
-# Rows that lie in under half the clusters, and in fewer than this, get too narrow an interval.
-_FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +62,7 @@ class Survey:
             max_rank=rank,
         )
         estimate = replace(scores.estimate, uncertainty=uncertainty)
-        return estimate.having(_in_few_clusters(int(used.sum()), int(units.sum())))
+        return estimate.having(findings.in_few_clusters(int(used.sum()), int(units.sum())))
 
     def reported(self, estimate: Estimate, names: Sequence[str]) -> Estimate:
         """A weighted sample has no likelihood, and so no error for a shape either."""
@@ -101,11 +98,3 @@ class Survey:
             first += len(own)
             meat -= lot.scaled(1 / np.sqrt(own - 1)).outer()
         return CurvatureMatrix.dense(meat)
-
-
-def _in_few_clusters(used: int, clusters: int) -> Iterator[Finding]:
-    if 0 < used < min(clusters / 2, _FEW_CLUSTERS):
-        yield Finding(
-            f"The rows used lie in only {used} of the survey's {clusters:,} clusters. The degrees "
-            "of freedom are the whole design's, so the intervals tend to be too narrow."
-        )

@@ -68,7 +68,7 @@ def _block_sums(means: MeanFunction, binary: bool, block: Block) -> _Sums:
         squared = float(weights @ (y * (1 - mu) ** 2 + (1 - y) * mu**2))
         ranking = _Ranking([np.array([logit(mu), weights * y, weights * (1 - y)])], len(y))
     deviance = likelihood.deviances(eta, block).sum()
-    return _Sums(block.frequencies.sum(), weights.sum(), deviance, squared, ranking)
+    return _Sums(block.observations, weights.sum(), deviance, squared, ranking)
 
 
 def score(
