@@ -39,12 +39,16 @@ def figures(fit):
     }
 
 
-if __name__ == "__main__":
+def write(folder, fits, figures):
     warnings.simplefilter("ignore")
-    folder, expected = Path(sys.argv[1]), {}
+    expected = {}
     folder.mkdir()
     for name, fit in fits():
         stem = name.replace(" ", "_").replace("-", "_")
         expected[stem] = figures(fit)
         fit.save(folder / f"{stem}.json")
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]), fits, figures)

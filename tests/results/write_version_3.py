@@ -1,14 +1,13 @@
 """Write files of format 3 into a new folder, with what each fit gave before it was saved."""
 
-import json
 import sys
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 from saved_kinds import KINDS_OF_3, rows
 from write_version_2 import fits as earlier_fits
+from write_version_2 import write
 
 from sgdglm import SgdglmError, sgdglm
 
@@ -39,11 +38,4 @@ def figures(fit):
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    folder, expected = Path(sys.argv[1]), {}
-    folder.mkdir()
-    for name, fit in fits():
-        stem = name.replace(" ", "_").replace("-", "_")
-        expected[stem] = figures(fit)
-        fit.save(folder / f"{stem}.json")
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    write(Path(sys.argv[1]), fits, figures)
